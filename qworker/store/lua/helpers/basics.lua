@@ -1,0 +1,69 @@
+local call = redis.call
+
+local time = call('TIME')
+
+-- Milliseconds on Redis's clock, the only one that counts. The offset is the test sandbox's.
+local precise_now = time[1] * 1000 + time[2] / 1000 + CLOCK_OFFSET
+
+local now = math.floor(precise_now)
+
+-- Redis formats a number argument slowly, so hot paths pass this.
+local now_text = string.format('%d', now)
+
+-- Units of work left to this script. One unit is about one job.
+local budget = 250
+
+local pending_counts = {}
+
+function to_table(flat)
+  local fields = {}
+  for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
+  return fields
+end
+
+function first_of(key)
+  local first = call('ZRANGE', key, '0', '0', 'WITHSCORES')
+  return first[1], tonumber(first[2])
+end
+
+-- Counts are written once, by save_counts: a job settled and another claimed cancel out.
+function count(name, change)
+  pending_counts[name] = (pending_counts[name] or 0) + change
+end
+
+function counted(name)
+  return (call('HGET', '@counts', name) or 0) + (pending_counts[name] or 0)
+end
+
+function add_or_remove(key, field, change)
+  local total = call('HINCRBY', key, field, change)
+  if total <= 0 then call('HDEL', key, field) end
+  return total
+end
+
+function save_counts()
+  for name, change in pairs(pending_counts) do
+    if change ~= 0 then add_or_remove('@counts', name, change) end
+  end
+end
+
+-- Starts from the clock, so that it keeps growing even if Redis loses its data.
+function next_token()
+  call('HSETNX', '@control', 'token', now_text .. '000')
+  return call('HINCRBY', '@control', 'token', '1')
+end
+
+-- In place of a TTL, which would let a volatile-* eviction policy take the key early.
+function expire_at(key, moment)
+  call('ZADD', '@expiry', moment, key)
+end
+
+function delete_expired(limit)
+  local keys = call('ZRANGE', '@expiry', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', limit)
+  if #keys > 0 then
+    call('UNLINK', unpack(keys))
+    call('ZREM', '@expiry', unpack(keys))
+    call('ZREM', '@batches', unpack(keys))
+  end
+  return #keys == limit
+end

@@ -1,0 +1,174 @@
+-- A claim is { lease, want, jobs, states, held, notes }: `jobs` is its reply, `states` and
+-- `held` are fields to write, and `notes` tell the runner of jobs that were dropped.
+
+-- What a runner needs: id, record, and the state with any cursor, failure or earlier result.
+function deliver(claim, job, record, state)
+  local flow = job.spec and job.spec.flow
+  if job.detail or flow then
+    if job.detail then
+      job.cursor, job.subject = unpack(call('HMGET', '@detail:' .. job.id, 'cursor', 'subject'))
+    end
+    job.previous = flow and call('HGET', '@flow:' .. flow, 'previous') or nil
+    job.cursor, job.subject = job.cursor or nil, job.subject or nil
+    state = cmsgpack.pack(job)
+  end
+  local jobs = claim.jobs
+  local n = #jobs
+  jobs[n + 1], jobs[n + 2], jobs[n + 3] = job.id, record or call('HGET', '@jobs', job.id) or '', state
+end
+
+function start(claim, job, record)
+  job.status, job.lease, job.order = 'running', claim.lease, nil
+  if not job.crash then
+    job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
+    if job.spec then take_gates(job) end
+  end
+  count('running ' .. job.queue, 1)
+  local state, states, held = cmsgpack.pack(job), claim.states, claim.held
+  local n = #states
+  states[n + 1], states[n + 2], held[n + 1], held[n + 2] = job.id, state, job.id, 'job'
+  claim.want = claim.want - 1
+  deliver(claim, job, record, state)
+end
+
+function save_claimed(claim)
+  if #claim.states == 0 then return end
+  call('HSET', '@states', unpack(claim.states))
+  claim.states = {}
+end
+
+-- Starts a job that has left its place, unless a gate or its workflow is against it.
+function offer(claim, job, record)
+  job.status = 'moving'
+  if not job.spec then return start(claim, job, record) end
+  -- What follows may read the states of jobs that this claim has started.
+  save_claimed(claim)
+  if not job.crash and is_halted(job) then return abort(job, 'cancelled') end
+  local gate, opens = obstacle(job)
+  if not gate then
+    start(claim, job, record)
+  elseif gate.drop then
+    local name = name_of(record or call('HGET', '@jobs', job.id))
+    claim.notes[#claim.notes + 1] = { id = job.id, became = 'dropped', job = name, queue = job.queue }
+    abort(job, 'dropped')
+  elseif gate.after then
+    schedule(job, now + gate.after)
+  else
+    park(job, gate, opens)
+  end
+end
+
+-- Blocked jobs are older than ready ones, so they go first.
+function claim_blocked(claim, queue)
+  while claim.want > 0 and budget > 0 do
+    local stop = first_of('@open:' .. queue)
+    if not stop then return end
+    budget = budget - 1
+    save_claimed(claim)
+    local line = first_of(stop_key(queue, stop))
+    local job = load_job((first_of('@line:' .. line)))
+    local gate, opens
+    -- If this stop is still closed, the lines behind this one need no look.
+    for _, own in ipairs(job.spec.gates or {}) do
+      if stop_of(own) == stop then
+        local closed, moment = is_closed(own)
+        if closed then gate, opens = own, moment end
+      end
+    end
+    if not gate then gate, opens = obstacle(job) end
+    if gate and not gate.drop and not gate.after then
+      seat(queue, line, gate)
+      close_stop(queue, gate, opens)
+    else
+      unpark(job)
+      offer(claim, job)
+    end
+  end
+end
+
+-- Returns false once the list is empty.
+function claim_ready(claim, queue)
+  while claim.want > 0 and budget > 0 do
+    local ids = call('LPOP', '@ready:' .. queue, claim.want == 1 and '1' or claim.want)
+    if not ids then return false end
+    save_claimed(claim)
+    local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
+    for i = 1, #ids do
+      local job = ready_job(queue, ids[i], records[i], states[i])
+      if job then offer(claim, job, records[i]) else count('stale ' .. queue, -1) end
+      budget = budget - 1 - #(records[i] or '') / 10000
+    end
+  end
+  return true
+end
+
+function rest_until(queue, moment)
+  call('DEL', '@wake:' .. queue)
+  if moment < math.huge then call('ZADD', '@active', moment, queue) else call('ZREM', '@active', queue) end
+end
+
+function claim_from(claim, queue)
+  local delayed, reopen = '@delayed:' .. queue, '@reopen:' .. queue
+  if call('EXISTS', '@paused', delayed, reopen, '@open:' .. queue) > 0 then
+    local resumes = paused_until(queue)
+    if resumes then return rest_until(queue, resumes) end
+    promote_due(queue)
+    reopen_due(queue)
+    claim_blocked(claim, queue)
+  end
+  if claim_ready(claim, queue) then return end
+  local _, next_job = first_of(delayed)
+  local _, next_gate = first_of(reopen)
+  -- Dropping a job can free a key, and so open a stop.
+  local open = call('EXISTS', '@open:' .. queue) == 1 and now
+  rest_until(queue, open or math.min(next_job or math.huge, next_gate or math.huge))
+end
+
+-- Claims from every queue, the one that has waited longest for its turn first.
+function claim_in_turn(claim)
+  while claim.want > 0 and budget > 0 do
+    -- Rounded up, so that a queue whose turn ended in this millisecond is included.
+    local queues = call('ZRANGE', '@active', '-inf', now_text .. '.9999', 'BYSCORE', 'LIMIT', '0', '2')
+    if not queues[1] then return end
+    if queues[2] then call('ZADD', '@active', precise_now, queues[1]) end
+    budget = budget - 1
+    claim_from(claim, queues[1])
+  end
+end
+
+function claim_in_order(claim, queues)
+  for i, moment in ipairs(call('ZMSCORE', '@active', unpack(queues))) do
+    if claim.want <= 0 or budget <= 0 then return end
+    if moment and tonumber(moment) < now + 1 then claim_from(claim, queues[i]) end
+  end
+end
+
+-- Claims the named jobs out of turn, so that a worker on its way out can see them to their end.
+function claim_named(claim, ids)
+  for _, id in ipairs(ids) do
+    local job = claim.want > 0 and load_job(id)
+    if job and (job.status == 'ready' or job.status == 'delayed') then
+      vacate(job)
+      offer(claim, job)
+    end
+  end
+end
+
+-- When the given queues, or any, next have work.
+function next_work(queues)
+  if not queues then return select(2, first_of('@active')) end
+  local earliest
+  for _, moment in ipairs(call('ZMSCORE', '@active', unpack(queues))) do
+    if moment then earliest = math.min(tonumber(moment), earliest or math.huge) end
+  end
+  return earliest
+end
+
+-- A runner that stops waiting may have taken a marker that another one needs.
+function pass_on_markers(lease, queues)
+  -- First, so that the runner's own blocked read cannot take the new marker.
+  signal(lease)
+  for _, queue in ipairs(queues or { '*' }) do
+    if next_work(queues and { queue }) then call('ZADD', '@wake:' .. queue, '0', '') end
+  end
+end

@@ -1,0 +1,82 @@
+local uptime = nil
+
+function extend_lease(lease, term)
+  call('HSET', '@lease:' .. lease, 'term', term, 'ends', now + term)
+  call('ZADD', '@leases', now + term, lease)
+end
+
+-- Never recreates a lease: its jobs and locks may have gone to someone else.
+function renew_lease(lease)
+  local term = call('HGET', '@lease:' .. lease, 'term')
+  if term then extend_lease(lease, tonumber(term)) end
+  return term
+end
+
+-- Lets `owner` hold locks and workflows. With a term, it is a new lease of its own.
+function enrol(owner, lease, term)
+  if owner ~= lease then
+    local job = owned_job(owner, lease)
+    if job and not job.has_holdings then
+      job.has_holdings = true
+      save(job)
+    end
+    return job
+  end
+  if term > 0 then extend_lease(lease, term) end
+  return renew_lease(lease)
+end
+
+function drop_holdings(owner)
+  for id, kind in pairs(to_table(call('HGETALL', '@held:' .. owner))) do
+    if kind == 'flow' then
+      abandon_flow(id, 'its producer stopped before it had dispatched every job')
+    elseif kind ~= 'job' then
+      unlock(owner, id)
+    end
+  end
+  call('DEL', '@held:' .. owner)
+end
+
+-- Hands a dead runner's job to a live one, which has the code to decide what comes next.
+function cut_short(job, ending)
+  vacate(job)
+  if not job.crash then
+    if ending.clean then
+      job.attempts = job.attempts - 1
+    else
+      local overdue = ending.overdue and ending.overdue[job.id]
+      job.crash = { error = ending.error, overdue = overdue, at = ending.at or now }
+    end
+  end
+  enqueue(job, true)
+end
+
+-- `ending.clean` says that the runner never started what it still holds.
+function close_lease(lease, ending)
+  local jobs = 0
+  for id, kind in pairs(to_table(call('HGETALL', '@held:' .. lease))) do
+    local job = kind == 'job' and owned_job(id, lease)
+    if job then
+      cut_short(job, ending)
+      jobs = jobs + 1
+    end
+  end
+  drop_holdings(lease)
+  call('DEL', '@lease:' .. lease, '@signal:' .. lease)
+  call('ZREM', '@leases', lease)
+  budget = budget - 1 - jobs
+  return jobs
+end
+
+-- Closes a lease that has run out. After a restart of Redis its holder first gets a full
+-- term to come back. Returns the number of jobs taken from it.
+function reclaim(lease)
+  local fields = call('HMGET', '@lease:' .. lease, 'term', 'ends')
+  local term, ends = tonumber(fields[1] or 0), tonumber(fields[2] or 0)
+  if ends >= now then return 0 end
+  -- Less a second, because INFO subtracts two times that are each rounded down.
+  uptime = uptime or (string.match(call('INFO', 'server'), 'uptime_in_seconds:(%d+)') - 1) * 1000
+  if uptime < term then return 0 end
+  local reason = 'its worker died or lost Redis (silent for ' .. term / 1000 .. ' s)'
+  return close_lease(lease, { error = reason, at = ends - term })
+end

@@ -1,0 +1,76 @@
+-- What a workflow's members tell it. flows.lua decides what follows.
+
+-- Workflows to look at before this script ends.
+local agenda = {}
+
+function flag_flow(id)
+  if not agenda[id] then agenda[id], agenda[#agenda + 1] = true, id end
+end
+
+-- Why the job's workflow lets no more members start, if it does not.
+function is_halted(job)
+  local flow = job.spec and job.spec.flow
+  return flow and not job.spared and call('HGET', '@flow:' .. flow, 'stop')
+end
+
+function shelve(job)
+  local reason = is_halted(job)
+  local body = reason and reason ~= 'cancel' and body_of(call('HGET', '@jobs', job.id) or '')
+  if body then call('LPUSH', '@flow:' .. job.spec.flow .. ':held', job.id .. ' ' .. body) end
+  return body
+end
+
+function member_ended(flow, member, status, result)
+  local key = '@flow:' .. flow
+  call('SREM', key .. ':live', member)
+  if status == 'duplicate' then
+    call('HINCRBY', key, 'total', '-1')
+  elseif status ~= 'shelved' then
+    call('HINCRBY', key, status, '1')
+  end
+  if status == 'succeeded' then
+    if result then call('HSET', key, 'previous', result) end
+    if call('EXISTS', key .. ':live') == 1 then return end
+  elseif status == 'failed' then
+    call('HINCRBY', key, 'unresolved', '1')
+    if not call('HGET', key, 'tolerant') then call('HSETNX', key, 'stop', 'failure') end
+  end
+  flag_flow(flow)
+end
+
+-- A failed member is under way again, and so is each workflow that its failure ended.
+function member_revived(flow, member)
+  local key = '@flow:' .. flow
+  local kind, stop, parent, reported = unpack(call('HMGET', key, 'kind', 'stop', 'parent', 'reported'))
+  call('HINCRBY', key, 'failed', '-1')
+  call('HINCRBY', key, 'unresolved', '-1')
+  call('SADD', key .. ':live', member)
+  call('HSET', key, 'status', 'running')
+  call('HDEL', key, 'ended')
+  if kind == 'chain' and stop ~= 'cancel' then call('HDEL', key, 'stop', 'sweep') end
+  if reported == 'failed' then
+    call('HDEL', key, 'reported')
+    member_revived(parent, flow)
+  end
+end
+
+function member_forgotten(flow)
+  call('HINCRBY', '@flow:' .. flow, 'unresolved', '-1')
+  flag_flow(flow)
+end
+
+-- `reason` is 'cancel', or 'halt' when a failure in the workflow around it may yet be retried.
+function stop_flow(id, reason)
+  local key = '@flow:' .. id
+  call(reason == 'cancel' and 'HSET' or 'HSETNX', key, 'stop', reason)
+  call('HDEL', key, 'sweep')
+  flag_flow(id)
+end
+
+function abandon_flow(id, reason)
+  local key = '@flow:' .. id
+  if call('EXISTS', key) == 0 then return end
+  call('HSET', key, 'error', reason, 'sealed', '1')
+  if not call('HGET', key, 'tolerant') then call('HSETNX', key, 'stop', 'failure') end
+  flag_flow(id)
+end

@@ -1,0 +1,45 @@
+-- A worker's one periodic call: closes, opens and renews its runners' leases, and its own.
+-- ARGV: a packed Beat.
+-- Reply: a packed Pulse.
+local beat = cmsgpack.unpack(ARGV[1])
+local worker = '@lease:' .. beat.worker
+for _, ending in ipairs(beat.close or {}) do close_lease(ending.lease, ending) end
+for _, lease in ipairs(beat.open or {}) do
+  call('HSET', '@lease:' .. lease, 'worker', beat.worker, 'born', beat.born)
+  extend_lease(lease, beat.term)
+end
+local lost = {}
+for _, lease in ipairs(beat.renew or {}) do
+  if not renew_lease(lease) then lost[#lost + 1] = lease end
+end
+if beat.leaving then
+  close_lease(beat.worker, {})
+else
+  call('HSET', worker, 'info', beat.info)
+  if beat.quota then call('HSETNX', worker, 'quota', beat.quota) end
+  extend_lease(beat.worker, beat.term)
+end
+-- A runner that died may have taken a wake-up marker with it.
+if beat.close then
+  for _, queue in ipairs(call('ZRANGE', '@active', '0', '99')) do wake(queue, '+inf') end
+end
+
+local oldest
+if beat.backlog_of then
+  local queues = beat.backlog_of
+  if not queues[1] then queues = call('ZRANGE', '@active', '-inf', now + 1, 'BYSCORE', 'LIMIT', '0', '100') end
+  for _, queue in ipairs(queues) do
+    local _, due = first_of('@delayed:' .. queue)
+    if not paused_until(queue) then oldest = math.min(oldest or now, oldest_ready(queue) or now, due or now) end
+  end
+end
+local restart, rolling = unpack(call('HMGET', '@control', 'restart', 'rolling'))
+return commit(cmsgpack.pack({
+  now = precise_now,
+  lost = lost,
+  restart = tonumber(restart or 0),
+  rolling = tonumber(rolling or 0),
+  cancels = call('SRANDMEMBER', '@cancels', '1000'),
+  backlog = now - (oldest or now),
+  quota = tonumber(call('HGET', worker, 'quota') or ''),
+}))

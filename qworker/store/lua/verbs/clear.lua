@@ -1,0 +1,43 @@
+-- Cancels a share of a queue's waiting jobs. Failure hooks are spared.
+-- ARGV: queue, when the clearing began, how many delayed jobs were spared so far.
+-- Reply: how many it cancelled, the new number spared, whether more is left.
+-- @once
+local queue, began, spared, cancelled = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3]), 0
+
+local function is_hook(job)
+  return job.spec and job.spec.hook
+end
+
+local function clear(job)
+  cancel_job(job)
+  cancelled = cancelled + 1
+end
+
+local ids = call('ZRANGE', '@blocked:' .. queue, '0', '99')
+if not ids[1] then ids = call('ZRANGE', '@delayed:' .. queue, spared, spared + 199) end
+for _, id in ipairs(ids) do
+  local job = load_job(id)
+  if is_hook(job) then spared = spared + 1 else clear(job) end
+end
+if ids[1] then return commit({ cancelled, spared, 1 }) end
+
+local ready = '@ready:' .. queue
+for _ = 1, 250 do
+  local id = call('LPOP', ready)
+  if not id then return commit({ cancelled, spared, 0 }) end
+  local record = call('HGET', '@jobs', id)
+  local job = ready_job(queue, id, record, call('HGET', '@states', id))
+  if not job then
+    count('stale ' .. queue, -1)
+  elseif is_hook(job) then
+    schedule(job, now + 1)
+  elseif tonumber(string.match(record or '', '^1 (%d+)') or 0) > began then
+    -- Dispatched since; without this a busy producer would keep the command running.
+    call('LPUSH', ready, id)
+    return commit({ cancelled, spared, 0 })
+  else
+    job.status = 'moving'
+    clear(job)
+  end
+end
+return commit({ cancelled, spared, 1 })

@@ -1,0 +1,2 @@
+-- Reply: Redis's time in microseconds.
+return precise_now * 1000

@@ -1,0 +1,16 @@
+-- ARGV: ids.
+-- Reply: how many were on the failed list.
+-- @once
+local forgotten = 0
+for _, id in ipairs(ARGV) do
+  local job = failed_job(id)
+  if job then
+    unlist_failure(job)
+    call('HDEL', '@jobs', id)
+    call('HDEL', '@states', id)
+    call('DEL', '@detail:' .. id)
+    if job.spec and job.spec.flow then member_forgotten(job.spec.flow) end
+    forgotten = forgotten + 1
+  end
+end
+return commit(forgotten)

@@ -1,0 +1,2 @@
+-- Reply: each group's count, and each group's latest error.
+return { call('HGETALL', '@failed:groups'), call('HGETALL', '@failed:latest') }

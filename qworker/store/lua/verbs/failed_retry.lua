@@ -1,0 +1,25 @@
+-- ARGV: whether to drop saved cursors, then ids.
+-- Reply: for each id 'retried', 'missing', or the id of the job that has its unique key.
+-- @once
+local results = {}
+for i = 2, #ARGV do
+  local failed = failed_job(ARGV[i])
+  local result = 'missing'
+  if failed then
+    -- From the record, so that one which has been mended gets its gates back.
+    local job = from_record(failed.id, call('HGET', '@jobs', failed.id) or '')
+    job.queue, job.detail, job.runs = failed.queue, true, failed.runs
+    job.spec = job.spec or failed.spec
+    job.spared = job.spec and job.spec.flow and true
+    result = admit(job) or 'retried'
+    if result == 'retried' then
+      unlist_failure(failed)
+      call('HDEL', '@detail:' .. job.id, 'failure', 'hook_error', 'hook_status')
+      if ARGV[1] == '1' then call('HDEL', '@detail:' .. job.id, 'cursor', 'progress') end
+      if job.spared then member_revived(job.spec.flow, job.id) end
+    end
+  end
+  results[i - 1] = result
+end
+save_counts()
+return results

@@ -1,0 +1,16 @@
+-- ARGV: ids of leases and running jobs.
+-- Reply: a packed description of each gate that they hold.
+local seen, gates = {}, {}
+
+local function add(name)
+  if name and not seen[name] and call('EXISTS', '@gate:' .. name) == 1 then
+    seen[name], gates[#gates + 1] = true, describe_gate(name)
+  end
+end
+
+for _, owner in ipairs(ARGV) do
+  local job = load_job(owner)
+  for _, gate in ipairs(job and job.has_gates and job.spec.gates or {}) do add(gate.name) end
+  for _, held in ipairs(call('HVALS', '@held:' .. owner)) do add(string.match(held, '^lock %S+ %S+ %S+ (.*)')) end
+end
+return gates

@@ -1,0 +1,26 @@
+-- Reply: now, when a pause of all queues ends (-1 for never, 0 if there is none), and for each
+--   queue its name, five counts, its oldest ready job's time, and when its pause ends.
+local DAY = 86400000
+
+local function pause_of(queue)
+  local moment = paused_until(queue) or 0
+  return moment == math.huge and -1 or moment
+end
+
+local queues, flat = {}, call('ZRANGE', '@queues', '0', '-1', 'WITHSCORES')
+for i = 1, #flat, 2 do
+  local queue = flat[i]
+  local delayed, ready, blocked, running = queue_sizes(queue)
+  local failed = counted('failed ' .. queue)
+  local unused = delayed + ready + blocked + running + failed == 0 and tonumber(flat[i + 1]) < now - DAY
+  if unused and not paused_until(queue) then
+    call('ZREM', '@queues', queue)
+    call('HDEL', '@paused', queue)
+  else
+    local _, due = first_of('@delayed:' .. queue)
+    local oldest = math.min(oldest_ready(queue) or now, due or now)
+    queues[#queues + 1] = { queue, delayed, ready, blocked, running, failed, oldest, pause_of(queue) }
+  end
+end
+save_counts()
+return { now, pause_of('*'), queues }

@@ -1,0 +1,3 @@
+-- ARGV: leases that belong to no runner.
+for _, lease in ipairs(ARGV) do renew_lease(lease) end
+return 1
