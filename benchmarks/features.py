@@ -1,0 +1,79 @@
+"""One call of each qworker feature, sync and async."""
+
+from itertools import count
+
+import redis
+import redis.asyncio
+
+from benchmarks.job import SCENARIO, URL, work
+from benchmarks.systems.qworker import app, jobs
+from benchmarks.timing import seconds_per_call
+from qworker import RateLimit
+
+job = jobs["default"]
+unique_job = app.job(name="bench.unique", unique=True)(work)
+limit = RateLimit("bench:{user}", 10, per=60)
+handle = job.dispatch(0)
+
+client, aclient = redis.Redis.from_url(URL), redis.asyncio.Redis.from_url(URL)
+client.set("hit", 42)
+
+
+def compute() -> int:
+    return 42
+
+
+def ten_calls(n):
+    return [job.call(n) for _ in range(10)]
+
+
+def lock(n):
+    with app.lock("bench"):
+        pass
+
+
+async def alock(n):
+    async with app.lock("bench"):
+        pass
+
+
+# Each takes a number that no earlier call has had.
+CALLS = {
+    "dispatch": (job.dispatch, job.adispatch),
+    "dispatch_many of 10": (
+        lambda n: app.dispatch_many(ten_calls(n)),
+        lambda n: app.adispatch_many(ten_calls(n)),
+    ),
+    "unique dispatch": (unique_job.dispatch, unique_job.adispatch),
+    "handle.status": (lambda n: handle.status(), lambda n: handle.astatus()),
+    "app.size": (lambda n: app.size("default"), lambda n: app.asize("default")),
+    "app.attempt": (lambda n: app.attempt(limit, user=n), lambda n: app.aattempt(limit, user=n)),
+    "app.lock": (lock, alock),
+    "cache.remember hit": (
+        lambda n: app.cache.remember("hit", 60, compute),
+        lambda n: app.cache.aremember("hit", 60, compute),
+    ),
+    "cache.put": (lambda n: app.cache.put("put", n, 60), lambda n: app.cache.aput("put", n, 60)),
+    "chain of 10": (
+        lambda n: app.chain(*ten_calls(n)).dispatch(),
+        lambda n: app.chain(*ten_calls(n)).adispatch(),
+    ),
+    "batch of 10": (
+        lambda n: app.batch(ten_calls(n)).dispatch(),
+        lambda n: app.batch(ten_calls(n)).adispatch(),
+    ),
+    "bare redis-py GET": (lambda n: client.get("hit"), lambda n: aclient.get("hit")),
+}
+
+
+def microseconds_per_call(feature: str) -> dict[str, float]:
+    call, acall = CALLS[feature]
+
+    async def awaited(n):
+        await acall(n)
+
+    numbers = zip(count())
+    return {
+        "sync µs": seconds_per_call(call, numbers, SCENARIO.send_seconds / 2) * 1e6,
+        "async µs": seconds_per_call(awaited, numbers, SCENARIO.send_seconds / 2) * 1e6,
+    }

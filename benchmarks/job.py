@@ -1,0 +1,27 @@
+"""The job that every system runs, and what the rig tells a subprocess."""
+
+import asyncio
+import json
+import os
+import time
+from pathlib import Path
+
+from benchmarks.journal import Journal
+from benchmarks.scenario import Scenario
+
+# No defaults: without the rig's URL, a library would fall back to someone's real Redis.
+URL = os.environ["BENCH_URL"]
+SCENARIO = Scenario(**json.loads(os.environ["BENCH_SCENARIO"]))
+JOURNAL = Journal(Path(os.environ["BENCH_JOURNAL"]))
+
+
+def work(number: int, payload: str = "") -> None:
+    if SCENARIO.job_seconds:
+        time.sleep(SCENARIO.job_seconds)
+    JOURNAL.record(number)
+
+
+async def awork(number: int, payload: str = "") -> None:
+    if SCENARIO.job_seconds:
+        await asyncio.sleep(SCENARIO.job_seconds)
+    JOURNAL.record(number)

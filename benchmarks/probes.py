@@ -1,0 +1,113 @@
+"""The producer's side of each measurement. `python -m benchmarks.probes NAME` prints JSON."""
+
+import importlib
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+
+from benchmarks.job import JOURNAL, SCENARIO
+from benchmarks.journal import now
+from benchmarks.timing import call_each, for_at_most, seconds_per_call
+
+system = importlib.import_module(f"benchmarks.systems.{SCENARIO.system}")
+
+# Random, because RQ compresses what it stores.
+PAYLOAD = (secrets.token_hex(SCENARIO.payload_bytes // 2),) if SCENARIO.payload_bytes else ()
+LATENCY_SAMPLES = 100
+
+
+def single_calls() -> Iterator[tuple]:
+    for number, queue in zip(range(SCENARIO.jobs), cycle(SCENARIO.queues)):
+        yield queue, (number, *PAYLOAD)
+
+
+def grouped_calls() -> Iterator[tuple]:
+    size = SCENARIO.jobs_per_call
+    for first, queue in zip(range(0, SCENARIO.jobs, size), cycle(SCENARIO.queues)):
+        yield queue, ((number, *PAYLOAD) for number in range(first, first + size))
+
+
+def fastest_sender() -> tuple:
+    """A function, the calls to make, and how many jobs each call sends."""
+    if grouped := getattr(system, SCENARIO.workflow or "dispatch_many", None):
+        return grouped, grouped_calls(), SCENARIO.jobs_per_call
+    return system.dispatch, single_calls(), 1
+
+
+def describe() -> dict:
+    return {
+        "version": importlib.metadata.version(SCENARIO.system),
+        "python": platform.python_version(),
+        "settings": system.SETTINGS,
+        "worker_command": system.worker_command(),
+    }
+
+
+def send_one() -> None:
+    call_each(system.dispatch, [next(single_calls())])
+
+
+def send_singly() -> None:
+    call_each(system.dispatch, single_calls())
+
+
+def fill() -> int:
+    send, calls, jobs_per_call = fastest_sender()
+    return jobs_per_call * call_each(send, for_at_most(SCENARIO.send_seconds, calls))
+
+
+def dispatch_rate() -> float:
+    return 1 / seconds_per_call(system.dispatch, single_calls(), SCENARIO.send_seconds)
+
+
+def bulk_rate() -> float:
+    send, calls, jobs_per_call = fastest_sender()
+    return jobs_per_call / seconds_per_call(send, calls, SCENARIO.send_seconds)
+
+
+def warm_up() -> None:
+    """Pass one job through, so that neither side's start-up is timed."""
+    send_one()
+    while not JOURNAL.count():  # the rig gives up on a probe whose worker has died
+        time.sleep(0.02)
+    time.sleep(0.1)
+
+
+def send_timestamps() -> int:
+    """Each job's number is the microsecond of its dispatch."""
+
+    def paced() -> Iterator[tuple]:
+        for _ in range(LATENCY_SAMPLES):
+            yield "default", (round(now() * 1e6),)
+            time.sleep(0.01)  # long enough for the worker to be idle again
+
+    warm_up()
+    return call_each(system.dispatch, paced())
+
+
+def send_workflows() -> dict:
+    warm_up()
+    return {"start": now(), "jobs": fill()}
+
+
+def peak_megabytes_of_fill() -> float:
+    fill()
+    # Not getrusage: its peak starts at that of the process that spawned this one.
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def feature_times() -> dict:
+    return importlib.import_module("benchmarks.features").microseconds_per_call(SCENARIO.feature)
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]]()), flush=True)
+    os._exit(0)  # some clients take seconds to tidy up

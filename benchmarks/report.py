@@ -1,0 +1,114 @@
+"""Results as tables and as JSON."""
+
+import os
+import platform
+from dataclasses import asdict
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from benchmarks.results import Bench, Comparison, Result, Verdict
+from benchmarks.rig import Rig
+from benchmarks.scenario import Scenario
+
+console = Console(markup=False, highlight=False)  # errors contain brackets
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def describe_set_up(bench: Bench) -> dict[str, str]:
+    machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    lines = {"machine": machine, "figures": f"medians of {bench.repeat}"}
+    for system in bench.systems:
+        try:
+            with Rig(Scenario(system), bench.qworker_python) as rig:
+                rig.set_up()
+                lines["machine"] = f"{machine}, Redis {rig.redis.info()['redis_version']}"
+                about = rig.probe("describe")
+            lines[system] = "{version} on Python {python}: {settings}".format(**about)
+        except Exception as error:
+            lines[system] = f"failed: {error}"
+    return lines
+
+
+def print_set_up(lines: dict[str, str]) -> None:
+    table = Table.grid(padding=(0, 2))
+    for name, line in lines.items():
+        table.add_row(Text(name, "bold"), line)
+    console.print(table)
+
+
+def remark(result: Result, unit: str | None) -> Text:
+    if result.error:
+        return Text(f"failed: {result.error}", "red")
+    if result.unfinished or len(result.samples) == 1:
+        return Text(result.unfinished, "yellow")
+    values = [sample[unit] for sample in result.samples]
+    return Text(f"{number(min(values))} to {number(max(values))}", "dim")
+
+
+def verdict_line(verdict: Verdict) -> Text:
+    target, value = verdict.target, verdict.value
+    if value is None:
+        return Text(
+            f"{target.case.label}: no verdict, for lack of a figure in {target.unit}", "red"
+        )
+    sign, unit = (">=" if target.higher_is_better else "<="), ("x" if target.against else "")
+    compared = f"the {target.unit} of {verdict.baseline.label}" if target.against else target.unit
+    line = Text(f"{target.case.label}: {number(value)}{unit} {compared}")
+    for name, bound in (("must", target.must), ("goal", target.goal)):
+        if bound is not None:
+            line.append(f"; {name} {sign} {bound:g}{unit} ")
+            line.append(*(("met", "green") if target.is_met(value, bound) else ("MISSED", "red")))
+    if verdict.absent_baselines:
+        line.append(f" ({len(verdict.absent_baselines)} of its rivals not measured)", "yellow")
+    return line
+
+
+def print_comparison(bench: Bench, comparison: Comparison, verdicts: list[Verdict]) -> None:
+    rows = [(case.label, bench.results[case]) for case in bench.selected(comparison.cases)]
+    units = list(dict.fromkeys(unit for _, result in rows for unit in result.medians))
+    table = Table("", box=box.SIMPLE_HEAD, show_edge=False)
+    for unit in units:
+        table.add_column(unit, justify="right")
+    table.add_column()
+    for label, result in rows:
+        figures = [number(result.medians[unit]) if result.medians else "" for unit in units]
+        table.add_row(label, *figures, remark(result, units[0] if units else None))
+    console.print(Text(f"\n{comparison.title}", "bold"), table)
+    for verdict in verdicts:
+        console.print(verdict_line(verdict))
+
+
+def print_summary(bench: Bench, verdicts: list[tuple[str, Verdict]]) -> None:
+    musts = [(title, verdict) for title, verdict in verdicts if verdict.target.must is not None]
+    unmet = [(title, verdict) for title, verdict in musts if not verdict.met]
+    failures = sum(bool(result.error) for result in bench.results.values())
+    met = f"{len(musts) - len(unmet)} of {len(musts)}"
+    console.print(f"\nRequired targets met: {met}. Failed measurements: {failures}.", style="bold")
+    for title, verdict in unmet:
+        console.print(f"  Not met. {title}.", verdict_line(verdict))
+
+
+def as_json(bench: Bench, comparison: Comparison, verdicts: list[Verdict]) -> dict:
+    results = {case.label: bench.results[case] for case in bench.selected(comparison.cases)}
+    return {
+        "title": comparison.title,
+        "cases": {label: {"medians": r.medians, **asdict(r)} for label, r in results.items()},
+        "targets": [
+            {
+                "case": verdict.target.case.label,
+                "unit": verdict.target.unit,
+                "against": verdict.baseline and verdict.baseline.label,
+                "value": verdict.value,
+                "must": verdict.target.must,
+                "goal": verdict.target.goal,
+                "met": None if verdict.target.must is None else verdict.met,
+            }
+            for verdict in verdicts
+        ],
+    }

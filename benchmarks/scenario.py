@@ -1,0 +1,34 @@
+"""The conditions of one measurement, shared by the harness and its subprocesses."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Scenario:
+    system: str
+    mode: Literal["single", "threads", "coroutines"] = "single"  # the last two have 32 slots
+    logging: bool = False
+    default_recovery: bool = False  # drops any tuning that would change what a crash loses
+    queue_count: int = 1
+    network_delay: float = 0  # seconds added to each round trip
+
+    job_seconds: float = 0
+    payload_bytes: int = 0
+    gate: str = ""  # a WithoutOverlapping key
+    workflow: Literal["", "chain", "batch"] = ""
+    feature: str = ""  # a key of features.CALLS, or a command line
+
+    # Sending and draining each end at a count or a time, so a slow system gets fewer jobs.
+    jobs: int = 100_000
+    jobs_per_call: int = 1000  # in a bulk call, a chain or a batch
+    send_seconds: float = 0.7
+    drain_seconds: float = 1
+
+    @property
+    def queues(self) -> list[str]:
+        return ["default", *(f"queue-{n}" for n in range(1, self.queue_count))]
+
+    @property
+    def slots(self) -> int:
+        return 1 if self.mode == "single" else 32

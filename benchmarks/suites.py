@@ -1,0 +1,177 @@
+"""Every comparison and its targets."""
+
+from collections.abc import Sequence
+from math import inf
+
+from benchmarks import measurements as measure
+from benchmarks.results import Case, Comparison, Target
+from benchmarks.scenario import Scenario
+from benchmarks.systems import PEERS, SYSTEMS, WITH_COROUTINES, WITH_MANY_QUEUES, WITH_THREADS
+
+
+def cases(measurement, systems: Sequence[str] = SYSTEMS, note="", **conditions) -> list[Case]:
+    return [
+        Case(f"{system}, {note}" if note else system, measurement, Scenario(system, **conditions))
+        for system in systems
+    ]
+
+
+def qworker_case(label: str, measurement, **conditions) -> Case:
+    return Case(label, measurement, Scenario("qworker", **conditions))
+
+
+def race(title: str, entrants: Sequence[Case], unit="jobs/s", **bounds) -> Comparison:
+    """The first case against the best of the others."""
+    first, *others = entrants
+    return Comparison(title, entrants, [Target(first, unit, others, **bounds)])
+
+
+def concurrent_drain() -> Comparison:
+    threaded_peers = [peer for peer in WITH_THREADS if peer not in WITH_COROUTINES]
+    entrants = [
+        *cases(measure.drain, WITH_COROUTINES, "32 coroutines", mode="coroutines"),
+        *cases(measure.drain, threaded_peers, "32 threads", mode="threads"),
+        *cases(measure.drain, PEERS, "one slot"),
+    ]
+    return race("Drain: one process, 32 async slots", entrants, must=5, goal=8)
+
+
+def redis_bytes() -> Comparison:
+    entrants = cases(measure.redis_bytes, jobs=5000)
+    target = Target(entrants[0], "bytes", must=250, goal=180)
+    return Comparison("Redis memory per waiting job", entrants, [target], once=True)
+
+
+def footprint() -> Comparison:
+    entrants = cases(measure.footprint)
+    bounds = {"RSS MB": 70, "PSS MB": 70, "idle CPU %": 1}
+    targets = [Target(entrants[0], unit, must=bound) for unit, bound in bounds.items()]
+    return Comparison("An idle worker, summed over its processes", entrants, targets, once=True)
+
+
+def backlog(label: str, jobs: int = 100_000, measurement=measure.drain, **conditions) -> Case:
+    """Exactly this many jobs wait, and the first two seconds of their drain are timed."""
+    return qworker_case(
+        label, measurement, jobs=jobs, send_seconds=inf, drain_seconds=2, **conditions
+    )
+
+
+def gates() -> Comparison:
+    ungated = backlog("no gate")
+    gated = [backlog("one hot key", gate="k:hot"), backlog("100,000 keys", gate="k:{number}")]
+    targets = [Target(case, "jobs/s", [ungated], must=0.5, goal=0.7) for case in gated]
+    return Comparison("Drain with WithoutOverlapping on every job", [ungated, *gated], targets)
+
+
+def feature_cases(*features: str) -> list[Case]:
+    return [qworker_case(feature, measure.feature_call, feature=feature) for feature in features]
+
+
+def workflows() -> list[Comparison]:
+    def one_batch(members: int, measurement) -> Case:
+        label = f"batch of {members:,}"
+        return backlog(label, members, measurement, workflow="batch", jobs_per_call=members)
+
+    def beside_celery(title: str, **conditions) -> Comparison:
+        entrants = cases(measure.workflow, ["qworker", "celery"], jobs=10_000, **conditions)
+        return race(f"{title}, end to end", entrants, must=2)
+
+    batched = [one_batch(100_000, measure.drain), backlog("plain jobs")]
+    producers = [one_batch(members, measure.producer_memory) for members in (100_000, 10_000)]
+    growth = Target(producers[0], "peak RSS MB", producers[1:])
+    return [
+        race("Drain of a batch", batched, must=0.7),
+        Comparison("Producer of a batch from a generator", producers, [growth], once=True),
+        beside_celery("Chains of 10 links", workflow="chain", jobs_per_call=10),
+        beside_celery("Batches (chords) of 1,000 members", workflow="batch"),
+    ]
+
+
+def payloads() -> list[Comparison]:
+    sizes = {
+        "100-byte": {"payload_bytes": 100},
+        "100 KB": {"payload_bytes": 100_000, "jobs": 3000, "jobs_per_call": 100},
+    }
+    return [
+        race(f"{action}: {size} payloads", cases(measurement, **conditions))
+        for size, conditions in sizes.items()
+        for action, measurement in (("Dispatch", measure.dispatch), ("Drain", measure.drain))
+    ]
+
+
+def many_queues() -> Comparison:
+    spread = {"queue_count": 100, "jobs": 20_000, "jobs_per_call": 100, "send_seconds": inf}
+    return race("Drain: 100 queues, one slot", cases(measure.drain, WITH_MANY_QUEUES, **spread))
+
+
+def io_jobs() -> list[Comparison]:
+    return [
+        race(
+            f"Drain: 10 ms I/O jobs on 32 {mode} (3,200 a second at most)",
+            cases(measure.drain, systems, mode=mode, job_seconds=0.01),
+        )
+        for mode, systems in (("threads", WITH_THREADS), ("coroutines", WITH_COROUTINES))
+    ]
+
+
+def network() -> list[Comparison]:
+    actions = {
+        "Dispatch": cases(measure.dispatch, network_delay=0.001),
+        "Drain, one slot": cases(measure.drain, network_delay=0.001),
+        "Drain, 32 coroutines": cases(
+            measure.drain, WITH_COROUTINES, network_delay=0.001, mode="coroutines"
+        ),
+    }
+    return [race(f"{action}: 1 ms added to each round trip", c) for action, c in actions.items()]
+
+
+def recovery() -> Comparison:
+    entrants = cases(measure.recovery, default_recovery=True, jobs=40, job_seconds=0.2)
+    title = "From kill -9 of a whole worker until all 40 jobs are done"
+    target = Target(entrants[0], "s", must=20)
+    return Comparison(title, entrants, [target], once=True, side_by_side=True)
+
+
+def features() -> list[Comparison]:
+    calls = feature_cases(
+        *("dispatch", "dispatch_many of 10", "unique dispatch", "handle.status", "app.size"),
+        *("app.attempt", "app.lock", "cache.remember hit", "cache.put"),
+        *("chain of 10", "batch of 10", "bare redis-py GET"),
+    )
+    commands = [
+        qworker_case(f"qworker {line}", measure.command_line, feature=line)
+        for line in ("dispatch bench.default number=1", "status", "failed list", "--version")
+    ]
+    return [Comparison("Time per call", calls), Comparison("Time per command", commands)]
+
+
+DEFAULT = {
+    "drain": [race("Drain: one process, one slot", cases(measure.drain), must=2, goal=3)],
+    "concurrent": [concurrent_drain()],
+    "dispatch": [race("Dispatch: one at a time", cases(measure.dispatch), must=1.4, goal=2)],
+    "bulk": [race("Dispatch: 1,000 a call", cases(measure.bulk_dispatch), must=4, goal=8)],
+    "latency": [
+        race("Pickup latency p50", cases(measure.pickup_latency), "ms", must=0.8, goal=0.5)
+    ],
+    "bytes": [redis_bytes()],
+    "footprint": [footprint()],
+    "gates": [gates()],
+    "cache": [
+        race("Cache", feature_cases("cache.remember hit", "bare redis-py GET"), "sync µs", must=1.5)
+    ],
+    "workflows": workflows(),
+}
+
+WIDE = {
+    "payloads": payloads(),
+    "backlogs": [
+        race("Drain by backlog", [backlog(f"{n:,} waiting", n) for n in (1_000_000, 10_000)])
+    ],
+    "queues": [many_queues()],
+    "io": io_jobs(),
+    "network": network(),
+    "logging": [race("Drain: default logging, to a file", cases(measure.drain, logging=True))],
+    "startup": [race("From spawning a worker to its first job", cases(measure.start_up), "ms")],
+    "recovery": [recovery()],
+    "features": features(),
+}

@@ -1,0 +1,35 @@
+import asyncio
+
+from bullmq import Queue, Worker
+
+from benchmarks.job import SCENARIO, URL, awork
+from benchmarks.systems import python_module
+
+SETTINGS = "async job, removeOnComplete; bulk: addBulk"
+
+bull = Queue("default", {"connection": URL, "defaultJobOptions": {"removeOnComplete": True}})
+
+
+def worker_command():
+    return python_module(__name__)  # BullMQ has no command line of its own
+
+
+async def dispatch(queue, args):
+    await bull.add("bench.default", args)
+
+
+async def dispatch_many(queue, calls):
+    await bull.addBulk([{"name": "bench.default", "data": args} for args in calls])
+
+
+async def process(job, token):
+    await awork(*job.data)
+
+
+async def serve():
+    options = {"connection": URL, "concurrency": SCENARIO.slots, "autorun": False}
+    await Worker(bull.name, process, options).run()
+
+
+if __name__ == "__main__":
+    asyncio.run(serve())
