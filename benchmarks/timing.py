@@ -1,23 +1,37 @@
 """Loops that call a function, `def` or `async def`, as often as they are told."""
 
-import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 
+from benchmarks.job import SCENARIO
+
+if SCENARIO.system == "qworker":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
+
 # One loop for the life of the process: async Redis connections belong to the loop that made them.
-LOOP = asyncio.new_event_loop()
+LOOP = new_event_loop()
 
 
 def call_each(function: Callable, calls: Iterable[tuple]) -> int:
     """Call `function` with each tuple of arguments in turn, and say how many there were."""
 
     async def await_each() -> int:
-        return len([await function(*args) for args in calls])
+        count = 0
+        for args in calls:
+            await function(*args)
+            count += 1
+        return count
 
     if inspect.iscoroutinefunction(function):
         return LOOP.run_until_complete(await_each())
-    return len([function(*args) for args in calls])
+    count = 0
+    for args in calls:  # keeping the results would time the garbage collector too
+        function(*args)
+        count += 1
+    return count
 
 
 def for_at_most(seconds: float, calls: Iterable[tuple]) -> Iterator[tuple]:

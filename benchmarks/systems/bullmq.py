@@ -1,11 +1,11 @@
-import asyncio
-
+import uvloop
 from bullmq import Queue, Worker
+from redis.asyncio import Redis
 
 from benchmarks.job import SCENARIO, URL, awork
 from benchmarks.systems import python_module
 
-SETTINGS = "async job, removeOnComplete; bulk: addBulk"
+SETTINGS = "async job, uvloop, removeOnComplete, a connection pool for 32 slots; bulk: addBulk"
 
 bull = Queue("default", {"connection": URL, "defaultJobOptions": {"removeOnComplete": True}})
 
@@ -27,9 +27,11 @@ async def process(job, token):
 
 
 async def serve():
-    options = {"connection": URL, "concurrency": SCENARIO.slots, "autorun": False}
+    # Given a URL, BullMQ makes all its slots take turns on one connection.
+    connection = Redis.from_url(URL, decode_responses=True) if SCENARIO.slots > 1 else URL
+    options = {"connection": connection, "concurrency": SCENARIO.slots, "autorun": False}
     await Worker(bull.name, process, options).run()
 
 
 if __name__ == "__main__":
-    asyncio.run(serve())
+    uvloop.run(serve())

@@ -3,7 +3,7 @@ from taskiq_redis import RedisStreamBroker
 from benchmarks.job import SCENARIO, URL, awork, work
 from benchmarks.systems import python_module
 
-SETTINGS = "stream broker, one process, async job, --no-parse, no results or logging; no bulk call"
+SETTINGS = "stream broker, one process, async job, uvloop, --no-parse, no results; no bulk call"
 
 first_queue, *other_queues = SCENARIO.queues
 broker = RedisStreamBroker(
