@@ -8,15 +8,19 @@ import redis.asyncio
 from benchmarks.job import SCENARIO, URL, work
 from benchmarks.systems.qworker import app, jobs
 from benchmarks.timing import seconds_per_call
-from qworker import RateLimit
+from qworker import Debounce, RateLimit, WithoutOverlapping
 
 job = jobs["default"]
 unique_job = app.job(name="bench.unique", unique=True)(work)
+debounced_job = app.job(name="bench.debounced", unique=Debounce("one", wait=60))(work)
+gated_job = app.job(name="bench.gated", limits=[WithoutOverlapping("k:{number}")])(work)
+delayed_job = job.using(delay=60)
 limit = RateLimit("bench:{user}", 10, per=60)
 handle = job.dispatch(0)
 
 client, aclient = redis.Redis.from_url(URL), redis.asyncio.Redis.from_url(URL)
 client.set("hit", 42)
+app.cache.put("hit", 42, 60)
 
 
 def compute() -> int:
@@ -45,6 +49,9 @@ CALLS = {
         lambda n: app.adispatch_many(ten_calls(n)),
     ),
     "unique dispatch": (unique_job.dispatch, unique_job.adispatch),
+    "debounced dispatch": (debounced_job.dispatch, debounced_job.adispatch),
+    "delayed dispatch": (delayed_job.dispatch, delayed_job.adispatch),
+    "gated dispatch": (gated_job.dispatch, gated_job.adispatch),
     "handle.status": (lambda n: handle.status(), lambda n: handle.astatus()),
     "app.size": (lambda n: app.size("default"), lambda n: app.asize("default")),
     "app.attempt": (lambda n: app.attempt(limit, user=n), lambda n: app.aattempt(limit, user=n)),
@@ -53,6 +60,12 @@ CALLS = {
         lambda n: app.cache.remember("hit", 60, compute),
         lambda n: app.cache.aremember("hit", 60, compute),
     ),
+    "cache.remember miss": (
+        lambda n: app.cache.remember(f"miss:{n}", 60, compute),
+        lambda n: app.cache.aremember(f"miss:{n}", 60, compute),
+    ),
+    "cache.get": (lambda n: app.cache.get("hit"), lambda n: app.cache.aget("hit")),
+    "cache.increment": (lambda n: app.cache.increment("n"), lambda n: app.cache.aincrement("n")),
     "cache.put": (lambda n: app.cache.put("put", n, 60), lambda n: app.cache.aput("put", n, 60)),
     "chain of 10": (
         lambda n: app.chain(*ten_calls(n)).dispatch(),

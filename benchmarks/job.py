@@ -14,6 +14,8 @@ URL = os.environ["BENCH_URL"]
 SCENARIO = Scenario(**json.loads(os.environ["BENCH_SCENARIO"]))
 JOURNAL = Journal(Path(os.environ["BENCH_JOURNAL"]))
 
+CALLBACK_NUMBER = -1  # of the job that follows a batch; members count from 0
+
 
 def work(number: int, payload: str = "") -> None:
     if SCENARIO.job_seconds:

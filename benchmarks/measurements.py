@@ -24,7 +24,9 @@ def drain(rig: Rig) -> Figures:
     rig.wait_for_jobs(2)
     rig.wait_until(lambda: rig.journal.count() >= jobs, rig.scenario.drain_seconds)
     done, stopped_at = rig.journal.count(), now()
-    times = [entry.time for entry in rig.journal.entries()[:done]]
+    numbers, times = zip(*rig.journal.entries()[:done], strict=True)
+    if repeats := done - len(set(numbers)):
+        raise RuntimeError(f"{repeats} of {done} runs repeated a job")
     # A worker that stalled must not be credited with the rate it had until then.
     end = max(times) if done >= jobs else stopped_at
     return {"jobs/s": (done - 1) / (end - min(times))}
@@ -55,6 +57,27 @@ def redis_bytes(rig: Rig) -> Figures:
     before = used_memory()
     rig.probe("send_singly")
     return {"bytes": (used_memory() - before) / rig.scenario.jobs}
+
+
+def redis_cpu(rig: Rig) -> Figures:
+    """Redis runs commands on one core, so its time per job caps what one shard can carry."""
+
+    def cpu_seconds() -> float:
+        used = rig.redis.info("cpu")
+        return used["used_cpu_user"] + used["used_cpu_sys"]
+
+    jobs = rig.scenario.jobs
+    at_first = cpu_seconds()
+    rig.probe("send_singly" if rig.scenario.jobs_per_call == 1 else "fill")
+    once_sent = cpu_seconds()
+    rig.start_worker()
+    rig.wait_for_jobs(jobs)
+    sending, running = (once_sent - at_first) / jobs, (cpu_seconds() - once_sent) / jobs
+    return {
+        "dispatch µs": sending * 1e6,
+        "run µs": running * 1e6,
+        "ceiling, jobs/s": 1 / (sending + running),
+    }
 
 
 def footprint(rig: Rig) -> Figures:
@@ -118,9 +141,3 @@ def recovery(rig: Rig) -> Figures:
 
 def feature_call(rig: Rig) -> Figures:
     return rig.probe("feature_times")
-
-
-def command_line(rig: Rig) -> Figures:
-    start = now()
-    rig.run_module("qworker", *rig.scenario.feature.split())
-    return {"ms": (now() - start) * 1000}

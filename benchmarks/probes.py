@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import re
+import resource
 import secrets
 import sys
 import time
@@ -64,6 +65,10 @@ def fill() -> int:
     return jobs_per_call * call_each(send, for_at_most(SCENARIO.send_seconds, calls))
 
 
+def send_failing() -> None:
+    system.app.dispatch_many(system.failing.call(n) for n in range(SCENARIO.failed_jobs))
+
+
 def dispatch_rate() -> float:
     return 1 / seconds_per_call(system.dispatch, single_calls(), SCENARIO.send_seconds)
 
@@ -100,7 +105,9 @@ def send_workflows() -> dict:
 
 def peak_megabytes_of_fill() -> float:
     fill()
-    # Not getrusage: its peak starts at that of the process that spawned this one.
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # On Linux, getrusage's peak starts at that of the process that spawned this one.
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 

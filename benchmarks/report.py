@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from dataclasses import asdict
 
 from rich import box
@@ -13,16 +14,17 @@ from benchmarks.results import Bench, Comparison, Result, Verdict
 from benchmarks.rig import Rig
 from benchmarks.scenario import Scenario
 
-console = Console(markup=False, highlight=False)  # errors contain brackets
+# Errors contain brackets, which are no markup. A log file has no width to keep within.
+console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 130)
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def describe_set_up(bench: Bench) -> dict[str, str]:
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    lines = {"machine": machine, "figures": f"medians of {bench.repeat}"}
+    lines = {"machine": machine}
     for system in bench.systems:
         try:
             with Rig(Scenario(system), bench.qworker_python) as rig:
@@ -48,22 +50,36 @@ def remark(result: Result, unit: str | None) -> Text:
     if result.unfinished or len(result.samples) == 1:
         return Text(result.unfinished, "yellow")
     values = [sample[unit] for sample in result.samples]
-    return Text(f"{number(min(values))} to {number(max(values))}", "dim")
+    return Text(f"median of {len(values)}, {number(min(values))} to {number(max(values))}", "dim")
+
+
+def outcome(verdict: Verdict) -> str:
+    target = verdict.target
+    if verdict.value is None:
+        return "no figure"
+    if verdict.baseline is None:
+        return f"{number(verdict.value)} {target.unit}"
+    return f"{number(verdict.value)}x {verdict.baseline.label}"
+
+
+def bound(verdict: Verdict, limit: float | None) -> Text:
+    target = verdict.target
+    if limit is None:
+        return Text()
+    text = f"{'>=' if target.higher_is_better else '<='} {limit:g}{'x' if target.against else ''}"
+    if verdict.value is None:
+        return Text(text, "yellow")
+    if target.is_met(verdict.value, limit):
+        return Text(f"{text} met", "green")
+    return Text(f"{text} MISSED", "red")
 
 
 def verdict_line(verdict: Verdict) -> Text:
-    target, value = verdict.target, verdict.value
-    if value is None:
-        return Text(
-            f"{target.case.label}: no verdict, for lack of a figure in {target.unit}", "red"
-        )
-    sign, unit = (">=" if target.higher_is_better else "<="), ("x" if target.against else "")
-    compared = f"the {target.unit} of {verdict.baseline.label}" if target.against else target.unit
-    line = Text(f"{target.case.label}: {number(value)}{unit} {compared}")
-    for name, bound in (("must", target.must), ("goal", target.goal)):
-        if bound is not None:
-            line.append(f"; {name} {sign} {bound:g}{unit} ")
-            line.append(*(("met", "green") if target.is_met(value, bound) else ("MISSED", "red")))
+    target = verdict.target
+    line = Text(f"{target.case.label}: {outcome(verdict)}")
+    for name, limit in (("must", target.must), ("goal", target.goal)):
+        if limit is not None:
+            line += Text(f"; {name} ") + bound(verdict, limit)
     if verdict.absent_baselines:
         line.append(f" ({len(verdict.absent_baselines)} of its rivals not measured)", "yellow")
     return line
@@ -86,12 +102,18 @@ def print_comparison(bench: Bench, comparison: Comparison, verdicts: list[Verdic
 
 def print_summary(bench: Bench, verdicts: list[tuple[str, Verdict]]) -> None:
     musts = [(title, verdict) for title, verdict in verdicts if verdict.target.must is not None]
-    unmet = [(title, verdict) for title, verdict in musts if not verdict.met]
-    failures = sum(bool(result.error) for result in bench.results.values())
-    met = f"{len(musts) - len(unmet)} of {len(musts)}"
-    console.print(f"\nRequired targets met: {met}. Failed measurements: {failures}.", style="bold")
-    for title, verdict in unmet:
-        console.print(f"  Not met. {title}.", verdict_line(verdict))
+    table = Table("target", "qworker", "must", "goal", box=box.SIMPLE_HEAD, show_edge=False)
+    for title, verdict in musts:
+        target = verdict.target
+        label = target.case.label
+        name = title if label.startswith("qworker") else f"{title}: {label}"
+        limits = bound(verdict, target.must), bound(verdict, target.goal)
+        table.add_row(name, outcome(verdict), *limits)
+    if musts:
+        console.print(Text("\nSummary", "bold"), table)
+    met = f"{sum(verdict.met for _, verdict in musts)} of {len(musts)}"
+    totals = f"Required targets met: {met}. Failed measurements: {bench.failures}."
+    console.print(f"\n{totals}", style="bold")
 
 
 def as_json(bench: Bench, comparison: Comparison, verdicts: list[Verdict]) -> dict:

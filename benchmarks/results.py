@@ -74,21 +74,24 @@ class Verdict:
 @dataclass
 class Bench:
     systems: Sequence[str]
-    repeat: int
     qworker_python: str
     results: dict[Case, Result] = field(default_factory=dict)
+
+    @property
+    def failures(self) -> int:
+        return sum(bool(result.error) for result in self.results.values())
 
     def selected(self, cases: Sequence[Case]) -> list[Case]:
         return [case for case in cases if case.scenario.system in self.systems]
 
-    def run(self, comparison: Comparison) -> None:
+    def run(self, comparison: Comparison, repeat: int) -> None:
         cases = [case for case in self.selected(comparison.cases) if case not in self.results]
         self.results |= {case: Result() for case in cases}
         # Off the main thread, so that Ctrl-C cannot land between a spawn and its clean-up.
         with ThreadPoolExecutor(len(comparison.cases) if comparison.side_by_side else 1) as pool:
             try:
                 # Whole rounds, so that a noisy moment hits one sample of each case.
-                for _ in range(1 if comparison.once else self.repeat):
+                for _ in range(1 if comparison.once else repeat):
                     list(pool.map(self._sample, cases))
             except KeyboardInterrupt:
                 interrupted.set()

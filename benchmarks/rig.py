@@ -21,7 +21,8 @@ from benchmarks.journal import Journal, now
 from benchmarks.scenario import Scenario
 from benchmarks.systems import python_module
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parent.parent
+SERVER = shutil.which("redis-server") or shutil.which("valkey-server")
 POLL_SECONDS = 0.02
 PATIENCE_SECONDS = 120
 
@@ -61,13 +62,14 @@ class Rig(ExitStack):
 
     def set_up(self) -> None:
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
+        # Subprocesses start here. In the checkout, its qworker would hide the installed one.
+        (self._folder / "benchmarks").symlink_to(ROOT / "benchmarks")
         self.journal = Journal(self._folder / "journal")
         self.callback(self.journal.close)
 
         port = free_port()
-        server = shutil.which("redis-server") or shutil.which("valkey-server") or "redis-server"
         options = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", self._folder]
-        self._start_server([server, *options], port)
+        self._start_server([SERVER, *options], port)
         self.redis = self.enter_context(redis.Redis("127.0.0.1", port))
         if delay := self.scenario.network_delay:
             server_port, port = port, free_port()
@@ -93,19 +95,10 @@ class Rig(ExitStack):
 
     def probe(self, name: str) -> Any:
         """Run one function of `probes` in a fresh interpreter, and return its result."""
-        return json.loads(self.run_module("benchmarks.probes", name).splitlines()[-1])
+        return json.loads(self._run(self.python, "-m", "benchmarks.probes", name).splitlines()[-1])
 
-    def run_module(self, *arguments: str) -> str:
-        process, log = self._spawn([self.python, "-m", *arguments], stdout=subprocess.PIPE)
-        deadline = now() + PATIENCE_SECONDS
-        while now() < deadline:
-            with suppress(subprocess.TimeoutExpired):
-                output, _ = process.communicate(timeout=0.5)
-                if process.returncode:
-                    raise exit_error(process, log)
-                return output.decode()
-            self._check_health()
-        raise TimeoutError(f"{' '.join(arguments)} did not end")
+    def run_qworker(self, command_line: str) -> str:
+        return self._run(Path(self.python).with_name("qworker"), *command_line.split())
 
     def wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         deadline = now() + seconds
@@ -129,6 +122,18 @@ class Rig(ExitStack):
             kill_tree(psutil.Process(process.pid))
             process.wait()
 
+    def _run(self, program: str | Path, *arguments: str) -> str:
+        process, log = self._spawn([program, *arguments], stdout=subprocess.PIPE)
+        deadline = now() + PATIENCE_SECONDS
+        while now() < deadline:
+            with suppress(subprocess.TimeoutExpired):
+                output, _ = process.communicate(timeout=0.5)
+                if process.returncode:
+                    raise exit_error(process, log)
+                return output.decode()
+            self._check_health()
+        raise TimeoutError(f"{' '.join(arguments)} did not end")
+
     def _check_health(self) -> None:
         if interrupted.is_set():
             raise KeyboardInterrupt
@@ -150,7 +155,7 @@ class Rig(ExitStack):
         with tempfile.NamedTemporaryFile(dir=self._folder, delete=False) as log:
             process = subprocess.Popen(
                 [str(part) for part in command],
-                cwd=ROOT,
+                cwd=self._folder,
                 env=self._env,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout or log,

@@ -17,6 +17,7 @@ class Scenario:
     payload_bytes: int = 0
     gate: str = ""  # a WithoutOverlapping key
     workflow: Literal["", "chain", "batch"] = ""
+    failed_jobs: int = 0
     feature: str = ""  # a key of features.CALLS, or a command line
 
     # Sending and draining each end at a count or a time, so a slow system gets fewer jobs.

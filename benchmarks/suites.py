@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
+from benchmarks import commands
 from benchmarks import measurements as measure
 from benchmarks.results import Case, Comparison, Target
 from benchmarks.scenario import Scenario
@@ -60,7 +61,11 @@ def gates() -> Comparison:
     ungated = backlog("no gate")
     gated = [backlog("one hot key", gate="k:hot"), backlog("100,000 keys", gate="k:{number}")]
     targets = [Target(case, "jobs/s", [ungated], must=0.5, goal=0.7) for case in gated]
-    return Comparison("Drain with WithoutOverlapping on every job", [ungated, *gated], targets)
+    # One slot always finds the key free. With more, jobs have to wait for it.
+    contended = backlog("one hot key, 32 async slots", gate="k:hot", mode="coroutines")
+    targets.append(Target(contended, "jobs/s", [ungated]))
+    title = "Drain with WithoutOverlapping on every job"
+    return Comparison(title, [ungated, *gated, contended], targets)
 
 
 def feature_cases(*features: str) -> list[Case]:
@@ -78,7 +83,7 @@ def workflows() -> list[Comparison]:
 
     batched = [one_batch(100_000, measure.drain), backlog("plain jobs")]
     producers = [one_batch(members, measure.producer_memory) for members in (100_000, 10_000)]
-    growth = Target(producers[0], "peak RSS MB", producers[1:])
+    growth = Target(producers[0], "peak RSS MB", producers[1:], must=1.2)  # flat, near enough
     return [
         race("Drain of a batch", batched, must=0.7),
         Comparison("Producer of a batch from a generator", producers, [growth], once=True),
@@ -100,7 +105,7 @@ def payloads() -> list[Comparison]:
 
 
 def many_queues() -> Comparison:
-    spread = {"queue_count": 100, "jobs": 20_000, "jobs_per_call": 100, "send_seconds": inf}
+    spread = {"queue_count": 100, "jobs": 10_000, "jobs_per_call": 100, "send_seconds": inf}
     return race("Drain: 100 queues, one slot", cases(measure.drain, WITH_MANY_QUEUES, **spread))
 
 
@@ -134,15 +139,38 @@ def recovery() -> Comparison:
 
 def features() -> list[Comparison]:
     calls = feature_cases(
-        *("dispatch", "dispatch_many of 10", "unique dispatch", "handle.status", "app.size"),
-        *("app.attempt", "app.lock", "cache.remember hit", "cache.put"),
+        *("dispatch", "dispatch_many of 10", "unique dispatch", "debounced dispatch"),
+        *("delayed dispatch", "gated dispatch", "handle.status", "app.size"),
+        *("app.attempt", "app.lock", "cache.remember hit", "cache.remember miss"),
+        *("cache.get", "cache.put", "cache.increment"),
         *("chain of 10", "batch of 10", "bare redis-py GET"),
     )
-    commands = [
-        qworker_case(f"qworker {line}", measure.command_line, feature=line)
-        for line in ("dispatch bench.default number=1", "status", "failed list", "--version")
-    ]
-    return [Comparison("Time per call", calls), Comparison("Time per command", commands)]
+    lines = (
+        *("--version", "dispatch bench.default number=1", "work --once", "status", "show ID"),
+        *("cancel ID", "pause", "resume", "clear default --force", "restart", "jobs", "locks"),
+        *("failed list", "failed summary", "batch list", "schedule list", "cache clear"),
+    )
+    runs = [qworker_case(f"qworker {line}", commands.one_command, feature=line) for line in lines]
+    return [Comparison("Time per call", calls), Comparison("Time per command", runs)]
+
+
+def redis_cpu() -> Comparison:
+    loads = {
+        "one at a time, one slot": {"jobs_per_call": 1},
+        "the same, with a gate": {"jobs_per_call": 1, "gate": "k:{number}"},
+        "in bulk, 32 async slots": {"mode": "coroutines"},
+    }
+    entrants = [backlog(label, 20_000, measure.redis_cpu, **load) for label, load in loads.items()]
+    return Comparison("Redis CPU time per job, and the ceiling of one shard", entrants)
+
+
+def full_store() -> Comparison:
+    label = "1,000,000 waiting, 100,000 failed"
+    case = backlog(label, 1_000_000, commands.queries_of_a_full_store, failed_jobs=100_000)
+    targets = [Target(case, f"{query} ms", must=200) for query in commands.QUERIES]
+    return Comparison(
+        "Queries of a full store, beyond process start-up", [case], targets, once=True
+    )
 
 
 DEFAULT = {
@@ -174,4 +202,6 @@ WIDE = {
     "startup": [race("From spawning a worker to its first job", cases(measure.start_up), "ms")],
     "recovery": [recovery()],
     "features": features(),
+    "redis-cpu": [redis_cpu()],
+    "queries": [full_store()],
 }

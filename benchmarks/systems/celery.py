@@ -1,7 +1,7 @@
 import celery
 from kombu import Queue
 
-from benchmarks.job import SCENARIO, URL, work
+from benchmarks.job import CALLBACK_NUMBER, SCENARIO, URL, work
 from benchmarks.systems import python_module
 
 SETTINGS = (
@@ -51,4 +51,4 @@ def chain(queue, calls):
 
 
 def batch(queue, calls):
-    celery.chord(signatures(queue, calls), jobs[queue].si(0)).delay()
+    celery.chord(signatures(queue, calls), jobs[queue].si(CALLBACK_NUMBER)).delay()

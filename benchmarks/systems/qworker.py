@@ -1,10 +1,12 @@
-from benchmarks.job import SCENARIO, awork, work
-from benchmarks.systems import python_module
+import sys
+from pathlib import Path
+
+from benchmarks.job import CALLBACK_NUMBER, SCENARIO, awork, work
 from qworker import App, WithoutOverlapping
 
 SETTINGS = "defaults, --quiet; bulk: dispatch_many"
 
-app = App("bench")  # the rig sets QWORKER_URL
+app = App("bench")  # the rig sets QWORKER_URL and QWORKER_APP
 
 options = {}
 if SCENARIO.gate:
@@ -17,9 +19,15 @@ function = awork if SCENARIO.mode == "coroutines" else work
 jobs = {q: app.job(name=f"bench.{q}", queue=q, **options)(function) for q in SCENARIO.queues}
 
 
+@app.job(name="bench.failing")
+async def failing(number: int) -> None:
+    raise (ValueError, KeyError, ConnectionError)[number % 3](f"job {number} went wrong")
+
+
 def worker_command():
-    quiet = "" if SCENARIO.logging else "--quiet"
-    return python_module(f"qworker work --app {__name__} --concurrency {SCENARIO.slots} {quiet}")
+    command = [str(Path(sys.executable).with_name("qworker")), "work"]
+    quiet = [] if SCENARIO.logging else ["--quiet"]
+    return [*command, "--concurrency", str(SCENARIO.slots), *quiet]
 
 
 def dispatch(queue, args):
@@ -35,4 +43,5 @@ def chain(queue, calls):
 
 
 def batch(queue, calls):
-    app.batch((jobs[queue].call(*args) for args in calls), then=jobs[queue].call(0)).dispatch()
+    members = (jobs[queue].call(*args) for args in calls)
+    app.batch(members, then=jobs[queue].call(CALLBACK_NUMBER)).dispatch()
