@@ -165,9 +165,7 @@ function next_work(queues)
 end
 
 -- A runner that stops waiting may have taken a marker that another one needs.
-function pass_on_markers(lease, queues)
-  -- First, so that the runner's own blocked read cannot take the new marker.
-  signal(lease)
+function pass_on_markers(queues)
   for _, queue in ipairs(queues or { '*' }) do
     if next_work(queues and { queue }) then call('ZADD', '@wake:' .. queue, '0', '') end
   end

@@ -35,7 +35,10 @@ function start_member(flow, entry)
   if body == '' then
     local child = '@flow:' .. id
     call('HSET', child, 'status', 'running')
-    if call('HGET', child, 'stop') == 'halt' then call('HDEL', child, 'stop', 'sweep', 'reported', 'ended') end
+    if call('HGET', child, 'stop') == 'halt' then
+      call('HDEL', child, 'reported', 'ended')
+      resume_flow(id)
+    end
     if is_chain then call('HSET', child, 'link', '1') end
     if flow.previous then call('HSETNX', child, 'previous', flow.previous) end
     flag_flow(id)

@@ -38,16 +38,23 @@ function member_ended(flow, member, status, result)
   flag_flow(flow)
 end
 
+-- Lets the members that a failure stopped go on.
+function resume_flow(id)
+  call('HDEL', '@flow:' .. id, 'stop', 'sweep')
+  call('HSET', '@flow:' .. id, 'resumed', '1')
+  flag_flow(id)
+end
+
 -- A failed member is under way again, and so is each workflow that its failure ended.
 function member_revived(flow, member)
   local key = '@flow:' .. flow
-  local kind, stop, parent, reported = unpack(call('HMGET', key, 'kind', 'stop', 'parent', 'reported'))
-  call('HINCRBY', key, 'failed', '-1')
+  local stop, parent, reported, problem = unpack(call('HMGET', key, 'stop', 'parent', 'reported', 'error'))
+  local failed = call('HINCRBY', key, 'failed', '-1')
   call('HINCRBY', key, 'unresolved', '-1')
   call('SADD', key .. ':live', member)
   call('HSET', key, 'status', 'running')
   call('HDEL', key, 'ended')
-  if kind == 'chain' and stop ~= 'cancel' then call('HDEL', key, 'stop', 'sweep') end
+  if failed == 0 and stop ~= 'cancel' and not problem then resume_flow(flow) end
   if reported == 'failed' then
     call('HDEL', key, 'reported')
     member_revived(parent, flow)

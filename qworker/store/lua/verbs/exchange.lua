@@ -68,7 +68,11 @@ save_claimed(claim)
 if claim.held[1] then call('HSET', held, unpack(claim.held)) end
 local is_idle = verdict == 'ok' and claim.want > 0
 commit()
-if terms.was_waiting and not is_idle then pass_on_markers(lease, terms.queues) end
+if terms.was_idle and not is_idle then
+  -- First, so that the runner's own blocked read cannot take the new marker.
+  if terms.is_blocked then signal(lease) end
+  pass_on_markers(terms.queues)
+end
 local next_moment = is_idle and next_work(terms.queues)
 if is_idle and not terms.queues then call('DEL', '@wake:*') end
 if is_idle and next_moment and next_moment < now + 1 then verdict = 'more' end

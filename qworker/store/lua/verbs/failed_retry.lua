@@ -21,5 +21,4 @@ for i = 2, #ARGV do
   end
   results[i - 1] = result
 end
-save_counts()
-return results
+return commit(results)

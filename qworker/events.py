@@ -1,0 +1,110 @@
+"""What `@app.on(...)` subscribes to. Times are seconds."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from qworker.errors import ConfigError
+from qworker.records import Failure
+
+T = TypeVar("T")
+
+
+class Event(Struct, frozen=True):
+    """Subscribe to this, or to JobEvent or WorkerEvent, to get every event below it."""
+
+
+class JobEvent(Event, frozen=True):
+    job_id: str
+    job: str
+    queue: str
+
+
+class JobQueued(JobEvent, frozen=True):
+    """Fires in the process that dispatched the job."""
+
+
+class JobStarted(JobEvent, frozen=True):
+    attempt: int
+
+
+class JobSucceeded(JobEvent, frozen=True):
+    attempt: int
+    runtime: float
+    result: Any
+
+
+class JobRetrying(JobEvent, frozen=True):
+    attempt: int
+    delay: float
+    failure: Failure
+    exception: BaseException | None
+
+
+class JobReleased(JobEvent, frozen=True):
+    delay: float
+
+
+class JobFailed(JobEvent, frozen=True):
+    failure: Failure
+    exception: BaseException | None
+
+
+class JobInterrupted(JobEvent, frozen=True):
+    cursor: Any
+
+
+class WorkerEvent(Event, frozen=True):
+    """Fires in each runner."""
+
+    pid: int
+
+
+class WorkerStarted(WorkerEvent, frozen=True):
+    pass
+
+
+class WorkerInterrupted(WorkerEvent, frozen=True):
+    """The runner was asked to stop. Its jobs may still be running."""
+
+    reason: str
+
+
+class WorkerStopping(WorkerEvent, frozen=True):
+    """The runner's last job has ended."""
+
+    reason: str
+
+
+class Bus:
+    def __init__(self) -> None:
+        # Callers test this first, so that an event that nobody hears is never built.
+        self.listeners: list[tuple[type[Event], Callable[[Any], object]]] = []
+
+    def subscribe(self, kind: type[Event], listener: Callable[[Any], object]) -> None:
+        if not (isinstance(kind, type) and issubclass(kind, Event)):
+            raise ConfigError(f"app.on needs a class from qworker.events, not {kind!r}")
+        if inspect.iscoroutinefunction(listener):
+            raise ConfigError(
+                f"the listener {listener.__name__} is async; make it a plain function, "
+                "and let it dispatch a job for anything slow"
+            )
+        self.listeners.append((kind, listener))
+
+    def emit(self, event: Event) -> None:
+        for kind, listener in self.listeners:
+            if isinstance(event, kind):
+                call_quietly(listener, event)
+
+
+def call_quietly(callback: Callable[..., T], *args: object) -> T | None:
+    """For the application's callbacks, whose errors must change nothing."""
+    try:
+        return callback(*args)
+    except (Exception, SystemExit):
+        name = getattr(callback, "__qualname__", callback)
+        logging.getLogger("qworker").exception("the callback %s raised", name)
+        return None

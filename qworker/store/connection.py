@@ -1,0 +1,151 @@
+"""One non-blocking socket to Redis, which serves threads and event loops alike."""
+
+import select
+import socket
+from collections.abc import Generator
+from typing import Any, TypeVar
+
+import hiredis
+
+from qworker.errors import ConfigError
+from qworker.records import new_id
+from qworker.store.url import Address, Endpoint
+
+T = TypeVar("T")
+
+# What a conversation waits for: its connection, POLLIN or POLLOUT, and for how long at most.
+Readiness = tuple["Connection", int, float]
+
+INCOMPLETE: Any = object()
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint, address: Address) -> None:
+        """Blocks until it is connected."""
+        self.address, self.timeout = address, endpoint.timeout
+        # With `requests`, this names each request that must take effect only once.
+        self.id, self.requests = new_id(), 0
+        self._reader = hiredis.Reader(notEnoughData=INCOMPLETE)
+        self._would_block: tuple[type[OSError], ...] = (BlockingIOError,)
+        self._socket = _open_socket(address, endpoint.timeout)
+        if endpoint.tls:
+            self._secure(endpoint, address[0])
+        self._socket.setblocking(False)
+        self._poll = select.poll()
+        self._poll.register(self._socket, select.POLLIN)
+
+    def _secure(self, endpoint: Endpoint, host: str) -> None:
+        import ssl
+
+        options = endpoint.options
+        try:
+            context = ssl.create_default_context(cafile=options.get("ssl_ca_certs"))
+            if "ssl_certfile" in options:
+                context.load_cert_chain(options["ssl_certfile"], options.get("ssl_keyfile"))
+        except OSError as error:
+            raise ConfigError(f"a certificate file in the Redis URL is unusable: {error}") from None
+        is_verified = options.get("ssl_cert_reqs") != "none"
+        context.check_hostname = is_verified and options.get("ssl_check_hostname") != "false"
+        context.verify_mode = ssl.CERT_REQUIRED if is_verified else ssl.CERT_NONE
+        try:
+            self._socket = context.wrap_socket(self._socket, server_hostname=host)
+        except ssl.SSLCertVerificationError as error:
+            raise ConfigError(
+                f"the certificate of Redis at {endpoint} is not trusted ({error.verify_message}); "
+                "name its authority with ?ssl_ca_certs=/path/to/ca.pem"
+            ) from None
+        self._would_block = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        if hasattr(self, "_socket"):
+            self._socket.close()
+
+    __del__ = close
+
+    def send(self, command: tuple[Any, ...]) -> Generator[Readiness, None, None]:
+        data: bytes | memoryview = hiredis.pack_command(command)
+        while True:
+            try:
+                sent = self._socket.send(data)
+            except self._would_block:
+                sent = 0
+            if sent == len(data):
+                return
+            data = memoryview(data)[sent:]
+            yield self, select.POLLOUT, self.timeout
+
+    def receive(self) -> Any:
+        """The reply, which may be a ReplyError, or INCOMPLETE."""
+        while True:
+            try:
+                data = self._socket.recv(65536)
+            except self._would_block:
+                return INCOMPLETE
+            if not data:
+                raise ConnectionResetError("the server closed the connection")
+            self._reader.feed(data)
+            try:
+                reply = self._reader.gets()
+            except hiredis.ProtocolError:
+                raise ConnectionError("the server does not answer as Redis does") from None
+            if reply is not INCOMPLETE:
+                return reply
+
+    def ask(
+        self, command: tuple[Any, ...], blocks_for: float = 0
+    ) -> Generator[Readiness, None, Any]:
+        yield from self.send(command)
+        while True:
+            yield self, select.POLLIN, self.timeout + blocks_for
+            if (reply := self.receive()) is not INCOMPLETE:
+                return reply
+
+    def wait(self, event: int, timeout: float) -> None:
+        poll = self._poll
+        if event != select.POLLIN:
+            poll = select.poll()
+            poll.register(self._socket, event)
+        # The second look is for a process that was suspended while the reply arrived.
+        if not poll.poll(timeout * 1000) and not poll.poll(0):
+            raise TimeoutError(f"no answer in {timeout:g} s")
+
+    def call(self, *command: Any) -> Any:
+        """Blocks for the reply, and raises it if it is an error."""
+        reply = finish(self.ask(command))
+        if isinstance(reply, hiredis.ReplyError):
+            raise reply
+        return reply
+
+    def log_in(self, username: str | None, password: str | None) -> None:
+        if username or password:
+            self.call("AUTH", username or "default", password or "")
+
+
+def finish(conversation: Generator[Readiness, None, T]) -> T:
+    try:
+        while True:
+            connection, event, timeout = next(conversation)
+            connection.wait(event, timeout)
+    except StopIteration as done:
+        return done.value  # type: ignore[no-any-return]
+
+
+def _open_socket(address: Address, timeout: float) -> socket.socket:
+    if not isinstance(address, str):
+        try:
+            opened = socket.create_connection(address, timeout)
+        except UnicodeError:
+            raise ConfigError("the Redis URL's host name is not valid") from None
+        opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return opened
+    opened = socket.socket(socket.AF_UNIX)
+    opened.settimeout(timeout)
+    try:
+        opened.connect(address)
+    except OSError:
+        opened.close()
+        raise
+    return opened

@@ -1,0 +1,149 @@
+"""The private Redis that commands start when no URL is set: one for each app name."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from hiredis import ReplyError
+
+from qworker.errors import ConfigError, StoreError
+from qworker.store.connection import Connection
+from qworker.store.url import Endpoint
+
+# macOS allows 104 bytes, Linux 108.
+_LONGEST_SOCKET_PATH = 100
+_PATIENCE = 60
+
+
+def server_program() -> str:
+    import shutil
+
+    program = shutil.which("valkey-server") or shutil.which("redis-server")
+    if not program:
+        raise ConfigError(
+            "there is no valkey-server or redis-server on PATH. Install one (`apt-get install "
+            "redis-server`, `brew install redis`), or set QWORKER_URL to a running Redis"
+        )
+    return program
+
+
+class Server:
+    def __init__(self, app_name: str, home: Path | None = None) -> None:
+        import platformdirs
+
+        home = home or Path(
+            os.environ.get("QWORKER_HOME") or platformdirs.user_state_dir("qworker")
+        )
+        folder = quote(app_name, safe="").replace(".", "%2E")
+        self.directory = home.expanduser().absolute() / folder
+        self.socket = self.directory / "redis.sock"
+        self.log = self.directory / "redis.log"
+        if len(bytes(self.socket)) > _LONGEST_SOCKET_PATH:
+            name = hashlib.sha256(bytes(self.directory)).hexdigest()[:20]
+            self.socket = _private(Path(f"/tmp/qworker-{os.getuid()}")) / f"{name}.sock"
+
+    def pid(self) -> int | None:
+        """None unless the server answers, with its data loaded."""
+        try:
+            self._call("PING")
+            return int(self._call("INFO", "server").split(b"process_id:")[1].split()[0])
+        except (OSError, ReplyError):
+            return None
+
+    def start(self) -> bool:
+        """Returns once the server answers. True if this call started it."""
+        if self.pid():
+            return False
+        import subprocess
+
+        server = None
+
+        def is_up() -> bool:
+            nonlocal server
+            if server and server.poll() not in (None, 0):
+                raise StoreError(f"the embedded server did not start:\n{self._log_tail()}")
+            # The server inherits the lock and holds it for life: two would share one file.
+            with self._lock() as lock:
+                if lock is not None and server and server.returncode == 0:
+                    raise StoreError(f"the embedded server stopped:\n{self._log_tail()}")
+                if lock is not None and not server:
+                    with self.log.open("ab") as log:
+                        server = subprocess.Popen(
+                            [server_program(), *self._arguments()],
+                            stdin=subprocess.DEVNULL,
+                            stdout=log,
+                            stderr=log,
+                            pass_fds=[lock],
+                            cwd=self.directory,
+                            start_new_session=True,
+                        )
+            return self.pid() is not None
+
+        self._wait_until(is_up, "start")
+        if server:
+            server.wait()
+        return server is not None
+
+    def stop(self) -> bool:
+        """Returns once the server has saved its data and gone. False if it was not running."""
+        if not self.pid():
+            return False
+        with contextlib.suppress(OSError):
+            self._call("SHUTDOWN")
+
+        def is_gone() -> bool:
+            with self._lock() as lock:
+                return lock is not None
+
+        self._wait_until(is_gone, "stop")
+        return True
+
+    def _arguments(self) -> list[str]:
+        return [
+            *("--port", "0", "--unixsocket", str(self.socket), "--unixsocketperm", "700"),
+            *("--appendonly", "yes", "--save", "", "--logfile", self.log.name),
+            *("--daemonize", "yes", "--pidfile", "redis.pid"),
+        ]
+
+    @contextlib.contextmanager
+    def _lock(self) -> Any:
+        with (_private(self.directory) / "lock").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                yield None
+            else:
+                yield file.fileno()
+
+    def _call(self, *command: str) -> Any:
+        return Connection(Endpoint([]), str(self.socket)).call(*command)
+
+    def _wait_until(self, condition: Callable[[], bool], action: str) -> None:
+        deadline = time.monotonic() + _PATIENCE
+        while not condition():
+            if time.monotonic() > deadline:
+                raise StoreError(f"the embedded server did not {action}; see {self.log}")
+            time.sleep(0.01)
+
+    def _log_tail(self) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-5:])
+
+
+def _private(directory: Path) -> Path:
+    try:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if directory.lstat().st_uid != os.getuid():
+            raise PermissionError("it belongs to another user")
+        directory.chmod(0o700)
+    except OSError as error:
+        raise ConfigError(
+            f"the embedded server cannot use {directory} ({error}); "
+            "set QWORKER_HOME to a folder of your own, or QWORKER_URL to a running Redis"
+        ) from None
+    return directory

@@ -1,0 +1,80 @@
+"""Sleeps until Redis signals a key, another thread calls `wake`, or the time is up."""
+
+import contextlib
+import os
+import select
+import time
+
+from hiredis import ReplyError
+
+from qworker.errors import QworkerError
+from qworker.store import Store
+from qworker.store.connection import INCOMPLETE, Connection, finish
+
+# Also how long a wake-up that died with its runner can hold up a job.
+_LONGEST_BLOCK = 5
+
+
+class Waiter:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._connection: Connection | None = None
+        self._answer_due = 0.0
+        self._is_woken = False
+        self._wake_in, self._wake_out = os.pipe()
+        os.set_blocking(self._wake_out, False)
+        self._poll = select.poll()
+        self._poll.register(self._wake_in, select.POLLIN)
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether a read of the keys is under way. It outlasts the call that began it."""
+        return bool(self._answer_due)
+
+    def wake(self) -> None:
+        """Safe in any thread, and in a signal handler."""
+        if not self._is_woken:
+            self._is_woken = True
+            with contextlib.suppress(OSError):
+                os.write(self._wake_out, b".")
+
+    def wait(self, keys: list[bytes] | None, timeout: float = _LONGEST_BLOCK) -> None:
+        try:
+            if keys and not self._answer_due:
+                self._block_on(keys)
+            self._sleep(timeout)
+        except (OSError, ReplyError, QworkerError):
+            # The caller's next request reports the trouble, and finds the new primary.
+            self._disconnect()
+            self._sleep(min(timeout, 0.2))
+
+    def close(self) -> None:
+        self._disconnect()
+        self._is_woken = True
+        os.close(self._wake_in)
+        os.close(self._wake_out)
+
+    def _block_on(self, keys: list[bytes]) -> None:
+        if not self._connection:
+            self._connection = self._store.client.connect()
+            self._poll.register(self._connection, select.POLLIN)
+        finish(self._connection.send((b"BZPOPMIN", *keys, _LONGEST_BLOCK)))
+        self._answer_due = time.monotonic() + _LONGEST_BLOCK + self._connection.timeout
+
+    def _sleep(self, timeout: float) -> None:
+        for descriptor, _ in self._poll.poll(max(0, min(timeout, _LONGEST_BLOCK + 1)) * 1000):
+            if descriptor == self._wake_in:
+                os.read(self._wake_in, 64)
+                self._is_woken = False
+            elif self._connection and (reply := self._connection.receive()) is not INCOMPLETE:
+                self._answer_due = 0
+                if type(reply) is ReplyError:
+                    raise reply
+        if self._answer_due and time.monotonic() > self._answer_due:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._poll.unregister(self._connection)
+            self._connection.close()
+        self._connection, self._answer_due = None, 0
