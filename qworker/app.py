@@ -1,0 +1,197 @@
+"""An application's settings and registries."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import tzinfo
+from typing import Any, ParamSpec, TypeVar, Unpack, overload
+
+import msgspec
+
+from qworker.cache import Cache
+from qworker.codec import unwrapped
+from qworker.context import JobContext
+from qworker.definition import Definition, JobOptions, Middleware, listed
+from qworker.dispatch import Call, Carry, Dispatcher
+from qworker.durations import Duration, seconds
+from qworker.errors import ConfigError
+from qworker.events import Event
+from qworker.handle import Handle
+from qworker.integration import Integration
+from qworker.job import Job
+from qworker.limits import RateLimit, Verdict
+from qworker.locks import Lock
+from qworker.records import ScheduleSpec, new_id
+from qworker.store import Operation, Store
+from qworker.text import checked_name
+from qworker.workflows import Batch, BatchHandle, Chain, ChainHandle, Member
+
+P = ParamSpec("P")
+R = TypeVar("R")
+E = TypeVar("E", bound=Event)
+
+
+class App:
+    """Creating one opens no connection.
+
+    `imports` names the modules or packages whose jobs a worker loads. `retry_after` is how
+    long a lock that was taken outside a job outlives its holder.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        url: str | None = None,
+        imports: Sequence[str] = (),
+        middleware: Sequence[Middleware] = (),
+        integrations: Sequence[Integration] = (),
+        carry: Carry = (),
+        max_payload: int = 1024 * 1024,
+        retry_after: Duration = 15,
+    ) -> None:
+        if type(max_payload) is not int or max_payload < 1:
+            raise ConfigError(f"max_payload must be a number of bytes, not {max_payload!r}")
+        self.integrations: list[Integration] = listed(integrations)
+        for integration in self.integrations:
+            if not isinstance(integration, Integration):
+                raise ConfigError(f"integrations takes objects, such as Django(): {integration!r}")
+        self.name = name
+        self.imports: list[str] = listed(imports)
+        self.middleware: list[Middleware] = listed(middleware)
+        self.schedules: dict[str, ScheduleSpec] = {}
+        self.store = Store(name, url, seconds(retry_after, "retry_after", positive=True))
+        self.dispatcher = Dispatcher(self.store, max_payload, carry, self.integrations)
+        self.cache = Cache(self.store)
+        # Set by the test sandbox.
+        self.after_checkpoint: Callable[[JobContext], None] | None = None
+        for integration in self.integrations:
+            integration.attach(self)
+
+    def __repr__(self) -> str:
+        return f"<App {self.name}>"
+
+    @overload
+    def job(self, function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Job[P, R]: ...
+    @overload
+    def job(self, /, **options: Unpack[JobOptions]) -> Callable[[Callable[P, R]], Job[P, R]]: ...
+    def job(self, function: Any = None, /, **options: Unpack[JobOptions]) -> Any:
+        """Defines a job: `@app.job`, or `@app.job(tries=3, ...)`."""
+        if function is None:
+            return lambda function: self.job(function, **options)
+        definition = Definition(function, options, self.dispatcher.carried)
+        names, defined = [definition.name, *definition.aliases], self.dispatcher.definitions
+        for name in names:
+            if name in defined and not _is_reimport(defined[name].function, function):
+                raise ConfigError(f"two jobs are named {name!r}; give one of them another name=")
+        defined.update(dict.fromkeys(names, definition))
+        return Job(self.dispatcher.route(definition, definition.queue))
+
+    def on(self, event: type[E]) -> Callable[[Callable[[E], R]], Callable[[E], R]]:
+        """Subscribes a listener to a class from `qworker.events`."""
+
+        def subscribe(listener: Callable[[E], R]) -> Callable[[E], R]:
+            self.dispatcher.events.subscribe(event, listener)
+            return listener
+
+        return subscribe
+
+    def schedule(
+        self,
+        call: Call[Any],
+        *,
+        cron: str | None = None,
+        every: Duration | None = None,
+        timezone: str | tzinfo = "UTC",
+        name: str = "",
+    ) -> None:
+        # Imported here: most programs have no schedule, and cronsim is slow to load.
+        from qworker.schedule import define
+
+        spec = define(self.dispatcher.checked(call), cron, every, timezone, name)
+        if self.schedules.setdefault(spec.name, spec) != spec:
+            raise ConfigError(f"two schedules are named {spec.name!r}; give one of them a name=")
+
+    def dispatch_many(self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
+        """Checks every call, then sends them in bulk."""
+        return self.store.run(self.dispatcher.send(calls))
+
+    async def adispatch_many(self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
+        return await self.store.arun(self.dispatcher.send(calls))
+
+    def chain(self, *links: Member, catch: Call[Any] | None = None, name: str = "") -> Chain:
+        return Chain(self.dispatcher, links, name, {"catch": catch})
+
+    def batch(
+        self,
+        members: Iterable[Member],
+        *,
+        then: Call[Any] | None = None,
+        catch: Call[Any] | None = None,
+        finally_: Call[Any] | None = None,
+        allow_failures: bool = False,
+        name: str = "",
+    ) -> Batch:
+        callbacks = {"then": then, "catch": catch, "finally": finally_}
+        batch = Batch(self.dispatcher, members, name, callbacks)
+        if allow_failures:
+            batch.fields["tolerant"] = "1"
+        return batch
+
+    def handle(self, job_id: str) -> Handle[Any]:
+        return Handle(self.dispatcher, _checked_id(job_id))
+
+    def batch_handle(self, batch_id: str) -> BatchHandle:
+        return BatchHandle(self.dispatcher, _checked_id(batch_id))
+
+    def chain_handle(self, chain_id: str) -> ChainHandle:
+        return ChainHandle(self.dispatcher, _checked_id(chain_id))
+
+    def lock(self, key: str, wait: Duration = 0) -> Lock:
+        return Lock(self.store, key, wait)
+
+    def attempt(self, limit: RateLimit, /, **values: Any) -> Verdict:
+        """Spends one start of the limit's budget, if it has one left."""
+        return self.store.run(self._attempt(limit, values))
+
+    async def aattempt(self, limit: RateLimit, /, **values: Any) -> Verdict:
+        return await self.store.arun(self._attempt(limit, values))
+
+    def size(self, queue: str = "default") -> int:
+        """How many of the queue's jobs are delayed, ready, blocked or running."""
+        return self.store.run(_size(checked_name(queue, "queue")))
+
+    async def asize(self, queue: str = "default") -> int:
+        return await self.store.arun(_size(checked_name(queue, "queue")))
+
+    def total_size(self) -> int:
+        return self.store.run(_size())
+
+    async def atotal_size(self) -> int:
+        return await self.store.arun(_size())
+
+    def _attempt(self, limit: RateLimit, values: dict[str, Any]) -> Operation[Verdict]:
+        if not isinstance(limit, RateLimit):
+            raise ConfigError(f"attempt takes a RateLimit, not {limit!r}; for a lock use app.lock")
+        values = self.dispatcher.carried_values() | values
+        for template in limit.templates:
+            template.check("app.attempt", values)
+        gate = msgspec.json.encode(limit.gate(values))
+        allowed, remaining, wait = yield ("attempt", gate, new_id())
+        return Verdict(bool(allowed), remaining, wait / 1000)
+
+
+def _size(*queues: str) -> Operation[int]:
+    return int((yield ("size", *queues)))
+
+
+def _checked_id(text: str) -> str:
+    if not isinstance(text, str):
+        raise ConfigError(f"an id is a string, such as handle.id, not {text!r}")
+    # Anything else becomes an id that nothing has, so its status is `unknown`.
+    cleaned = text.strip().lower()
+    return cleaned if cleaned.isalnum() and len(cleaned) <= 40 else "invalid"
+
+
+def _is_reimport(old: Any, new: Any) -> bool:
+    """Whether both come from the same line, run twice: as a script and as a module, say."""
+    before, after = (getattr(unwrapped(f), "__code__", None) for f in (old, new))
+    return before is not after and before == after

@@ -1,0 +1,82 @@
+"""Finds an app from `module[:name]`, and imports its jobs."""
+
+import importlib
+import os
+import pkgutil
+import sys
+import traceback
+from types import ModuleType
+
+from qworker.app import App
+from qworker.errors import ConfigError, QworkerError
+from qworker.text import suggestion
+
+
+class ImportFailed(QworkerError):
+    """The application's code raised as it was imported. The message holds the traceback."""
+
+
+def load_app(reference: str, *, with_jobs: bool = True) -> App:
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    path, _, attribute = (part.strip() for part in reference.partition(":"))
+    module_name = os.path.normpath(path).removesuffix(".py").replace(os.sep, ".")
+    app = _find_app(_import(module_name), attribute)
+    if with_jobs:
+        import_jobs(app)
+    return app
+
+
+def import_jobs(app: App) -> None:
+    try:
+        names = [name for each in app.integrations for name in each.prepare(app)]
+    except (Exception, SystemExit) as error:
+        raise _failure("an integration", error) from None
+    for name in (*names, *app.imports):
+        _import_tree(name)
+
+
+def _import_tree(name: str) -> None:
+    for child in pkgutil.iter_modules(getattr(_import(name), "__path__", [])):
+        if child.name not in ("__main__", "conftest", "tests") and child.name[:5] != "test_":
+            _import_tree(f"{name}.{child.name}")
+
+
+def _import(name: str) -> ModuleType:
+    if not all(name.split(".")):
+        raise ConfigError(f"{name!r} is not a module; name one like shop.jobs or shop.jobs:app")
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise ImportFailed(
+                f"there is no module {name!r} in {os.getcwd()} or on the Python path; "
+                "check its name, and run the command from the project's folder"
+            ) from None
+        raise _failure(name, error) from None
+
+
+def _failure(what: str, error: BaseException) -> ImportFailed:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame
+        for frame in report.stack
+        if frame.filename != __file__ and "importlib" not in frame.filename
+    ]
+    return ImportFailed(f"{what} does not import:\n{''.join(report.format()).rstrip()}")
+
+
+def _find_app(module: ModuleType, attribute: str) -> App:
+    # Not `isinstance`, which would set off lazy objects such as Django's settings.
+    apps: dict[str, App] = {n: v for n, v in vars(module).items() if issubclass(type(v), App)}
+    if attribute in apps:
+        return apps[attribute]
+    if attribute:
+        hint = suggestion(attribute, apps)
+        raise ImportFailed(f"{module.__name__} has no qworker App named {attribute!r}.{hint}")
+    if "app" in apps or len(set(apps.values())) == 1:
+        return apps.get("app") or next(iter(apps.values()))
+    if apps:
+        choices = " or ".join(f"{module.__name__}:{name}" for name in apps)
+        raise ImportFailed(f"{module.__name__} has several apps; choose {choices}")
+    raise ImportFailed(f"{module.__name__} has no qworker App; name the module that creates it")
