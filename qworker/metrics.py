@@ -1,0 +1,67 @@
+"""Counts runs in the runner, and adds the sums to Redis now and then."""
+
+import bisect
+import collections
+import contextlib
+import threading
+
+from qworker.errors import QworkerError
+from qworker.records import pack
+from qworker.store import Store
+
+# Upper bounds in milliseconds, four to a doubling, from 1/16 ms to about 12 days.
+BUCKETS = [2 ** (n / 4) for n in range(-16, 121)]
+OUTCOMES = ("succeeded", "failed", "retrying", "released", "interrupted", "cancelled", "dropped")
+
+_SERIES_PER_REQUEST = 20
+
+
+class _Series:
+    def __init__(self) -> None:
+        self.outcomes: list[str] = []
+        self.waits: list[float] = []
+        self.runtimes: list[float] = []
+
+    def counters(self) -> dict[str, float]:
+        counters: dict[str, float] = dict(collections.Counter(self.outcomes))
+        for prefix, values in (("w", self.waits), ("r", self.runtimes)):
+            values.sort()
+            counters[prefix + "_sum"] = sum(values)
+            start = 0
+            while start < len(values):
+                bucket = min(bisect.bisect_left(BUCKETS, values[start]), len(BUCKETS) - 1)
+                end = max(bisect.bisect_right(values, BUCKETS[bucket]), start + 1)
+                counters[f"{prefix}{bucket}"] = counters.get(f"{prefix}{bucket}", 0) + end - start
+                start = end
+        return counters
+
+
+class Recorder:
+    """Hold `lock` around `count`."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.lock = threading.Lock()
+        self._series: dict[tuple[str, str], _Series] = collections.defaultdict(_Series)
+        self.successes: collections.deque[bytes] = collections.deque(maxlen=200)
+
+    def count(
+        self, queue: str, job: str, outcome: str, wait: float | None = None, runtime: float = 0
+    ) -> None:
+        series = self._series[queue, job]
+        series.outcomes.append(outcome)
+        if wait is not None:
+            series.waits.append(wait)
+            series.runtimes.append(runtime)
+
+    def flush(self) -> None:
+        with self.lock:
+            series, self._series = list(self._series.items()), collections.defaultdict(_Series)
+            successes = list(self.successes)
+            self.successes.clear()
+        for start in range(0, len(series), _SERIES_PER_REQUEST):
+            part = series[start : start + _SERIES_PER_REQUEST]
+            amounts = {" ".join(name): each.counters() for name, each in part}
+            # A full Redis refuses them; jobs matter more.
+            with contextlib.suppress(QworkerError):
+                self._store.call("metrics_add", pack(amounts), *(() if start else successes))

@@ -1,0 +1,1 @@
+"""A process that imports the app, claims jobs and runs them."""

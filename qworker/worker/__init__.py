@@ -1,0 +1,1 @@
+"""The process behind `qworker work`. It never imports application code."""

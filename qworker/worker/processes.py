@@ -1,0 +1,160 @@
+"""The worker's children, as it sees them."""
+
+import contextlib
+import math
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from qworker.config import WorkOptions
+from qworker.link import Board, Link, Message, Setup
+from qworker.records import new_id
+
+_GUARD_SCRIPT = Path(__file__).with_name("guard.py")
+
+
+class Interpreter:
+    """Where runners start, and with which Python. Both follow a swapped release symlink."""
+
+    def __init__(self, directory: str) -> None:
+        self._directory = Path(directory).absolute()
+        python, release = Path(sys.executable), self._directory.resolve()
+        self._own_python = python.relative_to(release) if python.is_relative_to(release) else python
+
+    def locate(self) -> tuple[Path, str]:
+        release = self._directory.resolve()
+        python = release / self._own_python
+        return release, str(python) if python.exists() else sys.executable
+
+
+class RunnerProcess:
+    def __init__(
+        self,
+        options: WorkOptions,
+        interpreter: Interpreter,
+        generation: int,
+        deliver: Callable[["RunnerProcess", Message], None],
+    ) -> None:
+        self.generation = generation
+        self.lease = new_id()
+        self.spawned = time.monotonic()
+        self.born = 0.0  # on Redis's clock, once that is known
+        self.has_imported = self.is_ready = self.was_idle = False
+        self.is_retiring = False
+        self.lease_end = math.inf
+        self.follow: list[str] = []
+        self.error = ""  # why it was killed, or did not import
+        self.directory, python = interpreter.locate()
+
+        ours, theirs = socket.socketpair()
+        self.link = Link(ours)
+        with theirs, tempfile.TemporaryFile() as file:
+            file.truncate(Board.size(options.concurrency))
+            self.board = Board(options.concurrency, file.fileno())
+            descriptors = theirs.fileno(), file.fileno()
+            # -P: the app's folder must not hide qworker's own imports.
+            # -B: bytecode cannot tell two saves in one second apart.
+            flags = ["-P", "-B"] if options.watch else ["-P"]
+            self._process = subprocess.Popen(
+                [python, *flags, "-m", "qworker.runner", *map(str, descriptors)],
+                cwd=self.directory,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
+        self.pid = self._process.pid
+        self.link.send(Setup(options))
+        self._reader = threading.Thread(target=self._read, args=(deliver,), daemon=True)
+        self._reader.start()
+
+    def _read(self, deliver: Callable[["RunnerProcess", Message], None]) -> None:
+        for message in self.link:
+            deliver(self, message)
+        self.link.close()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.board.deadlines())
+
+    @property
+    def is_dead(self) -> bool:
+        return self._process.returncode is not None
+
+    def signal_group(self, number: int) -> None:
+        if not self.is_dead:
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, number)
+
+    def kill(self, reason: str) -> None:
+        self.error = self.error or reason
+        self.signal_group(signal.SIGKILL)
+
+    def kill_unless_changed(self, deadlines: dict[str, float], reason: str) -> None:
+        """Freezes the runner first, so that the kill cannot hit a job that has just started."""
+        self.signal_group(signal.SIGSTOP)
+        if self.board.deadlines() == deadlines:
+            self.kill(reason)
+        elif time.monotonic() < self.lease_end:
+            self.signal_group(signal.SIGCONT)
+
+    def bury(self, status: int) -> None:
+        """Kills what the dead runner left behind, and lets its last messages arrive."""
+        self.signal_group(signal.SIGKILL)
+        self._process.returncode = os.waitstatus_to_exitcode(status)
+        self._reader.join(timeout=0.2)
+
+    @property
+    def exit_code(self) -> int:
+        return self._process.returncode
+
+    def cause_of_death(self) -> str:
+        if self.exit_code >= 0:
+            return self.error or f"exited with code {self.exit_code}"
+        names = {int(each): each.name for each in signal.Signals}
+        name = names.get(-self.exit_code, f"signal {-self.exit_code}")
+        hint = " (out of memory?)" if name == "SIGKILL" else ""
+        return self.error or f"was killed by {name}{hint}"
+
+
+class Guard:
+    """See guard.py."""
+
+    def __init__(self) -> None:
+        self._ends: dict[int, float] = {}
+        self._spawn()
+
+    def _spawn(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-IS", _GUARD_SCRIPT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            cwd="/",
+            start_new_session=True,
+        )
+        self.pid = self._process.pid
+
+    def replace(self) -> None:
+        self._process.returncode = 0
+        self._spawn()
+        for group, end in list(self._ends.items()):
+            self.watch(group, end)
+
+    def watch(self, group: int, lease_end: float) -> None:
+        self._ends[group] = lease_end
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            self._process.stdin.write(f"{group} {lease_end}\n".encode())
+
+    def forget(self, group: int) -> None:
+        self.watch(group, 0)
+        del self._ends[group]
+
+    def close(self) -> None:
+        self._process.communicate()
