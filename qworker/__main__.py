@@ -1,0 +1,3 @@
+from qworker.cli import main
+
+main()

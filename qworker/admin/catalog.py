@@ -1,0 +1,86 @@
+"""What an app's code defines: its jobs and its schedules."""
+
+import math
+from datetime import datetime
+
+from msgspec import Struct
+
+from qworker.admin.jobs import moment
+from qworker.app import App
+from qworker.definition import Definition
+from qworker.durations import human
+from qworker.errors import NotFound
+from qworker.schedule import next_tick
+from qworker.text import suggestion
+
+
+class JobPolicy(Struct):
+    """None stands for the worker's setting."""
+
+    name: str
+    parameters: list[str]
+    queue: str
+    tries: int | None
+    timeout: float | None
+    retry_for: float | None
+    unique: str | None
+    limits: list[str]
+    on_failure: str | None
+    aliases: list[str]
+
+
+class ScheduleView(Struct):
+    name: str
+    job: str
+    queue: str
+    when: str
+    timezone: str
+    last_run: datetime | None
+    next_run: datetime | None
+
+
+def job_policies(app: App) -> list[JobPolicy]:
+    return [
+        JobPolicy(
+            name,
+            list(job.signature.names),
+            job.queue,
+            job.tries,
+            job.timeout,
+            job.retry_for,
+            repr(job.unique) if job.unique else None,
+            [repr(limit) for limit in job.limits],
+            job.hook.function.__name__ if job.hook else None,
+            job.aliases,
+        )
+        for name, job in sorted(app.dispatcher.definitions.items())
+        if name == job.name
+    ]
+
+
+def find_job(app: App, name: str) -> Definition:
+    """By its name, an alias, or the last part of its name."""
+    jobs, name = app.dispatcher.definitions, name.strip()
+    if name in jobs:
+        return jobs[name]
+    found = {job.name: job for each, job in jobs.items() if each.endswith(f".{name}")}
+    if len(found) == 1:
+        return found.popitem()[1]
+    if found:
+        raise NotFound(f"{name!r} could be {' or '.join(sorted(found))}; give the full name")
+    hint = suggestion(name, [*jobs, *(each.rpartition(".")[2] for each in jobs)])
+    raise NotFound(f"{app.name} has no job {name!r}.{hint or ' See `qworker jobs`.'}")
+
+
+def schedules(app: App) -> list[ScheduleView]:
+    now = app.store.call("clock")[0] / 1000
+    views = []
+    last_runs = app.store.call("schedules", *app.schedules)
+    for spec, last in zip(app.schedules.values(), last_runs, strict=True):
+        queue, job, _ = spec.body.decode().split(" ", 2)
+        when, due = spec.cron or f"every {human((spec.every or 0) / 1000)}", next_tick(spec, now)
+        next_run = moment(due) if due < math.inf else None
+        views.append(
+            ScheduleView(spec.name, job, queue, when, spec.timezone, moment(last), next_run)
+        )
+    return views

@@ -1,0 +1,76 @@
+"""Restarting workers, pausing queues, and cancelling jobs."""
+
+import os
+import socket
+import time
+from collections.abc import Iterator
+
+from qworker.admin.status import WorkerStatus, workers
+from qworker.durations import milliseconds
+from qworker.errors import QworkerError
+from qworker.store import Store
+from qworker.text import checked_name
+
+
+def restart(store: Store, *, rolling: bool = False) -> int:
+    """Returns how many workers it reached."""
+    caller = f"{socket.gethostname()} {os.getppid()}"
+    return int(store.call("restart", "rolling" if rolling else "restart", caller)[1])
+
+
+def wait_for_restart(store: Store, timeout: float, *, rolling: bool = False) -> list[WorkerStatus]:
+    """Returns the workers that still run old code once the time is up; none means done."""
+    deadline = time.monotonic() + timeout
+    while True:
+        live = [worker for worker in workers(store) if worker.state != "silent"]
+        if rolling:
+            for worker in live:
+                if worker.import_error:
+                    raise QworkerError(
+                        f"the worker {worker.pid} on {worker.host} keeps its old runners, because "
+                        f"{worker.import_error}"
+                    )
+            behind = [w for w in live if any(runner.is_outdated for runner in w.runners)]
+        else:
+            behind = [worker for worker in live if worker.is_outdated]
+        if not behind or time.monotonic() >= deadline:
+            return behind
+        time.sleep(0.05)
+
+
+def pause(store: Store, queue: str | None, span: float | None = None) -> None:
+    """Running jobs finish, and none starts. No queue means all, also those yet to come."""
+    length = 0 if span is None else milliseconds(span, "the pause", positive=True)
+    store.call("pause", _queue_or_all(queue), length)
+
+
+def resume(store: Store, queue: str | None) -> bool:
+    """False if the queue stays paused, because all queues are."""
+    return not store.call("resume", _queue_or_all(queue))
+
+
+def cancel(store: Store, job_or_workflow: str) -> bool:
+    """False if it had ended."""
+    was_pending = store.call("cancel", job_or_workflow)
+    finish_workflows(store)
+    return bool(was_pending)
+
+
+def clear(store: Store, queue: str) -> Iterator[int]:
+    """Cancels the queue's waiting jobs, and yields how many each step did."""
+    queue, began = checked_name(queue, "queue"), store.call("clock")[0] // 1000
+    spared, has_more = 0, True
+    while has_more:
+        cancelled, spared, has_more = store.call("clear", queue, began, spared)
+        yield cancelled
+    finish_workflows(store)
+
+
+def finish_workflows(store: Store) -> None:
+    """Does what large workflows have left to do, so that it need not wait for a worker."""
+    while store.call("tidy", 0)[0]:
+        pass
+
+
+def _queue_or_all(queue: str | None) -> str:
+    return "*" if queue is None else checked_name(queue, "queue")

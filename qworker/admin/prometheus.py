@@ -1,0 +1,89 @@
+"""The app's state in Prometheus's text format."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from qworker.admin import history, status
+from qworker.errors import MissingExtra
+from qworker.metrics import BUCKETS, OUTCOMES
+from qworker.store import Store
+
+try:
+    from prometheus_client import CONTENT_TYPE_LATEST as CONTENT_TYPE
+    from prometheus_client import CollectorRegistry, Metric, generate_latest
+    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+    from prometheus_client.registry import Collector
+except ImportError as error:
+    raise MissingExtra("metrics", error) from None
+
+__all__ = ["CONTENT_TYPE", "render"]
+
+# Every eighth bound of the stored buckets: 1 ms, 4 ms, 16 ms, and so on to 70 minutes.
+_BOUNDS = [bound / 1000 for bound in BUCKETS[16:105:8]]
+
+
+def render(store: Store) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_AppCollector(store))
+    return generate_latest(registry)
+
+
+class _AppCollector(Collector):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._gauges(status.overview(self._store))
+        totals = history.totals(self._store)
+        runs = CounterMetricFamily(
+            "qworker_runs", "Runs, by how they ended.", labels=["app", "queue", "name", "outcome"]
+        )
+        for (queue, job), counters in totals.items():
+            for outcome in OUTCOMES:
+                runs.add_metric([self._store.name, queue, job, outcome], counters.get(outcome, 0))
+        yield runs
+        yield self._histogram("qworker_wait_seconds", "From being due to starting.", totals, "w")
+        yield self._histogram("qworker_run_seconds", "From starting to ending.", totals, "r")
+
+    def _gauges(self, overview: status.Overview) -> Iterator[Metric]:
+        app = self._store.name
+        jobs = GaugeMetricFamily(
+            "qworker_jobs", "Jobs, by state.", labels=["app", "queue", "state"]
+        )
+        for queue in overview.queues:
+            for state in ("delayed", "ready", "blocked", "running", "failed"):
+                jobs.add_metric([app, queue.name, state], getattr(queue, state))
+        yield jobs
+        for name, field, meaning in (
+            ("oldest_job_age_seconds", "oldest_age", "How long the first ready job has waited."),
+            ("queue_workers", "workers", "Workers that take from the queue."),
+            ("queue_paused", "paused", "1 while the queue is paused."),
+        ):
+            gauge = GaugeMetricFamily(f"qworker_{name}", meaning, labels=["app", "queue"])
+            for queue in overview.queues:
+                gauge.add_metric([app, queue.name], getattr(queue, field))
+            yield gauge
+        workers = GaugeMetricFamily(
+            "qworker_workers", "Workers, by state.", labels=["app", "state"]
+        )
+        for state in ("working", "paused", "stopping", "silent"):
+            workers.add_metric([app, state], sum(w.state == state for w in overview.workers))
+        yield workers
+
+    def _histogram(
+        self,
+        name: str,
+        meaning: str,
+        totals: dict[tuple[str, str], history.Counters],
+        prefix: Literal["w", "r"],
+    ) -> Metric:
+        family = HistogramMetricFamily(name, meaning, labels=["app", "queue", "name"])
+        for (queue, job), counters in totals.items():
+            cumulative = history.histogram(counters, prefix)
+            buckets = [
+                (label, max((count for upper, count in cumulative if upper <= bound), default=0))
+                for label, bound in [*((str(b), b) for b in _BOUNDS), ("+Inf", float("inf"))]
+            ]
+            total = counters.get(prefix + "_sum", 0) / 1000
+            family.add_metric([self._store.name, queue, job], buckets, total)
+        return family

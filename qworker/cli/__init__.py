@@ -1,0 +1,62 @@
+"""The `qworker` command. Each module parses, calls `admin` or `worker`, and prints."""
+
+import importlib
+from typing import Any
+
+import click
+
+from qworker.cli.options import app_options
+from qworker.errors import QworkerError
+from qworker.text import printable, suggestion
+from qworker.version import __version__
+
+# Imported on use, so that a worker does not carry the other commands' libraries.
+_MODULES = {
+    "work": ["work"],
+    "control": ["restart", "pause", "resume", "cancel", "clear"],
+    "jobs": ["dispatch", "show", "jobs"],
+    "failed": ["failed"],
+    "status": ["status", "locks"],
+    "checks": ["health", "doctor", "metrics"],
+    "dashboard": ["dashboard"],
+    "workflows": ["batch", "schedule"],
+    "cache": ["cache"],
+    "server": ["server"],
+}
+_COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in _COMMANDS:
+            ctx.fail(f"No such command {cmd_name!r}.{suggestion(cmd_name, _COMMANDS)}")
+        module = importlib.import_module(f"qworker.cli.{_COMMANDS[cmd_name]}")
+        return getattr(module, cmd_name)  # type: ignore[no-any-return]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except QworkerError as error:
+            notes = getattr(error, "__notes__", [])
+            raise click.ClickException(printable("\n".join([str(error), *notes]))) from None
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, message="qworker %(version)s")
+@app_options
+def qworker() -> None:
+    """Run and steer a qworker job queue.
+
+    Commands find the app through --app, else QWORKER_APP, else `app` under [tool.qworker] in
+    pyproject.toml. Exit codes: 0 done, 1 could not do it, 2 wrong usage.
+    """
+
+
+def main() -> None:
+    qworker(prog_name="qworker")

@@ -1,0 +1,57 @@
+import click
+
+from qworker.admin import checks, history
+from qworker.cli.options import app_options, find_store, json_option, open_app_if_named, open_store
+from qworker.cli.printing import report, to_json
+from qworker.errors import StoreUnavailable
+from qworker.text import one_line
+
+_MARKS = {"ok": "green", "note": "yellow", "problem": "red"}
+
+
+@click.command()
+@app_options
+@click.option("--pid", type=int, help="Only this worker, of several on the host.")
+@json_option
+def health(pid: int | None, as_json: bool) -> None:
+    """Exit with 0 only while this host's workers hold their leases and can claim jobs.
+
+    With --name it imports no application code, which suits a frequent probe.
+    """
+    store = find_store()
+    store.patience = 0
+    try:
+        verdict = checks.health(store, pid)
+    except StoreUnavailable as error:
+        verdict = checks.Health(False, str(error))
+    report(as_json, verdict, f"{'healthy' if verdict.healthy else 'unhealthy'}: {verdict.message}")
+    raise SystemExit(0 if verdict.healthy else 1)
+
+
+@click.command()
+@app_options
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check the set-up, and name the fix for each problem."""
+    findings = checks.doctor(*open_app_if_named())
+    if as_json:
+        click.echo(to_json(findings))
+    for finding in () if as_json else findings:
+        mark = click.style(f"{finding.level:<8}", _MARKS[finding.level])
+        click.echo(f"{mark} {one_line(finding.message)}")
+        if finding.fix:
+            click.echo(f"{'':<8} fix: {one_line(finding.fix)}")
+    raise SystemExit(int(any(finding.level == "problem" for finding in findings)))
+
+
+@click.command()
+@app_options
+@click.option("--json", "as_json", is_flag=True, help="Print the history, with percentiles.")
+@click.option("--week", is_flag=True, help="With --json: the last week, not the last hour.")
+def metrics(as_json: bool, week: bool) -> None:
+    """Print the metrics in Prometheus's text format."""
+    if as_json:
+        return click.echo(to_json(history.history(open_store(), "week" if week else "hour")))
+    from qworker.admin import prometheus
+
+    click.echo(prometheus.render(open_store()), nl=False)

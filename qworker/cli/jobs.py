@@ -1,0 +1,196 @@
+import contextlib
+import json
+from typing import Any
+
+import click
+import msgspec
+
+from qworker.admin import catalog, failed
+from qworker.admin import jobs as views
+from qworker.cli.options import (
+    DURATION,
+    QUEUE,
+    app_options,
+    code_options,
+    find_app,
+    json_option,
+    open_app,
+    open_store,
+)
+from qworker.cli.printing import arguments, bar, print_fields, print_table, report, to_json, when
+from qworker.definition import Definition
+from qworker.durations import human
+from qworker.errors import InvalidArguments, NotFound
+from qworker.job import Job
+from qworker.text import one_line, plural, suggestion
+
+
+@click.command()
+@code_options
+@click.argument("job")
+@click.argument("pairs", metavar="[NAME=VALUE]...", nargs=-1)
+@click.option("--queue", type=QUEUE, help="In place of the job's own.")
+@click.option("--delay", type=DURATION, help="Start no sooner than this.")
+@click.option("--tag", "tags", multiple=True, help="A tag to find it by if it fails.")
+@json_option
+def dispatch(
+    job: str,
+    pairs: tuple[str, ...],
+    queue: str | None,
+    delay: float | None,
+    tags: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Queue JOB and print its id.
+
+    A value is read by its parameter's annotation: report_id=42 day=2027-01-31 'ids=[1, 2]'.
+    """
+    app = open_app()
+    definition = catalog.find_job(app, job)
+    target: Job[..., Any] = Job(app.dispatcher.route(definition, definition.queue))
+    try:
+        values = _read_values(definition, pairs)
+        args, kwargs = (
+            ((), values) if definition.signature.by_keyword else definition.signature.spread(values)
+        )
+        handle = target.using(queue=queue, delay=delay, tags=tags).dispatch(*args, **kwargs)
+    except InvalidArguments as error:
+        raise click.UsageError(str(error)) from None
+    if handle.duplicate and not as_json:
+        click.echo("A job with this unique key is pending; nothing new was queued.", err=True)
+    report(as_json, {"id": handle.id, "duplicate": handle.duplicate}, handle.id)
+
+
+def _read_values(definition: Definition, pairs: tuple[str, ...]) -> dict[str, Any]:
+    codecs, values = definition.signature.codecs, {}
+    for number, pair in enumerate(pairs, 1):
+        name, has_value, text = pair.partition("=")
+        name = name.strip().replace("-", "_")
+        if not has_value:
+            raise InvalidArguments(f"write argument {number} as name=value ({', '.join(codecs)})")
+        if name not in codecs:
+            hint = suggestion(name, codecs)
+            raise InvalidArguments(f"{definition.name} has no parameter {one_line(name)!r}.{hint}")
+        if name in values:
+            raise InvalidArguments(f"{name} is given twice")
+        codec = codecs[name]
+        # A str takes the text as it is. Anything else is JSON if it can be.
+        keyword = {"true": "true", "false": "false", "none": "null"}.get(text.strip().lower())
+        spellings = (
+            [json.dumps(text)] if codec.exact == {str} else [keyword or text, json.dumps(text)]
+        )
+        problem = ""
+        for spelling in [*spellings, json.dumps(text.strip())]:
+            try:
+                values[name] = codec.decode(spelling.encode(errors="surrogateescape"))
+                break
+            except RecursionError:
+                raise InvalidArguments(f"argument {name!r} is nested too deeply") from None
+            except ValueError as error:
+                if isinstance(error, msgspec.ValidationError) and not problem:
+                    problem = "" if name in definition.redact else f": {one_line(str(error))}"
+        else:
+            raise InvalidArguments(f"argument {name!r} does not fit {definition.name}{problem}")
+    return values
+
+
+@click.command()
+@app_options
+@click.argument("job_id", metavar="ID")
+@json_option
+def show(job_id: str, as_json: bool) -> None:
+    """Show a job: its state, its attempts, its progress, and what it waits for."""
+    store = open_store()
+    if not views.describe(store, [one_line(job_id).lower()]):
+        with contextlib.suppress(NotFound):
+            job_id = failed.resolve(store, job_id)
+    print_job(views.show(store, job_id), as_json)
+
+
+def print_job(view: views.JobView, as_json: bool) -> None:
+    if as_json:
+        return click.echo(to_json(view))
+    history = [
+        f"{run.attempt}. {run.outcome}  {when(run.started_at)}"
+        + (f", ran {human(run.runtime)}" if run.runtime else "")
+        + (f"  {run.error}" if run.error else "")
+        for run in view.history
+    ]
+    print_fields(
+        {
+            "id": view.id,
+            "job": view.job + (f" (the failure hook of {view.hook_of})" if view.hook_of else ""),
+            "queue": view.queue + (" (paused)" if view.is_paused else ""),
+            "status": view.status + (" (asked to stop)" if view.is_cancelling else ""),
+            "waits for": view.waits_for and describe_gate(view.waits_for),
+            "arguments": arguments(view.args, 4000),
+            "record": view.damaged_record,
+            "tags": ", ".join(view.tags),
+            "batch": view.batch,
+            "chain": view.chain,
+            "dispatched": when(view.dispatched_at),
+            "due": when(view.due_at),
+            "started": when(view.started_at),
+            "ended": when(view.ended_at),
+            "progress": bar(view.progress),
+            "cursor": _short_json(view.cursor),
+            "result": _short_json(view.result),
+            "attempts": "\n".join(history) or view.attempts,
+            "cause": view.cause,
+            "error": view.error,
+            "hook": view.hook_status,
+            "hook error": view.hook_error,
+            "traceback": (view.traceback or "").rstrip(),
+        }
+    )
+
+
+def describe_gate(gate: views.GateView) -> str:
+    text = f"the {gate.kind} {gate.key!r}"
+    if gate.holders:
+        text += f", held by {', '.join(map(describe_holder, gate.holders[:10]))}"
+    if gate.opens_in is not None:
+        text += f", which opens in {human(gate.opens_in)}"
+    return f"{text}; {gate.waiting:,} waiting"
+
+
+def describe_holder(holder: views.Holder) -> str:
+    who = f"job {holder.owner}" if holder.is_job else holder.process or f"lease {holder.owner}"
+    return f"{who} for {human(holder.age)}" if holder.age else who
+
+
+def _short_json(value: Any) -> str:
+    return "" if value is None else one_line(msgspec.json.encode(value).decode(), 4000)
+
+
+@click.command()
+@code_options
+@json_option
+def jobs(as_json: bool) -> None:
+    """List the jobs that this app defines, with their policies."""
+    policies = catalog.job_policies(find_app())
+    if as_json or not policies:
+        return report(as_json, policies, "No jobs. Name their modules in App(imports=[...]).")
+    print_table(
+        ["job", "queue", "tries", "timeout", "rules", "on failure"],
+        (
+            [
+                f"{job.name}({', '.join(job.parameters)})",
+                job.queue,
+                str(job.tries or ("unlimited" if job.retry_for else "worker's")),
+                "worker's"
+                if job.timeout is None
+                else human(job.timeout)
+                if job.timeout
+                else "none",
+                ", ".join(
+                    ([job.unique] if job.unique else [])
+                    + job.limits
+                    + ([f"retry for {human(job.retry_for)}"] if job.retry_for else [])
+                ),
+                job.on_failure,
+            ]
+            for job in policies
+        ),
+    )
+    click.echo(plural(len(policies), "job"), err=True)

@@ -1,0 +1,137 @@
+"""The options that commands share, and finding the app that they name."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from qworker import durations
+from qworker.app import App
+from qworker.config import read_project
+from qworker.errors import ConfigError
+from qworker.loading import load_app
+from qworker.store import Store, embedded
+from qworker.text import checked_name
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """Text read by one of our parsers. A TOML number or list is read as if it were typed."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name, self._parse = name, parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(",".join(map(str, value)) if isinstance(value, list) else str(value))
+        except ConfigError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _positive_duration(text: str) -> float:
+    return durations.seconds(durations.parse(text), "it", positive=True)
+
+
+DURATION = Parsed("duration", durations.parse)
+POSITIVE_DURATION = Parsed("duration", _positive_duration)
+QUEUE = Parsed("queue", lambda text: checked_name(text.strip(), "queue"))
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+force_option = click.option("--force", is_flag=True, help="Do not ask first.")
+
+
+def _remember(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:
+    if (
+        value
+        and ctx.get_parameter_source(parameter.name or "") is click.core.ParameterSource.COMMANDLINE
+    ):
+        ctx.meta[f"qworker.{parameter.name}"] = value.strip()
+
+
+def _shared(flag: str, metavar: str, meaning: str) -> Callable[[F], F]:
+    return click.option(flag, metavar=metavar, help=meaning, expose_value=False, callback=_remember)
+
+
+def code_options(command: F) -> F:
+    """For commands that need the app's code. They may stand before or after the command."""
+    command = _shared("--url", "URL", "The Redis URL, in place of the app's own.")(command)
+    return _shared("--app", "MODULE[:NAME]", "Where the App is, such as shop.jobs.")(command)
+
+
+def app_options(command: F) -> F:
+    meaning = "The app's name, to work without importing it."
+    return code_options(_shared("--name", "NAME", meaning)(command))
+
+
+def given(option: str) -> str | None:
+    return click.get_current_context().meta.get(f"qworker.{option}")
+
+
+def project_settings(directory: Path) -> dict[str, Any]:
+    try:
+        return read_project(directory)
+    except ConfigError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def app_reference(directory: Path = Path()) -> str:
+    settings = project_settings(directory)
+    reference = given("app") or os.environ.get("QWORKER_APP", "").strip() or settings.get("app")
+    if not reference:
+        raise click.UsageError(
+            "No app is named. Pass --app shop.jobs, set QWORKER_APP, or add to pyproject.toml:\n\n"
+            '[tool.qworker]\napp = "shop.jobs"'
+        )
+    return str(reference)
+
+
+def find_app(*, with_jobs: bool = True) -> App:
+    url = given("url")
+    if url:
+        os.environ["QWORKER_URL"] = url
+    # What the app prints as it is imported must not end up in a command's JSON.
+    with contextlib.redirect_stdout(sys.stderr):
+        app = load_app(app_reference(), with_jobs=with_jobs)
+    if url:
+        app.store.use_url(url)
+    return app
+
+
+def find_store() -> Store:
+    name = given("name")
+    return Store(name, given("url")) if name else find_app(with_jobs=False).store
+
+
+def open_store() -> Store:
+    return _started(find_store())
+
+
+def open_app() -> App:
+    app = find_app()
+    _started(app.store)
+    return app
+
+
+def open_app_if_named() -> tuple[Store, App | None]:
+    """For commands that can do more with the app's code, and still work from --name."""
+    app = None if given("name") else open_app()
+    return app.store if app else open_store(), app
+
+
+def _started(store: Store) -> Store:
+    if not store.url:
+        embedded.Server(store.name).start()
+    return store
+
+
+def confirm(question: str, force: bool) -> None:
+    if force:
+        return
+    if not sys.stdin.isatty():
+        raise click.UsageError(f"{question} There is no terminal to ask on; pass --force.")
+    click.confirm(question, abort=True, err=True)

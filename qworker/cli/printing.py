@@ -1,0 +1,133 @@
+"""Prints for people and for programs. Users' text is never read as markup or by the terminal."""
+
+import contextlib
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from qworker.durations import human
+from qworker.records import Progress
+from qworker.text import one_line, printable
+
+# rich takes as long to import as the rest of a command, so only tables and bars load it.
+if TYPE_CHECKING:
+    from rich.table import Table
+    from rich.text import Text
+
+_COLOURS = {
+    **dict.fromkeys(("succeeded", "working", "ok"), "green"),
+    **dict.fromkeys(("failed", "silent", "problem"), "red"),
+    **dict.fromkeys(("paused", "stopping", "blocked", "cancelled", "dropped", "note"), "yellow"),
+    "running": "cyan",
+}
+_UNBROKEN_COLUMNS = ("id", "status", "state", "attempts", "failed")
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(msgspec.to_builtins(value))
+
+
+def say(text: str, *, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
+
+
+def report(as_json: bool, value: Any, text: str) -> None:
+    say(to_json(value) if as_json else text)
+
+
+def cell(value: object) -> "Text":
+    from rich.text import Text
+
+    if isinstance(value, Text):
+        return value
+    text = f"{value:,}" if type(value) is int else one_line("" if value is None else str(value))
+    return Text(text, style="dim" if value == 0 else _COLOURS.get(text, ""))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> "Table":
+    from rich.table import Table
+
+    rows = list(rows)
+    grid = Table(box=None, pad_edge=False, header_style="bold dim", title=title or None)
+    grid.title_justify, grid.title_style = "left", "bold"
+    for i, header in enumerate(headers):
+        grid.add_column(
+            header.upper(),
+            justify="right" if rows and type(rows[0][i]) is int else "left",
+            overflow="fold",
+            no_wrap=header in _UNBROKEN_COLUMNS,
+        )
+    for row in rows:
+        grid.add_row(*map(cell, row))
+    return grid
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], with_headers: bool = True
+) -> None:
+    from rich.console import Console
+
+    # In a pipe, each row is one line.
+    console = Console(width=None if sys.stdout.isatty() else 100_000)
+    grid = table(headers, rows)
+    grid.show_header = with_headers
+    with console.capture() as capture:
+        console.print(grid)
+    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()), color=True)
+
+
+def print_fields(fields: dict[str, object]) -> None:
+    shown = {name: value for name, value in fields.items() if value not in (None, "")}
+    width = max(map(len, shown)) + 2
+    for name, value in shown.items():
+        text = printable(str(value)).replace("\n", "\n" + " " * width)
+        click.echo(click.style(name.ljust(width), dim=True) + click.style(text, _COLOURS.get(text)))
+
+
+def relative(moment: datetime | None) -> str:
+    if not moment:
+        return ""
+    span = round(time.time() - moment.timestamp())
+    return f"{human(span)} ago" if span > 0 else f"in {human(-span)}" if span else "now"
+
+
+def when(moment: datetime | None) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z} ({relative(moment)})" if moment else ""
+
+
+def arguments(args: dict[str, Any] | None, limit: int = 80) -> str:
+    pairs = (
+        f"{name}={msgspec.json.encode(value).decode()}" for name, value in (args or {}).items()
+    )
+    text = " ".join(pairs)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def bar(progress: Progress | None, width: int = 20) -> str:
+    if not progress:
+        return ""
+    if not progress.total:
+        return f"{progress.done:,.10g} {progress.message}".strip()
+    filled = round(min(max(progress.done / progress.total, 0), 1) * width)
+    amounts = f"{progress.done:,.10g}/{progress.total:,.10g}"
+    return f"{'█' * filled}{'░' * (width - filled)} {amounts} {progress.message}".strip()
+
+
+@contextlib.contextmanager
+def progress_bar(label: str, total: Callable[[], int]) -> Iterator[Callable[[int], None]]:
+    """Yields a function that advances the bar. Only a terminal gets one."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    with Bar(console=Console(stderr=True), transient=True) as shown:
+        task = shown.add_task(label, total=total())
+        yield lambda amount: shown.advance(task, amount)

@@ -1,0 +1,130 @@
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qworker import config, durations
+from qworker.cli.options import (
+    DURATION,
+    POSITIVE_DURATION,
+    F,
+    Parsed,
+    app_reference,
+    code_options,
+    given,
+    project_settings,
+)
+from qworker.errors import ConfigError
+from qworker.store import url
+from qworker.worker.main import Worker
+
+
+def _option(flag: str, meaning: str, **settings: Any) -> Callable[[F], F]:
+    variable = "QWORKER_" + flag[2:].upper().replace("-", "_")
+    settings.setdefault("is_flag", "type" not in settings)
+    shown = settings.pop("shown", "default" in settings)
+    return click.option(flag, help=meaning, envvar=variable, show_default=shown, **settings)
+
+
+def _whole(most: int = 10**9) -> Parsed:
+    def parse(text: str) -> int:
+        if not (text.strip().isdecimal() and len(text) < 20 and 1 <= int(text) <= most):
+            raise ConfigError(f"{text!r} is not a whole number from 1 to {most:,}")
+        return int(text)
+
+    return Parsed("n", parse)
+
+
+def _megabytes(text: str) -> int:
+    amount = text.strip().lower().removesuffix("b").removesuffix("i")
+    number = amount.removesuffix("m") if amount[-1:] != "g" else amount[:-1]
+    if not (number.strip().isdecimal() and len(number) < 10 and int(number)):
+        raise ConfigError(f"{text!r} is not a size; write it like 512, 512MB or 2GB")
+    return int(number) * (1024 if amount.endswith("g") else 1)
+
+
+def _backoff(text: str) -> list[float] | None:
+    is_default = text.strip().lower() == "exponential"
+    return None if is_default else [durations.parse(step) for step in text.split(",")]
+
+
+def _lease_term(text: str) -> float:
+    if (term := durations.parse(text)) < 1:
+        raise ConfigError("it must be at least 1s, or a short stall would cost running jobs")
+    return term
+
+
+def _read_project(ctx: click.Context, _: click.Parameter, directory: str | None) -> str:
+    """The other options take their defaults from the project in this folder."""
+    directory = directory or str(project_settings(Path()).get("directory", "."))
+    path = Path(directory).expanduser()
+    if not path.is_dir():
+        raise click.BadParameter(f"{directory!r} is not a folder")
+    settings = project_settings(path)
+    ctx.default_map = {n: v if isinstance(v, list) else str(v) for n, v in settings.items()}
+    return str(path.absolute())
+
+
+@click.command()
+@code_options
+@_option(
+    "--queue",
+    "high,low is strict priority; high:3,low:1 is weighted.",
+    type=Parsed("queues", config.Queues.parse),
+    default="*",
+    shown="every queue, in turn",
+)
+@_option(
+    "--processes",
+    "How many runners; 2:10 scales with the backlog.",
+    type=Parsed("n[:max]", config.parse_processes),
+    default="1",
+)
+@_option("--concurrency", "Jobs at once in each runner.", type=_whole(config.MOST_SLOTS), default=1)
+@_option("--once", "Run one job to its end, with its failure hook, and exit.")
+@_option("--stop-when-empty", "Exit when no job is ready.")
+@_option("--max-jobs", "Exit after this many jobs.", type=_whole())
+@_option("--max-time", "Stop gracefully after this long.", type=POSITIVE_DURATION)
+@_option("--memory", "Replace a runner above this many MB.", type=Parsed("mb", _megabytes))
+@_option("--tries", "For jobs that set none.", type=_whole(), default=1)
+@_option(
+    "--backoff",
+    "For jobs that set none: 10, or 10,1m,5m.",
+    type=Parsed("durations", _backoff),
+    default="exponential",
+)
+@_option("--timeout", "For jobs that set none; 0 for no limit.", type=DURATION, default=60)
+@_option(
+    "--retry-after",
+    "Silence after which others reclaim this worker's jobs. It need not exceed any timeout.",
+    type=Parsed("duration", _lease_term),
+    default=15,
+)
+@_option("--grace", "Kill what still runs this long after a stop signal.", type=DURATION)
+@_option(
+    "--directory",
+    "Where runners start; name the `current` symlink for rolling restarts.",
+    type=str,
+    metavar="FOLDER",
+    is_eager=True,
+    callback=_read_project,
+)
+@_option("--watch", "Replace the runners when source files change.")
+@_option("--json", "Write one JSON object a line.")
+@_option("--quiet", "Write only warnings and failures.")
+def work(once: bool, **settings: Any) -> None:
+    """Run jobs until stopped.
+
+    TERM, INT and QUIT stop it gracefully, and a second Ctrl-C kills. USR2 pauses, CONT resumes,
+    and HUP replaces the runners. Each option can also be set as QWORKER_<OPTION>, or under
+    [tool.qworker] in pyproject.toml.
+    """
+    if once:
+        settings |= {"max_jobs": 1, "stop_when_empty": True, "processes": (1, 1), "concurrency": 1}
+    if redis_url := given("url"):
+        url.parse(redis_url)
+    reference = app_reference(Path(settings["directory"]))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(Worker(config.WorkOptions(app=reference, url=redis_url, **settings)).run())

@@ -1,0 +1,61 @@
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from qworker import App
+from qworker.testing import sandbox
+from tests.support.project import Project
+from tests.support.servers import RedisServer
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """Shared by many tests, each under its own app name."""
+    with RedisServer(tmp_path_factory.mktemp("redis")) as started:
+        yield started
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    """For a test that restarts Redis, fills it, or counts its traffic."""
+    with RedisServer(tmp_path / "redis", "--appendonly", "yes") as started:
+        yield started
+
+
+@pytest.fixture
+def make_project(tmp_path):
+    projects = []
+
+    def make(url):
+        projects.append(Project(tmp_path, url))
+        return projects[-1]
+
+    yield make
+    for each in projects:
+        each.close()
+
+
+@pytest.fixture
+def project(make_project, server):
+    return make_project(server.url)
+
+
+@pytest.fixture
+def app(server):
+    return App(f"t{uuid.uuid4().hex[:8]}", url=server.url)
+
+
+@pytest.fixture
+def queue(app):
+    with sandbox(app) as box:
+        yield box

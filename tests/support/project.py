@@ -1,0 +1,186 @@
+"""A user's project in a folder of its own, and the commands run in it."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import uuid
+from pathlib import Path
+
+import psutil
+
+from tests.support import wait_until
+
+QWORKER = str(Path(sys.executable).with_name("qworker"))
+
+# Every test's module starts with this. Jobs tell what they did through `note`, not qworker.
+PREAMBLE = """\
+import asyncio, json, os, signal, subprocess, sys, time
+from pathlib import Path
+from qworker import *
+from qworker import events
+
+HOME = Path({home!r})
+app = App({name!r}{app_options})
+
+def note(what, **fields):
+    with open(HOME / "journal", "a") as journal:
+        journal.write(json.dumps(dict(what=what, pid=os.getpid(), at=time.time(), **fields)) + "\\n")
+
+def until(flag):
+    while not (HOME / flag).exists():
+        time.sleep(0.01)
+
+"""
+
+
+class Project:
+    def __init__(self, path, url):
+        self.path, self.url = path, url
+        self.name = f"t{uuid.uuid4().hex[:8]}"
+        self.module = f"jobs_{self.name}"
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(("QWORKER_", "PYTHON"))}
+        self.env |= {"QWORKER_APP": self.module, "QWORKER_HOME": str(path / "state")}
+        self.env |= {"QWORKER_URL": url} if url else {}
+        self._processes = []
+
+    def write(self, source, folder=None, app_options=""):
+        preamble = PREAMBLE.format(home=str(self.path), name=self.name, app_options=app_options)
+        file = (folder or self.path) / f"{self.module}.py"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(preamble + textwrap.dedent(source))
+        return file
+
+    def define(self, source, folder=None, app_options=""):
+        """Writes the app's module, and imports it into the test as a producer would."""
+        spec = importlib.util.spec_from_file_location(
+            self.module, self.write(source, folder, app_options)
+        )
+        module = sys.modules[self.module] = importlib.util.module_from_spec(spec)
+        exec(compile(Path(spec.origin).read_text(), spec.origin, "exec"), vars(module))
+        if self.url:
+            module.app.store.use_url(self.url)
+        return module
+
+    def run(self, *arguments, code=0, env=None, cwd=None, timeout=60):
+        done = subprocess.run(
+            [QWORKER, *map(str, arguments)],
+            cwd=cwd or self.path,
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=timeout,
+        )
+        done.output = done.stdout + done.stderr
+        assert code is None or done.returncode == code, done.output
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def drain(self, *arguments, **options):
+        return self.run("work", "--stop-when-empty", *arguments, **options).output
+
+    def start(self, *command, env=None, cwd=None):
+        log = self.path / f"process-{len(self._processes)}.log"
+        self._processes.append(Process(command, cwd or self.path, self.env | (env or {}), log))
+        return self._processes[-1]
+
+    def work(self, *arguments, **options):
+        return self.start(QWORKER, "work", *arguments, **options)
+
+    def python(self, code, **options):
+        """Starts a script that has the app's names."""
+        source = f"from {self.module} import *\n{textwrap.dedent(code)}"
+        return self.start(sys.executable, "-c", source, **options)
+
+    def flag(self, name):
+        (self.path / name).touch()
+
+    def journal(self, what=None):
+        file = self.path / "journal"
+        lines = file.read_text().split("\n")[:-1] if file.exists() else []
+        return [entry for entry in map(json.loads, lines) if what in (None, entry["what"])]
+
+    def wait_for(self, what, count=1, timeout=30):
+        wait_until(lambda: len(self.journal(what)) >= count, timeout, f"{count} of {what!r}")
+        return self.journal(what)
+
+    def close(self):
+        for process in self._processes:
+            process.kill_tree()
+            print(f"--- {' '.join(process.command)[:200]}\n{process.output[-6000:]}")
+        sys.modules.pop(self.module, None)
+
+
+class Process:
+    def __init__(self, command, cwd, env, log):
+        self.command, self._log = [str(word) for word in command], log
+        with log.open("wb") as file:
+            self._popen = subprocess.Popen(
+                self.command,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+            )
+        self.pid = self._popen.pid
+
+    @property
+    def output(self):
+        return self._log.read_text(errors="replace")
+
+    @property
+    def is_running(self):
+        return self._popen.poll() is None
+
+    def wait_for_output(self, text, count=1, timeout=30):
+        wait_until(lambda: self.output.count(text) >= count, timeout, f"{text!r} in the output")
+        return self
+
+    def ready(self):
+        return self.wait_for_output(" started ")
+
+    def signal(self, number):
+        self._popen.send_signal(number)
+
+    def wait(self, timeout=30):
+        return self._popen.wait(timeout)
+
+    def stop(self):
+        self._popen.terminate()
+        assert self.wait() == 0
+
+    def descendants(self):
+        return psutil.Process(self.pid).children(recursive=True) if self.is_running else []
+
+    def runners(self):
+        found = []
+        for child in psutil.Process(self.pid).children():
+            with contextlib.suppress(psutil.Error):
+                found += [child] if "qworker.runner" in child.cmdline() else []
+        return found
+
+    def kill_tree(self):
+        """As when the machine dies."""
+        if not self.is_running:
+            return
+        family = [psutil.Process(self.pid), *self.descendants()]
+        for action in (psutil.Process.suspend, psutil.Process.kill):
+            for member in family:
+                with contextlib.suppress(psutil.Error):
+                    action(member)
+        self._popen.wait()
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
