@@ -28,7 +28,8 @@ app = App({name!r}{app_options})
 
 def note(what, **fields):
     with open(HOME / "journal", "a") as journal:
-        journal.write(json.dumps(dict(what=what, pid=os.getpid(), at=time.time(), **fields)) + "\\n")
+        entry = dict(what=what, pid=os.getpid(), at=time.time(), **fields)
+        journal.write(json.dumps(entry) + "\\n")
 
 def until(flag):
     while not (HOME / flag).exists():
