@@ -1,0 +1,58 @@
+# Each target sets up what it needs. ARGS goes to the command that it runs:
+#   make test ARGS="-k restart"
+PYTHON ?= python3
+VENV ?= .venv
+BENCH_VENV ?= .venv-bench
+BIN = $(VENV)/bin
+
+.PHONY: help demo test lint bench chaos soak redis test-tools
+
+help:
+	@echo "make demo    run real workers through a short story"
+	@echo "make test    run the linters, then the tests"
+	@echo "make lint    run only the linters"
+	@echo "make bench   measure qworker beside its peers"
+	@echo "make chaos   run jobs through faults, and check the guarantees"
+	@echo "make soak    watch memory over a long run"
+
+demo: redis $(VENV)/.installed
+	@$(BIN)/python examples/demo/story.py $(ARGS)
+
+test: test-tools $(VENV)/.installed lint
+	$(BIN)/pytest -n 6 $(ARGS)
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: redis $(VENV)/.installed $(BENCH_VENV)/.installed
+	$(BENCH_VENV)/bin/python -m benchmarks --qworker-python $(BIN)/python $(ARGS)
+
+chaos: redis $(VENV)/.installed
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: redis $(VENV)/.installed
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
+redis:
+	@sh scripts/system-packages.sh redis
+
+test-tools:
+	@sh scripts/system-packages.sh redis luacheck chromium
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	@touch $@
+
+$(BENCH_VENV)/.installed: benchmarks/requirements.txt | $(BENCH_VENV)/bin/pip
+	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
+
+$(VENV)/bin/pip $(BENCH_VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	  echo "qworker needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)" >&2; \
+	  exit 1; }
+	@PYTHON="$(PYTHON)" sh scripts/system-packages.sh venv
+	$(PYTHON) -m venv $(@:/bin/pip=)

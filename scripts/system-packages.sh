@@ -1,0 +1,46 @@
+#!/bin/sh
+# Installs those of the named tools that are missing, with the system's package manager.
+# Usage: system-packages.sh [redis] [luacheck] [chromium] [venv]
+set -eu
+
+has() {
+    for program in "$@"; do
+        command -v "$program" >/dev/null && return
+    done
+    return 1
+}
+
+missing="" debian="" homebrew=""
+lacks() {
+    missing="$missing $1" debian="$debian $2" homebrew="$homebrew $3"
+}
+
+for tool in "$@"; do
+    case $tool in
+    redis) has redis-server valkey-server || lacks redis-server redis-server redis ;;
+    luacheck) has luacheck || lacks luacheck lua-check luacheck ;;
+    chromium) has chromium chromium-browser || lacks chromium chromium chromium ;;
+    # Debian's Python cannot make a virtual environment without a second package.
+    venv) "${PYTHON:-python3}" -c "import ensurepip" 2>/dev/null || lacks venv python3-venv python ;;
+    *) echo "$0: unknown tool: $tool" >&2 && exit 2 ;;
+    esac
+done
+[ -n "$missing" ] || exit 0
+
+if has apt-get; then
+    sudo=""
+    if [ "$(id -u)" != 0 ]; then
+        has sudo || { echo "Missing:$missing. As root, run: apt-get install$debian" >&2 && exit 1; }
+        sudo="sudo "
+    fi
+    echo "Missing:$missing. Running: ${sudo}apt-get install$debian"
+    # One unreachable source must not stop an install from the others.
+    $sudo apt-get update -qq || true
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $debian >/dev/null
+elif has brew; then
+    echo "Missing:$missing. Running: brew install$homebrew"
+    brew install $homebrew
+else
+    echo "Missing:$missing. There is no apt-get or Homebrew here; use your package manager." >&2
+    exit 1
+fi
