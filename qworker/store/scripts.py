@@ -1,4 +1,9 @@
-"""Assembles each verb in `lua/` with the helpers that it uses."""
+"""Assembles each verb in `lua/` with the helpers that it uses.
+
+Redis builds a script's functions anew on every call, which for a claim would take longer than
+the claim. So the helpers become the branches of one function, and `save(job)` is rewritten to
+`helper(7, job)`. A helper can therefore be called, but not passed as a value.
+"""
 
 import functools
 import hashlib
@@ -8,10 +13,11 @@ from typing import NamedTuple
 
 LUA = Path(__file__).parent / "lua"
 
-_DEFINITION = re.compile(r"^local (\w+) = [^\n]*|^function (\w+)\(.*?^end$", re.M | re.S)
-_COMMENT_OR_STRING = re.compile(r"--[^\n]*|'[^'\n]*'")
+_VARIABLE = re.compile(r"^local (\w+) = .*", re.M)
+_FUNCTION = re.compile(r"^function (\w+)\((.*?)\)\n(.*?)^end$", re.M | re.S)
+_COMMENT_OR_STRING = r"--[^\n]*|'[^'\n]*'"
 # Not a field: neither `job.name` nor `{ name = ... }`.
-_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*\b(?! = )")
+_NAME = re.compile(rf"{_COMMENT_OR_STRING}|(?<![\w.])([A-Za-z_]\w*)\b(?! = )(\(\)?)?")
 
 
 class Script(NamedTuple):
@@ -20,47 +26,83 @@ class Script(NamedTuple):
     once: bool
 
 
+class _Function(NamedTuple):
+    parameters: list[str]
+    body: str
+
+
 def namespace(app_name: str) -> str:
     # The braces keep all of an app's keys in one Cluster slot.
     return f"qworker:{{{app_name}}}:"
 
 
+def assemble(verb: str, app_name: str, clock_offset: int = 0) -> Script:
+    text, once = _template(verb)
+    text = text.replace("CLOCK_OFFSET", str(clock_offset))
+    source = text.replace("'@", "'" + namespace(app_name)).encode()
+    return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode(), once)
+
+
 @functools.cache
-def _helpers() -> dict[str, str]:
-    # The other files' variables are computed from those in basics.lua.
-    paths = sorted((LUA / "helpers").glob("*.lua"), key=lambda p: (p.stem != "basics", p.stem))
+def _sources() -> dict[str, str]:
+    """Read together, so that a process keeps working after its release has been deleted."""
     return {
-        match[1] or match[2]: match[0]
-        for path in paths
-        for match in _DEFINITION.finditer(path.read_text("utf-8"))
+        f"{path.parent.name}/{path.stem}": path.read_text("utf-8") for path in LUA.glob("*/*.lua")
     }
 
 
-def _helpers_used_by(code: str) -> dict[str, str]:
-    helpers, used, unread = _helpers(), set(), [code]
-    while unread:
-        for name in _NAME.findall(_COMMENT_OR_STRING.sub("", unread.pop())):
-            if name in helpers and name not in used:
-                used.add(name)
-                unread.append(helpers[name])
-    return {name: code for name, code in helpers.items() if name in used}
+@functools.cache
+def _helpers() -> tuple[dict[str, str], dict[str, _Function]]:
+    # The other files' variables are computed from those in basics.lua.
+    names = sorted(_sources(), key=lambda name: (name != "helpers/basics", name))
+    code = "\n".join(_sources()[name] for name in names if name.startswith("helpers/"))
+    functions = {m[1]: _Function(re.findall(r"\w+", m[2]), m[3]) for m in _FUNCTION.finditer(code)}
+    return {match[1]: match[0] for match in _VARIABLE.finditer(code)}, functions
 
 
-def assemble(verb: str, app_name: str, clock_offset: int = 0) -> Script:
-    body = (LUA / "verbs" / f"{verb}.lua").read_text("utf-8")
+@functools.cache
+def _template(verb: str) -> tuple[str, bool]:
+    body = _sources()[f"verbs/{verb}"]
     directives = " ".join(re.findall(r"^-- (@.*)", body, re.M)).split()
     if "@once" in directives:
         body = f"return once(function()\n{body}end)"
-    used = _helpers_used_by(body)
-    functions = {name: code for name, code in used.items() if code.startswith("function")}
+    variables, functions = _helpers()
+    used_variables: set[str] = set()
+    numbers: dict[str, int] = {}
+
+    def rewrite(match: re.Match[str]) -> str:
+        name, brackets = match.groups()
+        if name in functions and brackets:
+            number = numbers.setdefault(name, len(numbers))
+            return f"helper({number})" if brackets == "()" else f"helper({number}, "
+        if name in variables and name not in used_variables:
+            used_variables.add(name)
+            _NAME.sub(rewrite, variables[name])
+        return match[0]
+
+    body = _NAME.sub(rewrite, body)
+    branches: list[_Function] = []
+    while len(branches) < len(numbers):
+        function = functions[list(numbers)[len(branches)]]
+        branches.append(function._replace(body=_NAME.sub(rewrite, function.body)))
     lines = [
         "#!lua" if "@grows" in directives else "#!lua flags=allow-oom",
-        *(code for name, code in used.items() if name not in functions),
-        *([f"local {', '.join(functions)}"] if functions else []),
-        *functions.values(),
+        *(line for name, line in variables.items() if name in used_variables),
+        *([_one_function(branches)] if branches else []),
         body,
     ]
-    text = "\n".join(lines).replace("CLOCK_OFFSET", str(clock_offset))
-    source = text.replace("'@", "'" + namespace(app_name)).encode()
-    sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
-    return Script(source, sha, "@once" in directives)
+    return "\n".join(lines), "@once" in directives
+
+
+def _one_function(branches: list[_Function]) -> str:
+    slots = [f"arg{n}" for n in range(max(len(branch.parameters) for branch in branches))]
+
+    def choose(low: int, high: int) -> str:
+        if high - low == 1:
+            slot_of = dict(zip(branches[low].parameters, slots, strict=False))
+            names = f"local {', '.join(slot_of)} = {', '.join(slot_of.values())}\n"
+            return (names if slot_of else "") + branches[low].body
+        middle = (low + high) // 2
+        return f"if which < {middle} then\n{choose(low, middle)}else\n{choose(middle, high)}end\n"
+
+    return f"local function helper({', '.join(['which', *slots])})\n{choose(0, len(branches))}end"
