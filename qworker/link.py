@@ -1,10 +1,8 @@
 """All that a worker and its runners share: messages over a socket, and a board in memory."""
 
 import contextlib
-import math
 import mmap
 import socket
-import struct
 import time
 from collections.abc import Iterator
 
@@ -96,48 +94,51 @@ class Link:
         self.socket.close()
 
 
-# In place of a deadline: the job has ended, and waits to be settled.
-ENDED = 0.0
+# In place of a deadline: the slot is free; its job has ended, and waits to be settled.
+_FREE = 0.0
+ENDED = -1.0
 
-_HEADER = struct.Struct("d")
-_SLOT = struct.Struct("d24s")
+_ID_SIZE = 24
 
 
 class Board:
     """For each slot, the job that has started and is not yet settled, and its deadline.
 
     A runner writes it with no message to anyone, and its worker reads it, even once the
-    runner is dead.
+    runner is dead. It holds the deadlines, the seconds spent suspended, and then the ids.
     """
 
     def __init__(self, slots: int, descriptor: int = -1) -> None:
         self._memory = mmap.mmap(descriptor, self.size(slots))
+        self._first_id = 8 * (slots + 1)
+        self._times = memoryview(self._memory)[: self._first_id].cast("d")
 
     @staticmethod
     def size(slots: int) -> int:
-        return _HEADER.size + slots * _SLOT.size
+        return 8 * (slots + 1) + slots * _ID_SIZE
 
     def clock(self) -> float:
         """Seconds, without those during which the runner was suspended."""
-        return time.monotonic() - _HEADER.unpack_from(self._memory)[0]  # type: ignore[no-any-return]
+        return time.monotonic() - self._times[-1]
 
     def discount(self, suspended: float) -> None:
-        _HEADER.pack_into(self._memory, 0, _HEADER.unpack_from(self._memory)[0] + suspended)
+        self._times[-1] += suspended
 
-    def occupy(self, slot: int, job_id: bytes, deadline: float = math.inf) -> None:
-        # One copy: `pack_into` would zero the slot first, where the worker could see it.
-        start = _HEADER.size + slot * _SLOT.size
-        self._memory[start : start + _SLOT.size] = _SLOT.pack(deadline, job_id)
+    def occupy(self, slot: int, job_id: bytes, deadline: float) -> None:
+        start = self._first_id + slot * _ID_SIZE
+        self._memory[start : start + _ID_SIZE] = job_id.ljust(_ID_SIZE)[:_ID_SIZE]
+        self._times[slot] = deadline
+
+    def set_deadline(self, slot: int, deadline: float) -> None:
+        self._times[slot] = deadline
 
     def vacate(self, slot: int) -> None:
-        self.occupy(slot, b"")
+        self._times[slot] = _FREE
 
     def deadlines(self) -> dict[str, float]:
+        times, ids = self._times[:-1].tolist(), self._memory[self._first_id :]
         return {
-            job_id.rstrip(b"\0").decode(errors="replace"): deadline
-            for deadline, job_id in _SLOT.iter_unpack(self._memory[_HEADER.size :])
-            if job_id[0]
+            ids[slot * _ID_SIZE : (slot + 1) * _ID_SIZE].strip().decode(errors="replace"): deadline
+            for slot, deadline in enumerate(times)
+            if deadline != _FREE
         }
-
-    def close(self) -> None:
-        self._memory.close()

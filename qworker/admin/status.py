@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from qworker.admin.jobs import GateView, JobView, by_field, describe, gate_view, moment
+from qworker.admin.jobs import GateView, JobView, describe, gate_view, moment
 from qworker.records import WorkerInfo
 from qworker.store import Store
 
@@ -126,7 +126,7 @@ def _read_fleet(store: Store) -> _Fleet:
     for offset in itertools.count(0, _LEASES_PER_PAGE):
         now, flags, rows = store.call("leases", offset)
         for lease, (ends, info, seen), held in rows:
-            jobs = [owned for owned, kind in by_field(held).items() if kind == b"job"]
+            jobs = [job_id.decode() for job_id in held]
             leases[lease.decode()] = _Lease(float(ends or 0), info, float(seen or now), jobs)
         if len(rows) < _LEASES_PER_PAGE:
             break

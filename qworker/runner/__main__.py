@@ -153,7 +153,7 @@ class Runner:
         def clear_deadlines() -> Any:
             if isinstance(run := running.get(None), Run) and not run.has_ended:
                 run.deadline = math.inf
-                self._board.occupy(run.slot, run.raw_id)
+                self._board.set_deadline(run.slot, math.inf)
             return start_debugger
 
         sys.breakpointhook = _Breakpoint(clear_deadlines)

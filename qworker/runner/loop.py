@@ -1,6 +1,5 @@
 """The runner's one loop: exchange outcomes for jobs, start them, wait."""
 
-import collections
 import math
 import os
 import threading
@@ -58,7 +57,7 @@ class Loop:
         self._waiter = Waiter(app.store)
         self._slots = Slots(options.concurrency, self._policy, self._on_ended, self._waiter.wake)
         self._free = list(range(options.concurrency))
-        self._ended: collections.deque[Run] = collections.deque()
+        self._ended: list[Run] = []
         self._is_idle = self._is_winding_down = self._is_paused = False
         self._is_stop_announced = False
         self._announcing = threading.RLock()
@@ -131,7 +130,9 @@ class Loop:
 
     def _step(self) -> tuple[bytes, float]:
         """Returns Redis's verdict, and for how long there is nothing to claim."""
-        ended = [self._ended.popleft() for _ in range(len(self._ended))]
+        # Other threads only append, so this loses none.
+        ended = self._ended[:]
+        del self._ended[: len(ended)]
         if ended and self.before_settling:
             self.before_settling(ended)
         want = 0 if self.stop_reason or self._is_paused else len(self._free) + len(ended)
@@ -197,7 +198,7 @@ class Loop:
 
     def _on_ended(self, run: Run) -> None:
         if run.has_ended:
-            self._board.occupy(run.slot, run.raw_id, ENDED)
+            self._board.set_deadline(run.slot, ENDED)
         self._ended.append(run)
 
 

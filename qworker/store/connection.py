@@ -26,6 +26,7 @@ class Connection:
         # With `requests`, this names each request that must take effect only once.
         self.id, self.requests = new_id(), 0
         self._reader = hiredis.Reader(notEnoughData=INCOMPLETE)
+        self._buffer = bytearray(65536)
         self._would_block: tuple[type[OSError], ...] = (BlockingIOError,)
         self._socket = _open_socket(address, endpoint.timeout)
         if endpoint.tls:
@@ -65,7 +66,10 @@ class Connection:
 
     __del__ = close
 
-    def send(self, command: tuple[Any, ...]) -> Generator[Readiness, None, None]:
+    def ask(
+        self, command: tuple[Any, ...], blocks_for: float | None = 0
+    ) -> Generator[Readiness, None, Any]:
+        """Sends a command and returns its reply. With `blocks_for=None` it only sends."""
         data: bytes | memoryview = hiredis.pack_command(command)
         while True:
             try:
@@ -73,34 +77,29 @@ class Connection:
             except self._would_block:
                 sent = 0
             if sent == len(data):
-                return
+                break
             data = memoryview(data)[sent:]
             yield self, select.POLLOUT, self.timeout
+        while blocks_for is not None:
+            yield self, select.POLLIN, self.timeout + blocks_for
+            if (reply := self.receive()) is not INCOMPLETE:
+                return reply
 
     def receive(self) -> Any:
         """The reply, which may be a ReplyError, or INCOMPLETE."""
         while True:
             try:
-                data = self._socket.recv(65536)
+                size = self._socket.recv_into(self._buffer)
             except self._would_block:
                 return INCOMPLETE
-            if not data:
+            if not size:
                 raise ConnectionResetError("the server closed the connection")
-            self._reader.feed(data)
+            self._reader.feed(self._buffer, 0, size)
             try:
                 reply = self._reader.gets()
             except hiredis.ProtocolError:
                 raise ConnectionError("the server does not answer as Redis does") from None
             if reply is not INCOMPLETE:
-                return reply
-
-    def ask(
-        self, command: tuple[Any, ...], blocks_for: float = 0
-    ) -> Generator[Readiness, None, Any]:
-        yield from self.send(command)
-        while True:
-            yield self, select.POLLIN, self.timeout + blocks_for
-            if (reply := self.receive()) is not INCOMPLETE:
                 return reply
 
     def wait(self, event: int, timeout: float) -> None:

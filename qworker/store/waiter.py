@@ -58,7 +58,7 @@ class Waiter:
         if not self._connection:
             self._connection = self._store.client.connect()
             self._poll.register(self._connection, select.POLLIN)
-        finish(self._connection.send((b"BZPOPMIN", *keys, _LONGEST_BLOCK)))
+        finish(self._connection.ask((b"BZPOPMIN", *keys, _LONGEST_BLOCK), None))
         self._answer_due = time.monotonic() + _LONGEST_BLOCK + self._connection.timeout
 
     def _sleep(self, timeout: float) -> None:

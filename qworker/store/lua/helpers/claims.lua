@@ -1,5 +1,5 @@
--- A claim is { lease, want, jobs, states, held, notes }: `jobs` is its reply, `states` and
--- `held` are fields to write, and `notes` tell the runner of jobs that were dropped.
+-- A claim is { lease, want, jobs, ids, states, notes }: `jobs` is its reply, `states` are
+-- fields to write, and `notes` tell the runner of jobs that were dropped.
 
 -- What a runner needs: id, record, and the state with any cursor, failure or earlier result.
 function deliver(claim, job, record, state)
@@ -24,17 +24,18 @@ function start(claim, job, record)
     if job.spec then take_gates(job) end
   end
   count('running ' .. job.queue, 1)
-  local state, states, held = cmsgpack.pack(job), claim.states, claim.held
+  local state, states, ids = cmsgpack.pack(job), claim.states, claim.ids
   local n = #states
-  states[n + 1], states[n + 2], held[n + 1], held[n + 2] = job.id, state, job.id, 'job'
+  states[n + 1], states[n + 2], ids[#ids + 1] = job.id, state, job.id
   claim.want = claim.want - 1
   deliver(claim, job, record, state)
 end
 
 function save_claimed(claim)
-  if #claim.states == 0 then return end
-  call('HSET', '@states', unpack(claim.states))
-  claim.states = {}
+  local states = claim.states
+  if not states[1] then return end
+  call('HSET', '@states', unpack(states))
+  for i = #states, 1, -1 do states[i] = nil end
 end
 
 -- Starts a job that has left its place, unless a gate or its workflow is against it.
@@ -91,7 +92,7 @@ function claim_ready(claim, queue)
   while claim.want > 0 and budget > 0 do
     local ids = call('LPOP', '@ready:' .. queue, claim.want == 1 and '1' or claim.want)
     if not ids then return false end
-    save_claimed(claim)
+    if claim.states[1] then save_claimed(claim) end
     local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
     for i = 1, #ids do
       local job = ready_job(queue, ids[i], records[i], states[i])

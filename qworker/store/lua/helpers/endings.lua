@@ -87,7 +87,7 @@ end
 
 -- Every verb that can end a job returns through this.
 function commit(reply)
-  if #agenda > 0 then advance_flows() end
+  if agenda[1] then advance_flows() end
   save_counts()
   return reply
 end

@@ -7,7 +7,8 @@ local RUNS_KEPT = 20
 -- Reads a record's header. A checksum guards the spec, so damage cannot make a script fail.
 function from_record(id, record)
   local queue, sealed = string.match(record, '^1 %d+ (%S+) %S+ ([^\n]*)')
-  local job = { id = id, queue = queue }
+  -- The nils reserve room, which is faster than growing the table.
+  local job = { id = id, queue = queue, status = nil, lease = nil, attempts = nil, started = nil }
   if sealed and sealed ~= '' then
     local spec = string.sub(sealed, 9)
     if string.sub(redis.sha1hex(spec), 1, 8) == string.sub(sealed, 1, 8) then

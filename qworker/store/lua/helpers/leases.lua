@@ -51,11 +51,35 @@ function cut_short(job, ending)
   enqueue(job, true)
 end
 
+-- A lease names the jobs of its latest claim itself. Those that outlast the next one move to `held`.
+function jobs_of(lease)
+  local ids = {}
+  for id, kind in pairs(to_table(call('HGETALL', '@held:' .. lease))) do
+    if kind == 'job' then ids[#ids + 1] = id end
+  end
+  for id in string.gmatch(call('HGET', '@lease:' .. lease, 'claimed') or '', '%S+') do ids[#ids + 1] = id end
+  return ids
+end
+
+function update_held(lease, claimed, settled)
+  if claimed == table.concat(settled, ' ') then return end
+  local fields = {}
+  for id in string.gmatch(claimed, '%S+') do fields[#fields + 1], fields[#fields + 2] = id, 'job' end
+  if fields[1] then call('HSET', '@held:' .. lease, unpack(fields)) end
+  if settled[1] then call('HDEL', '@held:' .. lease, unpack(settled)) end
+end
+
+-- A runner whose worker is older than the restart flag may claim no more.
+function check_age(lease, flag)
+  local born = call('HGET', '@lease:' .. lease, 'born')
+  if born and tonumber(born) < flag then call('HSET', '@lease:' .. lease, 'outdated', '1') end
+end
+
 -- `ending.clean` says that the runner never started what it still holds.
 function close_lease(lease, ending)
   local jobs = 0
-  for id, kind in pairs(to_table(call('HGETALL', '@held:' .. lease))) do
-    local job = kind == 'job' and owned_job(id, lease)
+  for _, id in ipairs(jobs_of(lease)) do
+    local job = owned_job(id, lease)
     if job then
       cut_short(job, ending)
       jobs = jobs + 1

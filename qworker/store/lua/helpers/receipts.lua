@@ -1,14 +1,18 @@
 -- Runs a verb once, however often its request arrives. The last two arguments name the
--- connection that first sent the request, and number the request.
+-- connection that first sent the request, and number the request. A receipt is that number,
+-- followed by the packed reply if there was one.
 function once(verb)
-  local number = tonumber(table.remove(ARGV))
+  local number = table.remove(ARGV)
   local key = '@receipt:' .. table.remove(ARGV)
-  local receipt = call('GET', key)
+  local receipt = call('SET', key, number, 'EX', '3600', 'GET')
   if receipt then
-    local last, reply = cmsgpack.unpack(receipt)
-    if last >= number then return reply end
+    local last, packed = string.match(receipt, '^(%d+) ?(.*)')
+    if tonumber(last) >= tonumber(number) then
+      call('SET', key, receipt, 'KEEPTTL')
+      return (cmsgpack.unpack(packed))
+    end
   end
   local reply = verb()
-  call('SET', key, cmsgpack.pack(number, reply), 'EX', '3600')
+  if reply then call('SET', key, number .. ' ' .. cmsgpack.pack(reply), 'KEEPTTL') end
   return reply
 end

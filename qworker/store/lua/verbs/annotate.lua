@@ -8,5 +8,4 @@ local had_detail = job.detail
 set_detail(job, ARGV[3], ARGV[4])
 if not had_detail then save(job) end
 if job.cancelled then return 'cancel' end
-local restart = tonumber(call('HGET', '@control', 'restart') or 0)
-return restart > tonumber(call('HGET', '@lease:' .. job.lease, 'born')) and 'restart' or 'ok'
+return call('HGET', '@lease:' .. job.lease, 'outdated') and 'restart' or 'ok'

@@ -3,10 +3,12 @@
 -- Reply: a packed Pulse.
 local beat = cmsgpack.unpack(ARGV[1])
 local worker = '@lease:' .. beat.worker
+local restart, rolling = unpack(call('HMGET', '@control', 'restart', 'rolling'))
 for _, ending in ipairs(beat.close or {}) do close_lease(ending.lease, ending) end
 for _, lease in ipairs(beat.open or {}) do
   call('HSET', '@lease:' .. lease, 'worker', beat.worker, 'born', beat.born)
   extend_lease(lease, beat.term)
+  check_age(lease, tonumber(restart or 0))
 end
 local lost = {}
 for _, lease in ipairs(beat.renew or {}) do
@@ -33,7 +35,6 @@ if beat.backlog_of then
     if not paused_until(queue) then oldest = math.min(oldest or now, oldest_ready(queue) or now, due or now) end
   end
 end
-local restart, rolling = unpack(call('HMGET', '@control', 'restart', 'rolling'))
 return commit(cmsgpack.pack({
   now = precise_now,
   lost = lost,

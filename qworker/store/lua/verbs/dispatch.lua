@@ -1,9 +1,10 @@
 -- ARGV: the id and body of each job.
--- Reply: for each duplicate, its own id and that of the job which has its key.
+-- Reply: for each duplicate, its own id and that of the job which has its key;
+--   nothing if there is none.
 -- @once @grows
 local duplicates = {}
 for i = 1, #ARGV, 2 do
   local original = admit_new(ARGV[i], ARGV[i + 1])
   if original then duplicates[#duplicates + 1] = { ARGV[i], original } end
 end
-return duplicates
+return duplicates[1] and duplicates

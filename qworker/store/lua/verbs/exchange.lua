@@ -4,26 +4,28 @@
 -- Reply: verdict, now, claimed jobs, packed notes, when there is work next.
 local lease, number, want = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local terms = ARGV[4] ~= '' and cmsgpack.unpack(ARGV[4]) or {}
-local key, held = '@lease:' .. lease, '@held:' .. lease
-local last_number, ends, born = unpack(call('HMGET', key, 'number', 'ends', 'born'))
+local key = '@lease:' .. lease
+local last_number, ends, claimed, outdated = unpack(call('HMGET', key, 'number', 'ends', 'claimed', 'outdated'))
 if not ends then return { 'lost', now, {} } end
-local claim = { lease = lease, want = want, jobs = {}, states = {}, held = {}, notes = {} }
+local claim = { lease = lease, want = want, jobs = {}, states = {}, ids = {}, notes = {} }
 
 if number <= tonumber(last_number or 0) then
   if number < tonumber(last_number) then return { 'outdated', now, {} } end
-  local claimed, notes = unpack(call('HMGET', key, 'claimed', 'notes'))
-  for id in string.gmatch(claimed, '(%S+) job') do
+  local noted, notes = unpack(call('HMGET', key, 'noted', 'notes'))
+  for id in string.gmatch(claimed, '%S+') do
     local job = owned_job(id, lease)
     if job then deliver(claim, job, nil, cmsgpack.pack(job)) end
   end
-  return { 'more', now, claim.jobs, notes }
+  return { 'more', now, claim.jobs, noted == last_number and notes or '' }
 end
 
 local ids, refunds = {}, 0
 for i = 5, #ARGV, 3 do ids[#ids + 1] = ARGV[i] end
+update_held(lease, claimed or '', ids)
 if ids[1] then
-  for n, state in ipairs(call('HMGET', '@states', unpack(ids))) do
-    local job, keep, data = state and cmsgpack.unpack(state), ARGV[3 * n + 3], ARGV[3 * n + 4]
+  local states = call('HMGET', '@states', unpack(ids))
+  for n = 1, #ids do
+    local job, keep, data = states[n] and cmsgpack.unpack(states[n]), ARGV[3 * n + 3], ARGV[3 * n + 4]
     if not job or job.lease ~= lease then
       claim.notes[#claim.notes + 1] = { id = ids[n], became = 'refused' }
     elseif keep ~= '' then
@@ -36,19 +38,18 @@ if ids[1] then
       if outcome.refund then refunds = refunds + 1 end
     end
   end
-  call('HDEL', held, unpack(ids))
   -- Now, so that the next link of a chain can be claimed in this same exchange.
   if agenda[1] then
     advance_flows()
     agenda = { unfinished = agenda.unfinished }
   end
-  budget = math.max(budget, 50)
+  if budget < 50 then budget = 50 end
 end
 
-local verdict, restart = 'ok', call('HGET', '@control', 'restart')
+local verdict = 'ok'
 if tonumber(ends) <= now then
   verdict = 'lapsed'
-elseif restart and tonumber(restart) > tonumber(born) then
+elseif outdated then
   verdict = 'restart'
 else
   if terms.follow then claim_named(claim, terms.follow) end
@@ -65,7 +66,6 @@ else
 end
 
 save_claimed(claim)
-if claim.held[1] then call('HSET', held, unpack(claim.held)) end
 local is_idle = verdict == 'ok' and claim.want > 0
 commit()
 if terms.was_idle and not is_idle then
@@ -78,5 +78,7 @@ if is_idle and not terms.queues then call('DEL', '@wake:*') end
 if is_idle and next_moment and next_moment < now + 1 then verdict = 'more' end
 if agenda.unfinished then claim.notes[#claim.notes + 1] = { id = '', became = 'untidy' } end
 local notes = claim.notes[1] and cmsgpack.pack(claim.notes) or ''
-call('HSET', key, 'number', ARGV[2], 'seen', now_text, 'claimed', table.concat(claim.held, ' '), 'notes', notes)
+call('HSET', key, 'number', ARGV[2], 'claimed', table.concat(claim.ids, ' '))
+if notes ~= '' then call('HSET', key, 'noted', ARGV[2], 'notes', notes) end
+if not claim.ids[1] then call('HSET', key, 'seen', now_text) end
 return { verdict, now, claim.jobs, notes, next_moment or nil }
