@@ -35,7 +35,8 @@ def health(store: Store, pid: int | None = None) -> Health:
     # The lease of a worker that was killed stays for a while, also beside its successor's.
     newest = {w.pid: w for w in sorted(local, key=lambda w: -w.uptime) if _is_alive(w.pid)}
     if not newest:
-        return Health(False, f"no worker of {store.name} is running on {host}")
+        which = f"no worker of {store.name}{f' with the pid {pid}' if pid else ''}"
+        return Health(False, f"{which} is running on {host}")
     for worker in newest.values():
         if problem := _problem_of(worker):
             return Health(False, f"the worker {worker.pid} {problem}")
@@ -112,7 +113,8 @@ def _unserved_queues(overview: status.Overview) -> Iterator[Finding]:
             message = f"no worker serves the queue {queue.name}, which has {plural(waiting, 'job')}"
             yield Finding("problem", message, f"run `qworker work --queue {queue.name}`")
         elif waiting and queue.paused:
-            yield Finding("note", f"the queue {queue.name} is paused", "run `qworker resume`")
+            fix = f"run `qworker resume{'' if overview.paused else ' ' + queue.name}`"
+            yield Finding("note", f"the queue {queue.name} is paused", fix)
 
 
 def _old_workers(overview: status.Overview) -> Iterator[Finding]:

@@ -3,7 +3,7 @@ import click
 from qworker.admin import checks, history
 from qworker.cli.options import app_options, find_store, json_option, open_app_if_named, open_store
 from qworker.cli.printing import report, to_json
-from qworker.errors import StoreUnavailable
+from qworker.errors import QworkerError
 from qworker.text import one_line
 
 _MARKS = {"ok": "green", "note": "yellow", "problem": "red"}
@@ -11,7 +11,7 @@ _MARKS = {"ok": "green", "note": "yellow", "problem": "red"}
 
 @click.command()
 @app_options
-@click.option("--pid", type=int, help="Only this worker, of several on the host.")
+@click.option("--pid", type=click.IntRange(1), help="Only this worker, of several on the host.")
 @json_option
 def health(pid: int | None, as_json: bool) -> None:
     """Exit with 0 only while this host's workers hold their leases and can claim jobs.
@@ -22,7 +22,7 @@ def health(pid: int | None, as_json: bool) -> None:
     store.patience = 0
     try:
         verdict = checks.health(store, pid)
-    except StoreUnavailable as error:
+    except QworkerError as error:
         verdict = checks.Health(False, str(error))
     report(as_json, verdict, f"{'healthy' if verdict.healthy else 'unhealthy'}: {verdict.message}")
     raise SystemExit(0 if verdict.healthy else 1)
@@ -50,6 +50,8 @@ def doctor(as_json: bool) -> None:
 @click.option("--week", is_flag=True, help="With --json: the last week, not the last hour.")
 def metrics(as_json: bool, week: bool) -> None:
     """Print the metrics in Prometheus's text format."""
+    if week and not as_json:
+        raise click.UsageError("--week needs --json; Prometheus keeps its own history.")
     if as_json:
         return click.echo(to_json(history.history(open_store(), "week" if week else "hour")))
     from qworker.admin import prometheus

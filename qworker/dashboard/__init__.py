@@ -1,1 +1,10 @@
-"""The web dashboard."""
+"""The web dashboard: `qworker dashboard`, or `Dashboard(app, authorize=...)` to mount."""
+
+from qworker.errors import MissingExtra
+
+try:
+    from qworker.dashboard.application import Dashboard
+except ImportError as error:
+    raise MissingExtra("dashboard", error) from None
+
+__all__ = ["Dashboard"]

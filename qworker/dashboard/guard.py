@@ -1,0 +1,92 @@
+"""What every request must pass, and the headers that every response carries."""
+
+import inspect
+import ipaddress
+from collections.abc import Awaitable, Callable, Sequence
+from urllib.parse import urlsplit
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+
+Authorize = Callable[[Request], bool | Response | Awaitable[bool | Response]]
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    # Under `no-referrer`, browsers would send our own forms with `Origin: null`.
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, authorize: Authorize, hosts: Sequence[str] | None) -> None:
+        self._app, self._authorize = app, authorize
+        self._hosts = None if hosts is None else {"localhost", *map(_host_name, hosts)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            handler = self._app if scope["type"] == "lifespan" else WebSocketClose()
+            return await handler(scope, receive, send)
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                headers["Cache-Control"] = "private, no-cache" if "etag" in headers else "no-store"
+            await send(message)
+
+        try:
+            handler = await self._refusal(Request(scope, receive)) or self._app
+        except HTTPException as error:
+            handler = PlainTextResponse(str(error.detail), error.status_code, error.headers)
+        await handler(scope, receive, send_with_headers)
+
+    async def _refusal(self, request: Request) -> Response | None:
+        if not self._is_our_host(_host_name(request.headers.get("host", ""))):
+            advice = "add it with --allow-host, or to allowed_hosts"
+            return PlainTextResponse(f"The dashboard does not answer to this name; {advice}.", 400)
+        if request.method not in ("GET", "HEAD") and not _is_same_origin(request.headers):
+            return PlainTextResponse("Only the dashboard's own pages can make changes.", 403)
+        verdict = await run_in_threadpool(self._authorize, request)
+        if inspect.isawaitable(verdict):
+            verdict = await verdict
+        if isinstance(verdict, Response):
+            return verdict
+        # Not merely truthy: another framework's "forbidden" response is truthy too.
+        return (
+            None if verdict is True else PlainTextResponse("You are not allowed to do that.", 403)
+        )
+
+    def _is_our_host(self, name: str) -> bool:
+        """Another site can point its own name at us (DNS rebinding), but not an address."""
+        if self._hosts is None or name in self._hosts:
+            return True
+        try:
+            ipaddress.ip_address(name)
+        except ValueError:
+            return False
+        return True
+
+
+def _host_name(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or host
+    except ValueError:
+        return host
+
+
+def _is_same_origin(headers: Headers) -> bool:
+    # Browsers send the first only to HTTPS and loopback. It holds even if a proxy rewrites Host.
+    if site := headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    return headers.get("origin") in [f"{s}://{headers.get('host')}" for s in ("http", "https")]
