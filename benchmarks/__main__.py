@@ -71,7 +71,7 @@ def main() -> int:
                 continue
             with report.console.status(comparison.title, refresh_per_second=1):
                 bench.run(comparison, repeat)
-            verdicts = [bench.judge(t) for t in comparison.targets if t.case in bench.results]
+            verdicts = [bench.judge(t) for t in comparison.targets if bench.covers(t)]
             report.print_comparison(bench, comparison, verdicts)
             all_verdicts += [(comparison.title, verdict) for verdict in verdicts]
             records.append({"suite": suite, **report.as_json(bench, comparison, verdicts)})

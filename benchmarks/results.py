@@ -84,6 +84,11 @@ class Bench:
     def selected(self, cases: Sequence[Case]) -> list[Case]:
         return [case for case in cases if case.scenario.system in self.systems]
 
+    def covers(self, target: Target) -> bool:
+        """Whether --systems has left both sides of the target in the run."""
+        has_rival = not target.against or self.selected(target.against)
+        return bool(self.selected([target.case]) and has_rival)
+
     def run(self, comparison: Comparison, repeat: int) -> None:
         cases = [case for case in self.selected(comparison.cases) if case not in self.results]
         self.results |= {case: Result() for case in cases}

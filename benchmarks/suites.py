@@ -61,8 +61,10 @@ def gates() -> Comparison:
     ungated = backlog("no gate")
     gated = [backlog("one hot key", gate="k:hot"), backlog("100,000 keys", gate="k:{number}")]
     targets = [Target(case, "jobs/s", [ungated], must=0.5, goal=0.7) for case in gated]
-    # One slot always finds the key free. With more, jobs have to wait for it.
-    contended = backlog("one hot key, 32 async slots", gate="k:hot", mode="coroutines")
+    # One slot always finds the key free. With more, the backlog is first moved to the key's line,
+    # so it is kept small enough for both that and the drain to fall within the timed seconds.
+    label = "one hot key, 32 async slots, 10,000 jobs"
+    contended = backlog(label, 10_000, gate="k:hot", mode="coroutines")
     targets.append(Target(contended, "jobs/s", [ungated]))
     title = "Drain with WithoutOverlapping on every job"
     return Comparison(title, [ungated, *gated, contended], targets)
@@ -85,7 +87,7 @@ def workflows() -> list[Comparison]:
     producers = [one_batch(members, measure.producer_memory) for members in (100_000, 10_000)]
     growth = Target(producers[0], "peak RSS MB", producers[1:], must=1.2)  # flat, near enough
     return [
-        race("Drain of a batch", batched, must=0.7),
+        race("Drain of a batch, its first two seconds", batched, must=0.7),
         Comparison("Producer of a batch from a generator", producers, [growth], once=True),
         beside_celery("Chains of 10 links", workflow="chain", jobs_per_call=10),
         beside_celery("Batches (chords) of 1,000 members", workflow="batch"),
@@ -148,7 +150,8 @@ def features() -> list[Comparison]:
     lines = (
         *("--version", "dispatch bench.default number=1", "work --once", "status", "show ID"),
         *("cancel ID", "pause", "resume", "clear default --force", "restart", "jobs", "locks"),
-        *("failed list", "failed summary", "batch list", "schedule list", "cache clear"),
+        *("failed list", "failed summary", "batch list", "schedule list"),
+        "cache clear --force",
     )
     runs = [qworker_case(f"qworker {line}", commands.one_command, feature=line) for line in lines]
     return [Comparison("Time per call", calls), Comparison("Time per command", runs)]
