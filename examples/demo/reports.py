@@ -9,10 +9,11 @@ from qworker import App, Failure
 app = App("demo")
 
 
-@app.job(queue="reports")
+@app.job(name="report", queue="reports")
 def build_report(user: str, period: str) -> None:
     tell(user, "in progress")
-    sales = [int(line) for line in Path(f"{period}.csv").read_text().split()]
+    with open(f"{period}.csv") as file:
+        sales = [int(line) for line in file]
     if len(sales) > 1000 and Path("short-of-memory").exists():
         # What the kernel's out-of-memory killer does. No `except` or `finally` will run.
         os.kill(os.getpid(), signal.SIGKILL)

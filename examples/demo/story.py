@@ -30,7 +30,7 @@ def tell_story() -> None:
         "No Redis is configured, so qworker starts one of its own.",
     )
     for user, period in REQUESTS.items():
-        show(f"dispatch reports.build_report user={user} period={period}")
+        show(f"dispatch report user={user} period={period}")
 
     chapter(
         "2. A worker runs them",

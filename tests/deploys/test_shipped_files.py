@@ -9,10 +9,11 @@ import pytest
 import yaml
 
 from qworker.cli.work import work
+from qworker.store.url import Endpoint
 from tests.deploys.releases import DEPLOY
 
 # After --grace, a worker tries to reach Redis for up to three socket timeouts.
-TIME_TO_SETTLE = 15
+TIME_TO_SETTLE = 3 * Endpoint([]).timeout
 
 
 def ini(path, section):

@@ -81,7 +81,7 @@ def test_twenty_deploys_lose_nothing_repeat_no_row_and_retire_the_old_code(proje
     producer = threading.Thread(target=stream)
     producer.start()
     try:
-        for number, kind in enumerate(["plain", "rolling", "rolling", "plain"] * 5, 1):
+        for number, kind in enumerate(["plain", "rolling", "rolling", "rolling"] * 5, 1):
             release, began = site.release(number, JOBS), time.time()
             assert site.deploy(release, *["--rolling"] * (kind == "rolling")).wait() == 0
             returned = time.time()
