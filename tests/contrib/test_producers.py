@@ -1,0 +1,90 @@
+"""Each reply must reach the caller that asked, however a server forks, threads or loops."""
+
+import asyncio
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+
+JOBS = """
+@app.job
+def double(number: int) -> int:
+    note("ran", number=number)
+    return 2 * number
+"""
+
+
+def assert_each_request_gets_its_own_result(project, client):
+    project.work("--quiet")
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(lambda number: client.get(f"/{number}").text, range(120)))
+    assert answers == [str(2 * number) for number in range(120)]
+    assert sorted(entry["number"] for entry in project.journal("ran")) == list(range(120))
+
+
+def test_gunicorn_may_fork_and_thread_an_app_that_has_connected(project, serve):
+    project.write(
+        JOBS
+        + """
+app.total_size()
+with app.lock("warm-up", wait=20):
+    pass
+
+def site(environ, start_response):
+    path = environ["PATH_INFO"][1:]
+    start_response("200 OK" if path.isdigit() else "404 Not Found", [("Connection", "close")])
+    if not path.isdigit():
+        return []
+    note("served")
+    # Keeps the first process busy until the second has taken requests too.
+    while len({line.split(",")[1] for line in open(HOME / "journal") if "served" in line}) < 2:
+        time.sleep(0.01)
+    with app.lock(f"request:{path}"):
+        return [b"%d" % double.dispatch(int(path)).result(timeout=20)]
+"""
+    )
+    # Where gunicorn puts its control socket.
+    project.env["HOME"] = project.env["XDG_RUNTIME_DIR"] = str(project.path)
+    options = "--preload --workers 2 --threads 4 --worker-connections 4 --keep-alive 0"
+    client = serve(project, f"-m gunicorn {options} -b 127.0.0.1:{{port}} {project.module}:site")
+
+    assert_each_request_gets_its_own_result(project, client)
+
+
+def test_uvicorn_may_dispatch_from_its_loop_and_from_threads(project, serve):
+    project.write(
+        JOBS
+        + """
+async def site(scope, receive, send):
+    path, body = scope["path"][1:], ""
+    if path.isdigit() and int(path) % 2:
+        body = await (await double.adispatch(int(path))).aresult(timeout=20)
+    elif path.isdigit():
+        body = await asyncio.to_thread(lambda: double.dispatch(int(path)).result(timeout=20))
+    await send({"type": "http.response.start", "status": 200 if path.isdigit() else 404})
+    await send({"type": "http.response.body", "body": str(body).encode()})
+"""
+    )
+    options = "--lifespan off --host 127.0.0.1 --port {port}"
+    client = serve(project, f"-m uvicorn {options} {project.module}:site")
+
+    assert_each_request_gets_its_own_result(project, client)
+
+
+def test_one_app_serves_many_event_loops_and_leaks_no_connection(app):
+    @app.job
+    def nothing(number: int) -> None: ...
+
+    async def burst():
+        handles = await asyncio.gather(*map(nothing.adispatch, range(4)))
+        return await asyncio.gather(*(handle.astatus() for handle in handles))
+
+    gc.collect()
+    descriptors = psutil.Process().num_fds()
+    in_turn = [asyncio.run(burst()) for _ in range(50)]
+    with ThreadPoolExecutor(3) as pool:
+        side_by_side = list(pool.map(lambda _: asyncio.run(burst()), range(50)))
+
+    assert in_turn == side_by_side == [["ready"] * 4] * 50
+    assert app.total_size() == 400
+    assert psutil.Process().num_fds() - descriptors < 25
