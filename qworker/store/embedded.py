@@ -4,10 +4,11 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from hiredis import ReplyError
@@ -16,8 +17,12 @@ from qworker.errors import ConfigError, StoreError
 from qworker.store.connection import Connection
 from qworker.store.url import Endpoint
 
+if TYPE_CHECKING:
+    import subprocess
+
 # macOS allows 104 bytes, Linux 108.
 _LONGEST_SOCKET_PATH = 100
+_LONGEST_FOLDER_NAME = 200
 _PATIENCE = 60
 
 
@@ -41,12 +46,16 @@ class Server:
             os.environ.get("QWORKER_HOME") or platformdirs.user_state_dir("qworker")
         )
         folder = quote(app_name, safe="").replace(".", "%2E")
-        self.directory = home.expanduser().absolute() / folder
+        if len(folder) > _LONGEST_FOLDER_NAME:
+            folder = _digest(folder)
+        # Resolved, so that every spelling of the folder leads to the same socket.
+        self.directory = home.expanduser().resolve() / folder
         self.socket = self.directory / "redis.sock"
         self.log = self.directory / "redis.log"
         if len(bytes(self.socket)) > _LONGEST_SOCKET_PATH:
-            name = hashlib.sha256(bytes(self.directory)).hexdigest()[:20]
-            self.socket = _private(Path(f"/tmp/qworker-{os.getuid()}")) / f"{name}.sock"
+            sockets = _private(Path(f"/tmp/qworker-{os.getuid()}"))
+            self.socket = sockets / f"{_digest(str(self.directory))}.sock"
+        self.url = f"unix://{quote(bytes(self.socket))}"
 
     def pid(self) -> int | None:
         """None unless the server answers, with its data loaded."""
@@ -60,9 +69,7 @@ class Server:
         """Returns once the server answers. True if this call started it."""
         if self.pid():
             return False
-        import subprocess
-
-        server = None
+        server: subprocess.Popen[bytes] | None = None
 
         def is_up() -> bool:
             nonlocal server
@@ -73,46 +80,75 @@ class Server:
                 if lock is not None and server and server.returncode == 0:
                     raise StoreError(f"the embedded server stopped:\n{self._log_tail()}")
                 if lock is not None and not server:
-                    with self.log.open("ab") as log:
-                        server = subprocess.Popen(
-                            [server_program(), *self._arguments()],
-                            stdin=subprocess.DEVNULL,
-                            stdout=log,
-                            stderr=log,
-                            pass_fds=[lock],
-                            cwd=self.directory,
-                            start_new_session=True,
-                        )
+                    server = self._spawn(lock)
             return self.pid() is not None
 
-        self._wait_until(is_up, "start")
+        self._wait_until(is_up, "does not answer; try `qworker server stop`")
         if server:
             server.wait()
         return server is not None
 
     def stop(self) -> bool:
         """Returns once the server has saved its data and gone. False if it was not running."""
-        if not self.pid():
+        if self.pid():
+            try:
+                self._call("SHUTDOWN")
+            except ReplyError:
+                raise StoreError(f"the embedded server cannot save:\n{self._log_tail()}") from None
+            except OSError:
+                pass
+        elif not self._terminate():
             return False
-        with contextlib.suppress(OSError):
-            self._call("SHUTDOWN")
-
-        def is_gone() -> bool:
-            with self._lock() as lock:
-                return lock is not None
-
-        self._wait_until(is_gone, "stop")
+        self._wait_until(self._is_gone, "did not stop")
         return True
+
+    def _is_gone(self) -> bool:
+        with self._lock() as lock:
+            return lock is not None
+
+    def _terminate(self) -> bool:
+        """For a server that is still loading, or whose socket a cleaner of /tmp has removed."""
+        import psutil
+
+        with contextlib.suppress(OSError, ValueError, psutil.Error):
+            process = psutil.Process(int((self.directory / "redis.pid").read_text()))
+            # The file may have outlived its server, and the number may now be another's.
+            if not self._is_gone() and self.directory.samefile(process.cwd()):
+                process.send_signal(signal.SIGTERM)
+                return True
+        return False
+
+    def _spawn(self, lock: int) -> "subprocess.Popen[bytes]":
+        import subprocess
+
+        program = server_program()
+        try:
+            with self.log.open("ab") as log:
+                return subprocess.Popen(
+                    [program, *self._arguments()],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[lock],
+                    cwd=self.directory,
+                    # Newer servers refuse to start under a locale that is not installed.
+                    env=os.environ | {"LC_ALL": "C"},
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise ConfigError(f"{program} cannot be started ({error}); reinstall it") from None
 
     def _arguments(self) -> list[str]:
         return [
             *("--port", "0", "--unixsocket", str(self.socket), "--unixsocketperm", "700"),
             *("--appendonly", "yes", "--save", "", "--logfile", self.log.name),
+            # Commands, unlike snapshots, can be read by whichever server is on PATH next time.
+            *("--aof-use-rdb-preamble", "no"),
             *("--daemonize", "yes", "--pidfile", "redis.pid"),
         ]
 
     @contextlib.contextmanager
-    def _lock(self) -> Any:
+    def _lock(self) -> Iterator[int | None]:
         with (_private(self.directory) / "lock").open("a") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -124,15 +160,19 @@ class Server:
     def _call(self, *command: str) -> Any:
         return Connection(Endpoint([]), str(self.socket)).call(*command)
 
-    def _wait_until(self, condition: Callable[[], bool], action: str) -> None:
+    def _wait_until(self, condition: Callable[[], bool], problem: str) -> None:
         deadline = time.monotonic() + _PATIENCE
         while not condition():
             if time.monotonic() > deadline:
-                raise StoreError(f"the embedded server did not {action}; see {self.log}")
+                raise StoreError(f"the embedded server {problem}. Its log is {self.log}")
             time.sleep(0.01)
 
     def _log_tail(self) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-5:])
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:20]
 
 
 def _private(directory: Path) -> Path:

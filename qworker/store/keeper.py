@@ -3,42 +3,41 @@
 import contextlib
 import os
 import threading
+import time
 
 from qworker.errors import QworkerError
 from qworker.store import Store
 
 
 class _Keeper:
+    """A thread for each store, so that a Redis that is away costs no lock in another."""
+
     def __init__(self) -> None:
-        self._leases: dict[str, Store] = {}
-        self._interval = 0.0
-        self._changed = threading.Condition()
+        self._leases: dict[str, tuple[Store, float]] = {}
+        self._served: set[tuple[Store, float]] = set()
+        self._lock = threading.Lock()
 
     def keep(self, store: Store, lease: str, term: float) -> None:
-        with self._changed:
-            self._leases[lease] = store
-            if not self._interval:
-                threading.Thread(target=self._renew, name="qworker-keeper", daemon=True).start()
-            if not self._interval or term / 5 < self._interval:
-                self._interval = term / 5
-                self._changed.notify()
+        with self._lock:
+            kind = self._leases[lease] = store, term
+            if kind not in self._served:
+                threading.Thread(None, self._renew, "qworker-keeper", kind, daemon=True).start()
+                self._served.add(kind)
 
     def drop(self, lease: str) -> None:
         self._leases.pop(lease, None)
 
-    def _renew(self) -> None:
+    def _renew(self, store: Store, term: float) -> None:
         while True:
-            with self._changed:
-                self._changed.wait(self._interval)
-                by_store: dict[Store, list[str]] = {}
-                for lease, store in self._leases.copy().items():
-                    by_store.setdefault(store, []).append(lease)
-                if not by_store:
-                    self._interval = 0
-                    return
-            for store, leases in by_store.items():
-                with contextlib.suppress(QworkerError):
-                    store.call("renew", *leases)
+            time.sleep(term / 5)
+            with self._lock:
+                leases = [
+                    name for name, kind in self._leases.copy().items() if kind == (store, term)
+                ]
+                if not leases:
+                    return self._served.remove((store, term))
+            with contextlib.suppress(QworkerError):
+                store.call("renew", *leases)
 
 
 keeper = _Keeper()
