@@ -5,6 +5,7 @@ Nothing here blocks. A conversation yields what it waits for, and a driver does 
 
 import contextlib
 import os
+import re
 import time
 import weakref
 from collections.abc import Callable, Generator
@@ -26,6 +27,8 @@ _PASSING = (
     *("ASK", "BUSY", "CLUSTERDOWN", "LOADING", "MASTERDOWN", "MISCONF", "MOVED", "NOREPLICAS"),
     *("READONLY", "TRYAGAIN", "UNBLOCKED", "ERR max number of clients"),
 )
+_WRONG_LOGIN = ("NOAUTH", "WRONGPASS", "ERR AUTH")
+_REFUSED_CERTIFICATE = re.compile("ALERT_.*(CERTIFICATE|UNKNOWN_CA|DECRYPT_ERROR)")
 _MOST_IDLE = 64
 _SENTINEL_INTERVAL = 1.0
 
@@ -64,7 +67,7 @@ class Client:
         if script is None:
             script = self._scripts[verb] = assemble(verb, self._app_name, self._clock_offset)
         arguments, needs_receipt = (b"1", self._slot_key, *request[1:]), script.once
-        began, failures = time.monotonic(), 0
+        began, failures, was_moved = time.monotonic(), 0, False
         while True:
             try:
                 if self.endpoint.sentinel_service and began > self._next_sentinel_check:
@@ -88,6 +91,8 @@ class Client:
                 return reply
             except (OSError, ReplyError) as error:
                 self._recover(error)
+                if not was_moved and (was_moved := str(error).startswith("MOVED")):
+                    continue
                 failures += 1
                 # The first retry is free: an idle connection may simply have been closed.
                 if failures > 1 and time.monotonic() - began >= patience:
@@ -96,8 +101,7 @@ class Client:
                 yield min(0.01 * 2 ** min(failures, 10), 0.5)
 
     def block(self, wait: Wait) -> Conversation:
-        # A failure needs no handling: the caller's next request meets it too.
-        with contextlib.suppress(OSError, ReplyError):
+        try:
             connection = self._take_idle() or (yield self.connect)
             try:
                 command = (b"BZPOPMIN", wait.key, f"{max(wait.seconds, 0.01):.3f}")
@@ -108,6 +112,9 @@ class Client:
             self._put_back(connection)
             if type(reply) is not ReplyError:
                 return
+        except (OSError, ReplyError) as error:
+            # A failure needs no handling: the caller's next request meets it too.
+            _raise_if_foreign(error)
         yield min(wait.seconds, 0.05)
 
     def connect(self) -> Connection:
@@ -123,6 +130,9 @@ class Client:
     def disconnect(self) -> None:
         self._idle = []
 
+    def leads_to_primary(self, connection: Connection) -> bool:
+        return self._primary in (None, connection.address)
+
     def _take_idle(self) -> Connection | None:
         try:
             return self._idle.pop()
@@ -130,46 +140,64 @@ class Client:
             return None
 
     def _put_back(self, connection: Connection) -> None:
-        if len(self._idle) < _MOST_IDLE and self._primary in (None, connection.address):
+        if len(self._idle) < _MOST_IDLE and self.leads_to_primary(connection):
             self._idle.append(connection)
 
     def _ask_sentinels(self) -> Address:
         options, service = self.endpoint.options, self.endpoint.sentinel_service
-        problem = f"no sentinel knows the service {service!r}"
+        problem: Exception = ConnectionError(f"no sentinel knows the service {service!r}")
+        is_reached = False
         for seed in list(self._seeds):
             try:
                 sentinel = Connection(self.endpoint, seed)
                 sentinel.log_in(options.get("sentinel_username"), options.get("sentinel_password"))
                 found = sentinel.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", service)
             except (OSError, ReplyError) as error:
-                problem = f"no sentinel answers ({error})"
+                if str(error).startswith(_WRONG_LOGIN):
+                    is_reached = True
+                    problem = ConfigError(
+                        f"a sentinel of {self.endpoint} refused the login; "
+                        "check sentinel_username and sentinel_password in the URL"
+                    )
+                elif not is_reached:
+                    problem = ConnectionError(f"no sentinel answers: {_reason(error)}")
                 continue
+            is_reached = True
             if found:
                 self._seeds = [seed, *(other for other in self._seeds if other != seed)]
                 return found[0].decode(), int(found[1])
-        raise ConnectionError(problem)
+        raise problem
 
     def _follow_sentinels(self) -> None:
         """A replaced primary takes writes for some seconds more, and then loses them."""
-        with contextlib.suppress(ConnectionError):
+        began = time.monotonic()
+        self._next_sentinel_check = began + _SENTINEL_INTERVAL
+        with contextlib.suppress(ConnectionError, ConfigError):
             if (primary := self._ask_sentinels()) != self._primary:
                 self._primary = primary
                 self.disconnect()
-        self._next_sentinel_check = time.monotonic() + _SENTINEL_INTERVAL
+        # Sentinels that have gone silent must not hold up every request to a healthy primary.
+        self._next_sentinel_check += 10 * (time.monotonic() - began)
 
     def _recover(self, error: Exception) -> None:
         """Prepares another try, or raises if none can help."""
+        _raise_if_foreign(error)
         text = str(error)
+        if isinstance(error, OSError) and _REFUSED_CERTIFICATE.search(text):
+            raise ConfigError(
+                f"Redis at {self.endpoint} wants a client certificate that it trusts; "
+                "name one with ssl_certfile and ssl_keyfile in the URL"
+            ) from None
         if isinstance(error, ReplyError) and not text.startswith(_PASSING):
             raise self._refusal(text) from None
         self.disconnect()
         if text.startswith("MOVED"):
             host, _, port = text.split()[2].rpartition(":")
             self._primary = host or (self._primary or self._seeds[0])[0], int(port)
-        elif self._primary:
-            self._primary = None
         else:
-            self._seeds = [*self._seeds[1:], self._seeds[0]]
+            # Another sentinel or node may know better.
+            seeds = self._seeds
+            self._primary, self._seeds = None, [*seeds[1:], seeds[0]]
 
     def _refusal(self, text: str) -> Exception:
         where = f"Redis at {self.endpoint}"
@@ -178,7 +206,7 @@ class Client:
                 f"{where} is at its memory limit and took nothing; "
                 "let the workers drain it, or raise its maxmemory"
             )
-        if text.startswith(("NOAUTH", "WRONGPASS", "ERR AUTH")):
+        if text.startswith(_WRONG_LOGIN):
             return ConfigError(
                 f"{where} refused the login; check the user and password in the URL "
                 "(redis://user:password@host:port)"
@@ -187,16 +215,34 @@ class Client:
             return ConfigError(f"the user lacks a permission on {where}: {text}")
         if text.startswith(("ERR DB index", "ERR SELECT")):
             return ConfigError(f"{where} has no database {self.endpoint.db}; use 0 in the URL")
+        # Not quoted, because it repeats the arguments.
+        if text.startswith("ERR unknown command"):
+            return ConfigError(
+                f"{where} lacks a command that qworker needs; "
+                "if it is a Sentinel, start the URL with redis+sentinel://"
+            )
         if "near '#'" in text:
             return ConfigError(f"{where} is too old; qworker needs Redis 7.0 or Valkey")
         return StoreError(f"{where} refused a request: {text}")
 
     def _unavailable(self, error: Exception) -> StoreUnavailable:
-        reason = getattr(error, "strerror", None) or error
-        return StoreUnavailable(
-            self._advice
-            or f"cannot reach Redis at {self.endpoint} ({reason}); check that it runs, and the URL"
-        )
+        where = f"Redis at {self.endpoint}"
+        if isinstance(error, ReplyError):
+            return StoreUnavailable(f"{where} takes no requests at present: {error}")
+        fix = "check that it runs, and the URL"
+        if isinstance(error, ConnectionResetError) and not self.endpoint.tls:
+            fix += ", which starts with rediss:// if it uses TLS"
+        return StoreUnavailable(self._advice or f"cannot reach {where} ({_reason(error)}); {fix}")
+
+
+def _reason(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)
+
+
+def _raise_if_foreign(error: Exception) -> None:
+    """The application's signal handler may raise TimeoutError, which is an OSError."""
+    if isinstance(error, TimeoutError) and error.errno is None:
+        raise error
 
 
 def _leave_the_parents_sockets() -> None:

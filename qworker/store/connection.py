@@ -1,5 +1,6 @@
 """One non-blocking socket to Redis, which serves threads and event loops alike."""
 
+import os
 import select
 import socket
 from collections.abc import Generator
@@ -19,6 +20,11 @@ Readiness = tuple["Connection", int, float]
 INCOMPLETE: Any = object()
 
 
+class NoAnswer(ConnectionError):
+    def __init__(self, timeout: float) -> None:
+        super().__init__(f"no answer in {timeout:g} s")
+
+
 class Connection:
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
         """Blocks until it is connected."""
@@ -28,7 +34,10 @@ class Connection:
         self._reader = hiredis.Reader(notEnoughData=INCOMPLETE)
         self._buffer = bytearray(65536)
         self._would_block: tuple[type[OSError], ...] = (BlockingIOError,)
-        self._socket = _open_socket(address, endpoint.timeout)
+        try:
+            self._socket = _open_socket(address, endpoint.timeout)
+        except TimeoutError:
+            raise NoAnswer(endpoint.timeout) from None
         if endpoint.tls:
             self._secure(endpoint, address[0])
         self._socket.setblocking(False)
@@ -38,13 +47,18 @@ class Connection:
     def _secure(self, endpoint: Endpoint, host: str) -> None:
         import ssl
 
-        options = endpoint.options
+        options, files = endpoint.options, "ssl_ca_certs"
         try:
             context = ssl.create_default_context(cafile=options.get("ssl_ca_certs"))
             if "ssl_certfile" in options:
-                context.load_cert_chain(options["ssl_certfile"], options.get("ssl_keyfile"))
-        except OSError as error:
-            raise ConfigError(f"a certificate file in the Redis URL is unusable: {error}") from None
+                files = "ssl_certfile or ssl_keyfile"
+                # With an empty passphrase, OpenSSL does not prompt for one.
+                context.load_cert_chain(options["ssl_certfile"], options.get("ssl_keyfile"), "")
+        except (OSError, ValueError) as error:
+            raise ConfigError(
+                f"the Redis URL's {files} is unusable ({error}); "
+                "it must name a readable PEM file that has no passphrase"
+            ) from None
         is_verified = options.get("ssl_cert_reqs") != "none"
         context.check_hostname = is_verified and options.get("ssl_check_hostname") != "false"
         context.verify_mode = ssl.CERT_REQUIRED if is_verified else ssl.CERT_NONE
@@ -53,8 +67,12 @@ class Connection:
         except ssl.SSLCertVerificationError as error:
             raise ConfigError(
                 f"the certificate of Redis at {endpoint} is not trusted ({error.verify_message}); "
-                "name its authority with ?ssl_ca_certs=/path/to/ca.pem"
+                "use a host name that it holds, and name its authority with "
+                "?ssl_ca_certs=/path/to/ca.pem"
             ) from None
+        except TimeoutError:
+            problem = "no answer to the TLS handshake; without TLS, the URL starts with redis://"
+            raise ConnectionError(problem) from None
         self._would_block = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
     def fileno(self) -> int:
@@ -94,7 +112,7 @@ class Connection:
                 return INCOMPLETE
             if not size:
                 raise ConnectionResetError("the server closed the connection")
-            self._reader.feed(self._buffer, 0, size)
+            self._reader.feed(self._buffer, 0, size)  # type: ignore[arg-type]
             try:
                 reply = self._reader.gets()
             except hiredis.ProtocolError:
@@ -109,7 +127,7 @@ class Connection:
             poll.register(self._socket, event)
         # The second look is for a process that was suspended while the reply arrived.
         if not poll.poll(timeout * 1000) and not poll.poll(0):
-            raise TimeoutError(f"no answer in {timeout:g} s")
+            raise NoAnswer(timeout)
 
     def call(self, *command: Any) -> Any:
         """Blocks for the reply, and raises it if it is an error."""
@@ -120,7 +138,7 @@ class Connection:
 
     def log_in(self, username: str | None, password: str | None) -> None:
         if username or password:
-            self.call("AUTH", username or "default", password or "")
+            self.call("AUTH", os.fsencode(username or "default"), os.fsencode(password or ""))
 
 
 def finish(conversation: Generator[Readiness, None, T]) -> T:

@@ -1,13 +1,15 @@
 """The two ways to wait for a conversation: by blocking, and on an event loop."""
 
+import math
 import select
 import time
 import weakref
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from qworker.errors import StoreUnavailable
 from qworker.store.client import Client, Conversation, Wait
-from qworker.store.connection import Connection
+from qworker.store.connection import Connection, NoAnswer
 
 if TYPE_CHECKING:
     import asyncio
@@ -73,7 +75,15 @@ class AsyncDriver:
         try:
             async with turns:
                 left = patience - (time.monotonic() - began)
-                return await _drive_on(loop, client.talk(request, left))
+                # Or each call in a long line would wait out a silent Redis in its turn.
+                if left <= 0 and limits.failed_at > began:
+                    raise StoreUnavailable(limits.failure)
+                try:
+                    return await _drive_on(loop, client.talk(request, left))
+                except StoreUnavailable as error:
+                    if type(error) is StoreUnavailable:
+                        limits.failure, limits.failed_at = str(error), time.monotonic()
+                    raise
         finally:
             limits.requests -= 1
             if not limits.requests:
@@ -83,6 +93,8 @@ class AsyncDriver:
 class _Limits:
     waits = 0
     requests = 0
+    failure = ""
+    failed_at = -math.inf
     turns: "asyncio.Semaphore | None" = None
 
 
@@ -122,7 +134,7 @@ async def _until_ready(
     timer = loop.call_later(timeout, settle, False)
     try:
         if not await ready:
-            raise TimeoutError(f"no answer in {timeout:g} s")
+            raise NoAnswer(timeout)
     finally:
         timer.cancel()
         (loop.remove_reader if reading else loop.remove_writer)(descriptor)

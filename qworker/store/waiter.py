@@ -39,6 +39,8 @@ class Waiter:
                 os.write(self._wake_out, b".")
 
     def wait(self, keys: list[bytes] | None, timeout: float = _LONGEST_BLOCK) -> None:
+        if self._connection and not self._store.client.leads_to_primary(self._connection):
+            self._disconnect()
         try:
             if keys and not self._answer_due:
                 self._block_on(keys)
