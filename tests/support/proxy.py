@@ -27,6 +27,10 @@ class Proxy:
             _close(each)
         self.is_open.set()
 
+    def point_at(self, port):
+        """As when a name is given a new address: open connections stay where they are."""
+        self._target = ("127.0.0.1", port)
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:

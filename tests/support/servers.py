@@ -1,3 +1,6 @@
+import collections
+import contextlib
+import random
 import socket
 import subprocess
 
@@ -8,11 +11,26 @@ from redis.retry import Retry
 from qworker.store.embedded import server_program
 from tests.support import wait_until
 
+_reservations = collections.deque()
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One that stays free while its server restarts.
+
+    It is below the range of outgoing connections, and holding the UDP port of the same
+    number keeps tests in other processes off it.
+    """
+    if len(_reservations) > 64:
+        _reservations.popleft().close()
+    while True:
+        address = "127.0.0.1", random.SystemRandom().randrange(12_000, 32_000)
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            reservation.bind(address)
+            probe.bind(address)
+            _reservations.append(reservation)
+            return address[1]
+        reservation.close()
 
 
 class RedisServer:
@@ -23,7 +41,7 @@ class RedisServer:
         self.directory, self.arguments = directory, arguments
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        self.client = redis.Redis(port=self.port, retry=Retry(NoBackoff(), 1), protocol=2)
+        self.client = redis.Redis("127.0.0.1", self.port, retry=Retry(NoBackoff(), 1), protocol=2)
         self.process = None
 
     def __enter__(self):
@@ -36,7 +54,7 @@ class RedisServer:
     def start(self):
         settings = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
         self.process = subprocess.Popen(
-            [server_program(), *settings, "--logfile", "redis.log", *self.arguments],
+            [*self._program(), *settings, "--logfile", "redis.log", *map(str, self.arguments)],
             cwd=self.directory,
         )
         wait_until(self._answers, what="Redis answers")
@@ -53,6 +71,9 @@ class RedisServer:
     def keys_of(self, app_name):
         prefix = f"qworker:{{{app_name}}}:"
         return {key.decode()[len(prefix) :] for key in self.client.scan_iter(prefix + "*", 10_000)}
+
+    def _program(self):
+        return [server_program()]
 
     def _answers(self):
         assert self.process.poll() is None, (self.directory / "redis.log").read_text()

@@ -1,0 +1,185 @@
+"""Passwords, permissions and TLS."""
+
+import asyncio
+import re
+import shlex
+import types
+from pathlib import Path
+
+import pytest
+import trustme
+
+from qworker import App, ConfigError, StoreUnavailable
+from qworker.store.scripts import LUA, assemble
+from tests.store.workloads import STEP, use_every_feature
+from tests.support.servers import RedisServer, free_port
+
+PAGE = Path(__file__).parents[2] / "docs" / "redis.md"
+
+
+def documented_rules(app_name):
+    text = re.search(r"ACL SETUSER shop (.*?)```", PAGE.read_text(), re.S)[1]
+    return shlex.split(text.replace("\\\n", " ").replace("{shop}", f"{{{app_name}}}"))
+
+
+def size_at(url):
+    app = App("shop", url=url)
+    app.store.patience = 0
+    return app.size()
+
+
+def test_the_documented_permissions_are_enough_for_every_feature(own_server, make_project):
+    project = make_project(f"redis://shop:PASSWORD@127.0.0.1:{own_server.port}/1")
+    own_server.client.execute_command("ACL SETUSER", "shop", *documented_rules(project.name))
+
+    use_every_feature(project)
+
+    assert own_server.client.acl_log() == []
+    assert own_server.client.info("keyspace").keys() == {"db1"}
+
+
+def test_the_documented_permissions_are_just_the_commands_in_use(server):
+    # Only the test sandbox travels, and it has a server of its own.
+    verbs = {path.stem for path in (LUA / "verbs").glob("*.lua")} - {"travel"}
+    source = b"".join(assemble(verb, "shop").source for verb in verbs)
+    words = {word.lower() for word in re.findall(rb"'([A-Z]+)'", source)}
+    scripted = {name.decode() for name in words & set(server.client.command_list())}
+
+    granted = {rule[1:] for rule in documented_rules("shop") if rule.startswith("+")}
+
+    assert granted == scripted | {"eval", "evalsha", "bzpopmin", "select"}
+
+
+@pytest.mark.parametrize("rules", [["-evalsha"], ["-time"], ["resetkeys", "~other:*"]])
+def test_a_missing_permission_is_called_one(rules, own_server):
+    own_server.client.execute_command("ACL SETUSER", "shop", *documented_rules("shop"), *rules)
+    with pytest.raises(ConfigError, match="lacks a permission") as caught:
+        size_at(f"redis://shop:PASSWORD@127.0.0.1:{own_server.port}")
+    assert "PASSWORD" not in str(caught.value)
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("guarded"), "--requirepass", "r1ght@é/+") as started:
+        yield started
+
+
+@pytest.mark.parametrize("login", [":r1ght@é/+", "default:r1ght%40%C3%A9%2F%2B", "r1ght@é/+"])
+def test_the_right_password_is_accepted_however_it_is_written(login, guarded):
+    assert size_at(f"redis://{login}@127.0.0.1:{guarded.port}") == 0
+
+
+@pytest.mark.parametrize("login", ["", "nobody:s3cret@", ":s3cret%ff@"])
+def test_the_library_refuses_a_wrong_login_without_retrying(login, guarded):
+    app = App("shop", url=f"redis://{login}127.0.0.1:{guarded.port}")
+    app.store.patience = 1000
+    with pytest.raises(ConfigError, match="refused the login"):
+        app.size()
+
+
+@pytest.mark.parametrize("command", ["work", "status"])
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("redis://:s3cret@127.0.0.1:{port}", "refused the login"),
+        ("redis://:s3cret@127.0.0.1:{port}/jobs", "the Redis URL is not valid"),
+    ],
+)
+def test_a_command_given_a_wrong_password_or_url_says_so_once(
+    command, url, message, guarded, make_project
+):
+    project = make_project(url.format(port=guarded.port))
+    project.write(STEP)
+
+    output = project.run(command, code=1).output
+
+    assert output.count(message) == 1
+    assert "Traceback" not in output
+    assert "s3cret" not in output
+
+
+def test_a_working_password_appears_in_no_output_and_no_command_line(guarded, make_project):
+    project = make_project(f"redis://:r1ght@é/+@127.0.0.1:{guarded.port}")
+    jobs = project.define(STEP)
+    worker = project.work()
+    jobs.step.dispatch(1).result(30)
+
+    shown = [" ".join(process.cmdline()) for process in worker.descendants()]
+    for line in ("status --json", "doctor", "server start"):
+        shown.append(project.run(*line.split(), code=None).output)
+    worker.stop()
+
+    assert "r1ght" not in "".join([*shown, worker.output, repr(jobs.app.store.client.endpoint)])
+
+
+def test_a_port_where_nothing_listens_is_named():
+    port = free_port()
+    with pytest.raises(StoreUnavailable, match=f"127.0.0.1:{port} .*refused"):
+        size_at(f"redis://127.0.0.1:{port}")
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    """A server that asks for client certificates, and whose own names only 127.0.0.1."""
+    folder, authority, port = tmp_path_factory.mktemp("tls"), trustme.CA(), free_port()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    for name, issuer in {"server": authority, "client": authority, "alien": trustme.CA()}.items():
+        issued = issuer.issue_cert("127.0.0.1")
+        issued.cert_chain_pems[0].write_to_path(folder / f"{name}.pem")
+        issued.private_key_pem.write_to_path(folder / f"{name}.key")
+    files = "--tls-cert-file server.pem --tls-key-file server.key --tls-ca-cert-file ca.pem"
+    with RedisServer(folder, "--tls-port", port, *files.split()) as server:
+        yield types.SimpleNamespace(
+            at=f"rediss://127.0.0.1:{port}",
+            plain_port=server.port,
+            trust=f"ssl_ca_certs={folder}/ca.pem",
+            identity=f"ssl_certfile={folder}/client.pem&ssl_keyfile={folder}/client.key",
+        )
+
+
+def test_every_feature_works_over_tls_with_a_client_certificate(tls, make_project):
+    use_every_feature(make_project(f"{tls.at}?{tls.trust}&{tls.identity}"))
+
+
+def test_large_values_cross_tls_in_both_directions_and_from_coroutines(tls):
+    app = App("large", url=f"{tls.at}?{tls.trust}&{tls.identity}")
+    value = "x" * 8_000_000
+    app.cache.put("sync", value, 60)
+    asyncio.run(app.cache.aput("async", value, 60))
+    assert asyncio.run(app.cache.aget("sync")) == app.cache.get("async") == value
+
+
+def test_an_untrusted_certificate_stops_a_worker_with_advice(tls, make_project):
+    project = make_project(f"{tls.at}?{tls.identity}")
+    project.write(STEP)
+    output = project.run("work", code=1).output
+    assert "is not trusted" in output
+    assert "ssl_ca_certs" in output
+
+
+def test_each_check_of_the_servers_certificate_holds_unless_it_is_waived(tls):
+    misnamed = f"{tls.at.replace('127.0.0.1', 'localhost')}?{tls.trust}&{tls.identity}"
+    with pytest.raises(ConfigError, match=r"is not trusted.*mismatch"):
+        size_at(misnamed)
+    assert size_at(f"{misnamed}&ssl_check_hostname=false") == 0
+    with pytest.raises(ConfigError, match="is not trusted"):
+        size_at(f"{tls.at}?{tls.identity}&ssl_check_hostname=false")
+    assert size_at(f"{tls.at}?{tls.identity}&ssl_cert_reqs=none") == 0
+
+
+def test_a_missing_or_alien_client_certificate_is_named(tls):
+    for identity in ("", tls.identity.replace("/client.", "/alien.")):
+        with pytest.raises(ConfigError, match="ssl_certfile"):
+            App("shop", url=f"{tls.at}?{tls.trust}&{identity}").size()
+
+
+def test_a_certificate_file_that_is_missing_is_named(tls):
+    with pytest.raises(ConfigError, match=r"ssl_ca_certs.*No such file"):
+        size_at(f"{tls.at}?{tls.trust}.missing")
+
+
+def test_a_url_with_the_wrong_scheme_for_its_port_suggests_the_other(tls):
+    with pytest.raises(StoreUnavailable, match="rediss://"):
+        size_at(tls.at.replace("rediss", "redis"))
+    with pytest.raises(StoreUnavailable, match="redis://"):
+        size_at(f"rediss://127.0.0.1:{tls.plain_port}?{tls.trust}&timeout=0.2")
