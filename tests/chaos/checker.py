@@ -1,0 +1,193 @@
+"""Finds broken promises in a journal. It never asks qworker.
+
+A run lasts from its `start` to the last entry that it wrote, since a killed one writes no end.
+"""
+
+import collections
+import dataclasses
+import itertools
+from typing import NamedTuple
+
+_ENDINGS = ("returned", "raised", "yielded")
+
+
+class Violation(NamedTuple):
+    rule: str
+    key: str
+    detail: str = ""
+
+
+@dataclasses.dataclass(slots=True)
+class Run:
+    key: str
+    facts: dict
+    first: int
+    last: int
+    ending: str = "killed"
+    rows: tuple = ()
+    counts: dict | None = None
+
+
+class History:
+    def __init__(self, entries):
+        self.runs = collections.defaultdict(list)
+        # For everything but runs: what → key → facts, with the place in the journal.
+        self.said = collections.defaultdict(dict)
+        by_id = {}
+        for place, entry in enumerate(entries):
+            if not entry.run:
+                self.said[entry.what].setdefault(entry.key, entry.facts | {"place": place})
+            elif entry.what == "start":
+                by_id[entry.run] = Run(entry.key, entry.facts, place, place)
+                self.runs[entry.key].append(by_id[entry.run])
+            else:
+                run = by_id[entry.run]
+                run.last = place
+                if entry.what in _ENDINGS:
+                    run.ending = entry.what
+                elif entry.what == "row":
+                    run.rows += (entry.facts["row"],)
+                elif entry.what == "counts":
+                    run.counts = entry.facts
+        self.runs = dict(self.runs)
+        self.workflows = self.said["chain"] | self.said["batch"]
+
+    def grouped_by(self, fact):
+        groups = collections.defaultdict(list)
+        for run in itertools.chain.from_iterable(self.runs.values()):
+            if fact in run.facts:
+                groups[run.facts[fact]].append(run)
+        return groups.items()
+
+    def fate(self, key):
+        """One of succeeded, failed and cancelled; None for what never came to an end."""
+        if key in self.workflows:
+            fates = {self.fate(member) for member in self.workflows[key]["members"]}
+            return (
+                "failed" if "failed" in fates else "succeeded" if fates == {"succeeded"} else None
+            )
+        if hook := self.said["hook"].get(key):
+            return "cancelled" if hook["cause"] == "cancelled" else "failed"
+        runs = self.runs.get(key)
+        return "succeeded" if runs and runs[-1].ending == "returned" else None
+
+    def runs_within(self, key):
+        if key not in self.workflows:
+            return self.runs.get(key, [])
+        return [run for m in self.workflows[key]["members"] for run in self.runs_within(m)]
+
+
+def check(entries):
+    history = History(entries)
+    rules = _losses, _overlaps, _tries, _rates, _hooks, _rows, _workflows, _leftovers
+    return [violation for rule in rules for violation in rule(history)]
+
+
+def _losses(history):
+    for key in history.said["accepted"]:
+        if history.fate(key) not in ("succeeded", "failed"):
+            yield Violation("lost", key, "it neither succeeded nor had its failure hook run")
+
+
+def _overlaps(history):
+    for key, runs in history.runs.items():
+        for earlier, later in itertools.pairwise(runs):
+            if later.first < earlier.last:
+                yield Violation("overlaps itself", key, f"at entry {later.first}")
+    for gate, runs in history.grouped_by("gate"):
+        inside = []
+        for run in sorted(runs, key=lambda run: run.first):
+            inside = [*(other for other in inside if other.last > run.first), run]
+            if len(inside) > run.facts["room"]:
+                yield Violation("overlaps its lock", run.key, f"{gate}: with {inside[0].key}")
+
+
+def _tries(history):
+    for key, runs in history.runs.items():
+        attempts = [run.facts["attempt"] for run in runs if run.ending != "yielded"]
+        if len(attempts) > runs[0].facts["tries"]:
+            yield Violation("beyond its tries", key, f"{len(attempts)} starts")
+        elif any(later <= earlier for earlier, later in itertools.pairwise(attempts)):
+            yield Violation("queued twice", key, f"attempts {attempts}")
+
+
+def _rates(history):
+    for rate, runs in history.grouped_by("rate"):
+        runs.sort(key=lambda run: run.facts["at"])
+        for earlier, later in zip(runs, runs[runs[0].facts["count"] :], strict=False):
+            if later.facts["at"] - earlier.facts["at"] < later.facts["per"]:
+                yield Violation("rate exceeded", later.key, f"{rate}: since {earlier.key}")
+
+
+def _hooks(history):
+    hooks, listed = history.said["hook"], history.said["listed"]
+    for key in listed.keys() - hooks.keys():
+        yield Violation("hook not run", key)
+    for key, hook in hooks.items():
+        if hook["cause"] != "cancelled" and key not in listed:
+            yield Violation("not on the failed list", key)
+        if any(run.last > hook["place"] for run in history.runs.get(key, ())):
+            yield Violation("ran after its hook", key)
+
+
+def _rows(history):
+    for key, runs in history.runs.items():
+        if "rows" not in runs[0].facts:
+            continue
+        next_row, may_repeat = 0, False
+        for run in runs:
+            for row in run.rows:
+                if row != next_row and not (may_repeat and row == next_row - 1):
+                    yield Violation("wrong row", key, f"{row} in place of {next_row}")
+                next_row, may_repeat = row + 1, False
+            # Only the row between a checkpoint and a crash may be done again.
+            may_repeat = may_repeat or run.ending in ("killed", "raised")
+        if history.fate(key) == "succeeded" and next_row != runs[0].facts["rows"]:
+            yield Violation("wrong row", key, f"it succeeded after {next_row} rows")
+
+
+def _workflows(history):
+    nested = {member for flow in history.workflows.values() for member in flow["members"]}
+    for key, flow in history.workflows.items():
+        fate = history.fate(key)
+        has_begun = key not in nested or bool(history.runs_within(key))
+        if key not in nested and not fate:
+            yield Violation("lost", key, "a member never ended, though none failed")
+        if flow["tolerant"] and None in map(history.fate, flow["members"]):
+            yield Violation("lost", key, "a member never ended, though failures are allowed")
+        expected = {"catch": fate == "failed"}
+        if key in history.said["chain"]:
+            yield from _link_order(history, key, flow["members"])
+        else:
+            expected["then"] = fate == "succeeded"
+            expected |= {"finally": True} if has_begun else {}
+            yield from _batch_end(history, key, flow["members"])
+        for name, is_due in expected.items():
+            if is_due != (history.fate(f"{key}.{name}") is not None):
+                yield Violation("wrong callback", key, f"{name} {'not ' * is_due}run; it {fate}")
+
+
+def _link_order(history, key, links):
+    for before, link in itertools.pairwise(links):
+        if runs := history.runs_within(link):
+            ended = max((run.last for run in history.runs_within(before)), default=0)
+            if history.fate(before) != "succeeded" or min(run.first for run in runs) < ended:
+                yield Violation("link out of turn", key, f"{link} did not wait for {before}")
+
+
+def _batch_end(history, key, members):
+    fates = collections.Counter(map(history.fate, members))
+    succeeded, failed = fates["succeeded"], fates["failed"]
+    expected = {"total": len(members), "pending": 0, "succeeded": succeeded, "failed": failed}
+    expected["cancelled"] = len(members) - succeeded - failed
+    for run in history.runs.get(f"{key}.finally", ()):
+        if any(member.last > run.first for member in history.runs_within(key)):
+            yield Violation("wrong callback", key, "finally ran before a member had ended")
+        if run.counts not in (None, expected):
+            yield Violation("wrong counts", key, f"{run.counts} in place of {expected}")
+
+
+def _leftovers(history):
+    for rule in ("key left", "process left", "worker failed"):
+        for key, facts in history.said[rule].items():
+            yield Violation(rule, key, facts.get("detail", ""))

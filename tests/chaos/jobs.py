@@ -1,0 +1,171 @@
+"""The app that the workers run. A job's `key` is its name in the journal."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import time
+
+from qworker import (
+    App,
+    Concurrency,
+    Failure,
+    Interrupted,
+    RateLimit,
+    Release,
+    Unique,
+    WithoutOverlapping,
+    current_job,
+)
+from qworker.records import new_id
+from tests.chaos.journal import note
+
+KEEP = 5
+ROWS = 8
+RATE, PER = 5, 0.05
+
+app = App("chaos")
+
+
+def _hook(failure: Failure):
+    note("hook", failure.args["key"], cause=failure.cause)
+
+
+def job(tries=3, **options):
+    def define(function):
+        made = app.job(function, tries=tries, backoff=0.05, keep=KEEP, **options)
+        made.on_failure(_hook)
+        return made
+
+    return define
+
+
+@contextlib.contextmanager
+def journaled(key, **facts):
+    """Yields a function by which the run shows that it is still going."""
+    context, run, ending = current_job(), new_id(), "raised"
+    note("start", key, run, attempt=context.attempt, tries=context.tries, **facts)
+    try:
+        yield lambda what="alive", **facts: note(what, key, run, **facts)
+        ending = "returned"
+    except (Interrupted, Release):
+        ending = "yielded"
+        raise
+    finally:
+        note(ending, key, run)
+
+
+@job()
+def plain(key: str, group: int):
+    with journaled(key):
+        pass
+
+
+@job(tries=1, queue="other")
+def one_try(key: str, group: int):
+    with journaled(key):
+        pass
+
+
+@job(queue="other")
+async def coroutine(key: str, group: int):
+    with journaled(key):
+        await asyncio.sleep(0.001)
+
+
+@job()
+def flaky(key: str, group: int):
+    with journaled(key):
+        if current_job().attempt == 1:
+            raise ConnectionError("the first try always fails")
+
+
+@job(tries=2)
+def doomed(key: str, group: int):
+    with journaled(key):
+        raise ValueError("every try fails")
+
+
+@job(tries=1)
+def releasing(key: str, group: int):
+    with journaled(key):
+        if not current_job().cursor:
+            current_job().checkpoint(1)
+            raise Release(0.05)
+
+
+@job(limits=[WithoutOverlapping("account:{group}")])
+def exclusive(key: str, group: int):
+    with journaled(key, gate=f"account:{group}", room=1):
+        time.sleep(0.002)
+
+
+@job(queue="other")
+def locking(key: str, group: int):
+    with app.lock(f"account:{group}", wait=3), journaled(key, gate=f"account:{group}", room=1):
+        time.sleep(0.002)
+
+
+@job(queue="other", limits=[Concurrency("pool", 3)])
+async def pooled(key: str, group: int):
+    with journaled(key, gate="pool", room=3):
+        await asyncio.sleep(0.002)
+
+
+@job(unique=Unique("{group}", until="started"))
+def unique(key: str, group: int):
+    with journaled(key, gate=f"unique:{group}", room=1):
+        time.sleep(0.002)
+
+
+@job(limits=[RateLimit("api", RATE, per=PER)])
+def throttled(key: str, group: int):
+    # The time of the claim: a fault may hold the job up between that and this line.
+    claimed = current_job().state.started
+    with journaled(key, rate="api", count=RATE, per=PER * 1000, at=claimed):
+        pass
+
+
+@job(tries=5)
+def checkpointing(key: str, group: int):
+    context = current_job()
+    with journaled(key, rows=ROWS) as tell:
+        for row in range(context.cursor or 0, ROWS):
+            time.sleep(0.003)
+            tell("row", row=row)
+            context.checkpoint(row + 1)
+
+
+@job(timeout=0, limits=[WithoutOverlapping("slow:{group}")])
+def slow(key: str, group: int, seconds: float = 4):
+    """It outlasts a lease, but gives way to a deploy."""
+    with journaled(key, gate=f"slow:{group}", room=1) as tell:
+        for _ in range(round(seconds / 0.02)):
+            time.sleep(0.02)
+            tell()
+            if current_job().interrupted:
+                return
+
+
+@job(tries=2, timeout=0.2)
+def overdue(key: str, group: int):
+    with journaled(key) as tell:
+        while True:
+            time.sleep(0.05)
+            tell()
+
+
+@job(tries=2)
+def fatal(key: str, group: int):
+    with journaled(key):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@job(tries=10)
+def callback(key: str):
+    batch = current_job().batch
+    with journaled(key) as tell:
+        if batch:
+            state = batch.counts()
+            names = "total", "pending", "succeeded", "failed", "cancelled"
+            tell("counts", **{name: getattr(state, name) for name in names})

@@ -1,0 +1,168 @@
+"""A private Redis and a fleet of supervised workers, in one folder."""
+
+import contextlib
+import math
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from qworker.admin import control, failed
+from tests.chaos import journal
+from tests.chaos.jobs import app
+from tests.support import wait_until
+from tests.support.project import Process, is_gone
+from tests.support.proxy import Proxy
+from tests.support.servers import RedisServer
+
+ROOT = Path(__file__).parents[2]
+
+# Processes and concurrency of each worker.
+FLEET = ((2, 1), (1, 8), (2, 4), (1, 16))
+
+# What an idle app may keep: counters, and the marks that wake a runner.
+LASTING_KEYS = {"control", "active", "wake:*", "wake:default", "wake:other"}
+
+# Each write reaches the kernel before its reply, so killing the server loses nothing.
+_DURABLE = "--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-min-size", "8mb"
+_LONGEST_STALL = 30
+
+
+class Worker:
+    """Started again whenever it exits, as under Supervisor. It reaches Redis through `proxy`."""
+
+    def __init__(self, rig, name, shape, proxy):
+        self._rig, self.name, self.proxy = rig, name, proxy
+        self._options = "--processes", shape[0], "--concurrency", shape[1]
+        self.starts = 0
+        self.start()
+
+    def start(self):
+        rig = self._rig
+        self.starts += 1
+        command = [sys.executable, "-m", "qworker", "work", "--app", "tests.chaos.jobs", "--quiet"]
+        command += [*self._options, "--timeout", 10, "--retry-after", rig.retry_after]
+        self.log = rig.directory / f"{self.name}-{self.starts}.log"
+        environment = rig.environment | {"QWORKER_URL": self.proxy.url}
+        self.process = Process(command, rig.directory, environment, self.log)
+
+    def children(self, word):
+        """Those whose command line has `word`. All are remembered, to see later that they went."""
+        found = []
+        with contextlib.suppress(psutil.Error):
+            for child in self.process.descendants():
+                self._rig.descendants.add(child)
+                found += [child] if word in " ".join(child.cmdline()) else []
+        return found
+
+    def runners(self):
+        return self.children("qworker.runner")
+
+    def report_exit(self):
+        code = self.process.wait(60)
+        # A worker whose first runner dies knows no app to serve, and rightly gives up.
+        if code > 0 and "while it imported the app" not in self.process.output:
+            self._rig.note("worker failed", self.log.name, detail=f"exit code {code}")
+
+
+class Rig(contextlib.ExitStack):
+    """`source` is a folder with the qworker package for the workers to run."""
+
+    def __init__(self, directory, retry_after=2, fleet=FLEET, source=ROOT):
+        super().__init__()
+        self.directory, self.retry_after, self._fleet = directory, retry_after, fleet
+        self.journal = directory / "journal"
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith("QWORKER_")}
+        self.environment |= {"PYTHONPATH": f"{source}:{ROOT}", journal.VARIABLE: str(self.journal)}
+        self.workers, self.descendants = [], set()
+        self.redis_lock = threading.Lock()
+        self._is_ending = threading.Event()
+        self._supervisor = threading.Thread(target=self._supervise)
+
+    def start(self):
+        self.redis = self.enter_context(RedisServer(self.directory / "redis", *_DURABLE))
+        self._file = self.enter_context(self.journal.open("ab", buffering=0))
+        self.producer_proxy = self.enter_context(Proxy(self.redis.port))
+        app.store.use_url(self.producer_proxy.url)
+        # So that every dispatch is known to be accepted.
+        app.store.patience = 60
+        for number, shape in enumerate(self._fleet):
+            proxy = self.enter_context(Proxy(self.redis.port))
+            self.workers.append(Worker(self, f"worker{number}", shape, proxy))
+            self.callback(lambda worker=self.workers[-1]: worker.process.kill_tree())
+        self._supervisor.start()
+        self.callback(self._stop_supervising)
+        return self
+
+    def record(self, lines):
+        self._file.write(lines)
+
+    def note(self, what, key, **facts):
+        self.record(journal.line(what, key, **facts))
+
+    def wait_for_backlog(self, most):
+        """False if it stays larger while no job does anything."""
+        written, deadline = -1, math.inf
+        while app.total_size() > most:
+            if written != (written := self.journal.stat().st_size):
+                deadline = time.monotonic() + _LONGEST_STALL
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.05)
+        return True
+
+    def finish(self):
+        """Drains and stops the workers, and returns the journal with all that is left in it."""
+        self.wait_for_backlog(0)
+        self._stop_supervising()
+        for worker in self.workers:
+            worker.runners()
+            worker.process.signal(signal.SIGTERM)
+        for worker in self.workers:
+            worker.report_exit()
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: not self._survivors(), 10)
+        for process in self._survivors():
+            self.note("process left", str(process.pid), detail=" ".join(process.cmdline()))
+            process.kill()
+        self.prune_failures()
+        for key in sorted(self._keys_after_expiry() - LASTING_KEYS):
+            self.note("key left", key)
+        return journal.read(self.journal)
+
+    def prune_failures(self, older_than=None):
+        views = list(failed.newest(app.store, failed.Filter(older_than=older_than), None))
+        for view in views:
+            self.note("listed", view.args["key"])
+        failed.forget(app.store, ([view.id] for view in views))
+
+    def _survivors(self):
+        return [each for each in self.descendants if each.is_running() and not is_gone(each.pid)]
+
+    def _keys_after_expiry(self):
+        store, month = app.store, 31 * 86_400_000
+        store.client.shift_clock(month)
+        # Until then, the leases of killed workers cannot be reclaimed.
+        wait_until(lambda: self.redis.client.info()["uptime_in_seconds"] > self.retry_after + 1)
+        store.call("tidy", 1)
+        control.finish_workflows(store)
+        store.call("queues")
+        cursor = 0
+        while (cursor := store.call("travel", cursor, month)) != b"0":
+            pass
+        return self.redis.keys_of(app.name)
+
+    def _supervise(self):
+        while not self._is_ending.wait(0.05):
+            for worker in self.workers:
+                if not worker.process.is_running:
+                    worker.report_exit()
+                    worker.start()
+
+    def _stop_supervising(self):
+        self._is_ending.set()
+        self._supervisor.join()

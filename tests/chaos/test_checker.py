@@ -1,0 +1,93 @@
+"""The checker, on journals that are written out here."""
+
+import pytest
+
+from tests.chaos.checker import check
+from tests.chaos.journal import Entry
+
+
+def said(what, key, **facts):
+    return [Entry(what, key, "", facts)]
+
+
+def start(key, attempt=1, run="", **facts):
+    return [Entry("start", key, run or f"{key}{attempt}", {"attempt": attempt, "tries": 2} | facts)]
+
+
+def then(what, key, attempt=1, run="", **facts):
+    return [Entry(what, key, run or f"{key}{attempt}", facts)]
+
+
+def ran(key, attempt=1, ending="returned", run="", **facts):
+    return start(key, attempt, run, **facts) + then(ending, key, attempt, run)
+
+
+def failed(key):
+    return ran(key, ending="raised") + said("hook", key, cause="exception") + said("listed", key)
+
+
+def rows(attempt, numbers, ending):
+    written = [entry for row in numbers for entry in then("row", "a", attempt, row=row)]
+    return start("a", attempt, rows=3, tries=3) + written + then(ending, "a", attempt)
+
+
+def last_callback(**changes):
+    counts = {"total": 2, "pending": 0, "succeeded": 2, "failed": 0, "cancelled": 0} | changes
+    key = "f.finally"
+    return start(key) + then("counts", key, **counts) + then("returned", key)
+
+
+LOCK = {"gate": "g", "room": 1}
+RATE = {"rate": "r", "count": 2, "per": 100}
+ACCEPTED = said("accepted", "a")
+CHAIN = said("chain", "f", members=["a", "b"], tolerant=False)
+BATCH = said("batch", "f", members=["a", "b"], tolerant=False)
+MEMBERS = ran("a") + ran("b")
+
+SOUND = {
+    "a retry after a kill": ACCEPTED + start("a", **LOCK) + ran("a", 2, **LOCK),
+    "a failure with its hook": ACCEPTED + failed("a"),
+    "releases": ran("a", 1, "yielded", "x") + ran("a", 1, "yielded", "y") + ran("a"),
+    "a full window": ran("a", at=0, **RATE) + ran("b", at=0, **RATE) + ran("c", at=100, **RATE),
+    "a row again after a kill": rows(1, [0, 1], "alive") + rows(2, [1, 2], "returned"),
+    "a stopped chain": CHAIN + failed("a") + ran("f.catch"),
+    "a batch": BATCH + MEMBERS + ran("f.then") + last_callback(),
+}
+BROKEN = [
+    ("lost", ACCEPTED),
+    ("lost", ACCEPTED + start("a")),
+    ("lost", ACCEPTED + ran("a", ending="yielded")),
+    ("lost", CHAIN + ran("a")),
+    ("overlaps itself", start("a") + start("a", 2) + then("alive", "a")),
+    ("overlaps its lock", start("a", **LOCK) + ran("b", **LOCK) + then("returned", "a")),
+    ("beyond its tries", start("a") + start("a", 2) + ran("a", 3)),
+    ("queued twice", ran("a", run="x") + ran("a", run="y")),
+    ("rate exceeded", ran("a", at=0, **RATE) + ran("b", at=1, **RATE) + ran("c", at=99, **RATE)),
+    ("hook not run", ran("a", ending="raised") + said("listed", "a")),
+    ("not on the failed list", said("hook", "a", cause="crash")),
+    ("ran after its hook", failed("a") + ran("a", 2)),
+    ("wrong row", rows(1, [0], "alive") + rows(2, [2], "returned")),
+    ("wrong row", rows(1, [0, 1], "yielded") + rows(2, [1, 2], "returned")),
+    ("wrong row", rows(1, [0, 1], "returned")),
+    ("link out of turn", CHAIN + ran("b") + ran("a")),
+    ("link out of turn", CHAIN + failed("a") + ran("b") + ran("f.catch")),
+    ("wrong callback", CHAIN + failed("a")),
+    ("wrong callback", BATCH + MEMBERS + last_callback()),
+    ("wrong callback", BATCH + MEMBERS + ran("f.then")),
+    ("wrong callback", BATCH + MEMBERS + ran("f.then") + ran("f.catch") + last_callback()),
+    ("wrong callback", BATCH + last_callback() + MEMBERS + ran("f.then")),
+    ("wrong counts", BATCH + MEMBERS + ran("f.then") + last_callback(succeeded=3)),
+    ("key left", said("key left", "gate:g")),
+    ("process left", said("process left", "1")),
+    ("worker failed", said("worker failed", "worker0-1.log")),
+]
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_journal_passes(name):
+    assert check(SOUND[name]) == []
+
+
+@pytest.mark.parametrize(("rule", "entries"), BROKEN, ids=[rule for rule, _ in BROKEN])
+def test_a_broken_promise_is_named(rule, entries):
+    assert {violation.rule for violation in check(entries)} == {rule}

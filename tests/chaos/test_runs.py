@@ -1,0 +1,82 @@
+"""Short runs on real workers. With a guard removed from a copy of the package, they must fail."""
+
+import re
+import shutil
+import signal
+
+from tests.chaos import jobs, journal
+from tests.chaos.checker import History, check
+from tests.chaos.faults import FAULTS
+from tests.chaos.rig import ROOT, Rig
+from tests.chaos.run import run
+from tests.chaos.workload import STEADY, WORKFLOWS
+from tests.support import wait_until
+
+
+def rules_broken(entries):
+    return {violation.rule for violation in check(entries)}
+
+
+def without_guards(directory, *changes):
+    package = shutil.copytree(ROOT / "qworker", directory / "source" / "qworker")
+    for file, pattern, replacement in changes:
+        text, found = re.subn(pattern, replacement, (package / file).read_text())
+        assert found, f"{file} has changed; look for {pattern!r} in another way"
+        (package / file).write_text(text)
+    return package.parent
+
+
+def disabled(helper, function):
+    return (
+        f"store/lua/helpers/{helper}.lua",
+        rf"(function {function}\(.*\))",
+        r"\1\n  do return end",
+    )
+
+
+def test_mixed_jobs_survive_every_kind_of_fault(tmp_path):
+    with Rig(tmp_path, retry_after=1, fleet=[(1, 1), (1, 8), (1, 4)]) as rig:
+        entries = run(rig.start(), seed=1, jobs=1500, faults=len(FAULTS), mix=STEADY)
+    history = History(entries)
+    assert check(entries) == []
+    assert len(history.said["fault"]) == len(FAULTS)
+    assert len(history.runs) > 1200
+
+
+def test_workflows_stay_exact_through_kills_and_lost_replies(tmp_path):
+    faults = ["kill-runner", "drop-replies", "kill-machine"]
+    with Rig(tmp_path, retry_after=1, fleet=[(1, 4), (1, 4)]) as rig:
+        entries = run(rig.start(), seed=2, jobs=1000, faults=8, mix=WORKFLOWS, fault_names=faults)
+    history = History(entries)
+    assert check(entries) == []
+    assert {"succeeded", "failed"} <= set(map(history.fate, history.workflows))
+    assert any(each.counts for runs in history.runs.values() for each in runs)
+
+
+def test_the_checker_notices_removed_gates_hooks_tries_and_expiry(tmp_path):
+    source = without_guards(
+        tmp_path,
+        disabled("gates", "is_closed"),
+        disabled("endings", "queue_hook"),
+        disabled("basics", "expire_at"),
+        ("runner/policy.py", r"run\.attempt >= ", "run.attempt > "),
+    )
+    mix = {"exclusive": 5, "throttled": 5, "doomed": 1}
+    with Rig(tmp_path, retry_after=1, fleet=[(1, 16)], source=source) as rig:
+        broken = rules_broken(run(rig.start(), seed=3, jobs=300, faults=0, mix=mix))
+    assert broken == {
+        *("overlaps its lock", "rate exceeded", "hook not run", "lost"),
+        *("beyond its tries", "key left"),
+    }
+
+
+def test_the_checker_notices_a_guard_that_suspends_nobody(tmp_path):
+    source = without_guards(tmp_path, ("worker/guard.py", r"signal\.SIGSTOP", "0"))
+    with Rig(tmp_path, retry_after=1, fleet=[(1, 1), (1, 1)], source=source) as rig:
+        first, second = rig.start().workers
+        second.proxy.is_open.clear()
+        jobs.slow.dispatch("slow", 0, seconds=100)
+        wait_until(lambda: journal.read(rig.journal), what="the job starts")
+        first.process.signal(signal.SIGSTOP)
+        second.proxy.is_open.set()
+        wait_until(lambda: "overlaps itself" in rules_broken(journal.read(rig.journal)))

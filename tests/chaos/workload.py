@@ -1,0 +1,79 @@
+"""Dispatches a seeded mix of jobs, and records in the journal those that were accepted."""
+
+import itertools
+
+from tests.chaos import jobs
+from tests.chaos.jobs import app
+from tests.chaos.journal import line
+
+# Weights. A workflow counts once, and holds several jobs.
+STEADY = {
+    "plain": 4000,
+    "one_try": 1000,
+    "coroutine": 2000,
+    "delayed": 300,
+    "flaky": 100,
+    "doomed": 30,
+    "releasing": 100,
+    "exclusive": 400,
+    "locking": 30,
+    "pooled": 300,
+    "unique": 100,
+    "throttled": 300,
+    "checkpointing": 50,
+    "chain": 100,
+    "batch": 50,
+}
+EVERYTHING = STEADY | {"slow": 3, "overdue": 0.5, "fatal": 0.5}
+WORKFLOWS = {"chain": 2, "batch": 1}
+
+_MEMBERS = {"plain": 20, "one_try": 5, "coroutine": 10, "exclusive": 3, "flaky": 2, "doomed": 1}
+
+
+class Workload:
+    def __init__(self, random, mix, record):
+        self._random, self._mix, self._record = random, mix, record
+        self._keys = map(str, itertools.count())
+        self.accepted = 0
+
+    def dispatch(self, count):
+        """At least `count` jobs, less those that are duplicates."""
+        calls, goal = [], self.accepted + count
+        while self.accepted + len(calls) < goal:
+            kind = self._draw(self._mix)
+            if kind in WORKFLOWS:
+                entries = []
+                self._workflow(kind, entries)[1].dispatch()
+                self._record(b"".join(entries))
+            else:
+                calls.append(self._call(kind))
+        handles = app.dispatch_many(call for _, call in calls)
+        keys = [key for (key, _), h in zip(calls, handles, strict=True) if not h.duplicate]
+        self.accepted += len(keys)
+        self._record(b"".join(line("accepted", key) for key in keys))
+
+    def _draw(self, weights):
+        return self._random.choices(list(weights), list(weights.values()))[0]
+
+    def _call(self, kind):
+        key = f"{kind}-{next(self._keys)}"
+        job = jobs.plain.using(delay=0.3) if kind == "delayed" else getattr(jobs, kind)
+        return key, job.call(key, self._random.randrange(16))
+
+    def _workflow(self, kind, entries, is_nested=False):
+        key, size = f"{kind}-{next(self._keys)}", self._random.randint(2, 4)
+        members = {}
+        for _ in range(size if kind == "chain" else 3 * size):
+            if not is_nested and self._random.random() < 0.1:
+                members.update([self._workflow(self._draw(WORKFLOWS), entries, True)])
+            else:
+                members.update([self._call(self._draw(_MEMBERS))])
+                self.accepted += 1
+        then, catch, last = (jobs.callback.call(f"{key}.{n}") for n in ("then", "catch", "finally"))
+        is_tolerant = kind == "batch" and not is_nested and self._random.random() < 0.5
+        entries.append(line(kind, key, members=list(members), tolerant=is_tolerant))
+        if kind == "chain":
+            return key, app.chain(*members.values(), catch=catch)
+        return key, app.batch(
+            members.values(), then=then, catch=catch, finally_=last, allow_failures=is_tolerant
+        )
