@@ -1,0 +1,84 @@
+import itertools
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from qworker import ConfigError
+from qworker.schedule import Ticker
+from qworker.testing import sandbox
+
+
+def test_travel_fires_only_the_latest_missed_tick(app):
+    app.schedule(app.job(lambda: None, name="job").call(), cron=" @Hourly ")
+    with sandbox(app) as queue:
+        counts = []
+        for hours in (1, 1, 24 * 400):
+            queue.travel(hours * 3600)
+            counts.append(queue.drain())
+    assert counts == [1, 1, 1]
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin"])
+@pytest.mark.parametrize("month", [3, 10])
+def test_daylight_saving_neither_skips_nor_repeats_a_tick(app, queue, zone, month):
+    job = app.job(lambda: None, name="job")
+    crons = {"early": "30 1 * * *", "late": "15 2 * * *", "hourly": "10 * * * *"}
+    for name, cron in crons.items():
+        app.schedule(job.using(queue=name).call(), cron=cron, timezone=zone.lower(), name=name)
+    year, place = datetime.now(UTC).year + 1, ZoneInfo(zone)
+    noons = [datetime(year, month, 1, 12, tzinfo=place).timestamp() + n * 86400 for n in range(45)]
+    offsets = [datetime.fromtimestamp(noon, place).utcoffset() for noon in noons]
+    change = next(n for n, (a, b) in enumerate(itertools.pairwise(offsets)) if a != b)
+
+    def now():
+        return app.store.call("clock")[0] / 1000
+
+    queue.travel(noons[change] - now() / 1000)
+    specs = list(app.schedules.values())
+    workers = [Ticker(specs), Ticker(specs)]
+    for _ in range(48 * 3 + 1):
+        # The third worker has only just started.
+        for worker in (Ticker(specs), *workers):
+            app.store.run(worker.fire_due(now()))
+        queue.travel(1200)
+    assert (app.size("early"), app.size("late")) == (2, 2)
+    assert app.size("hourly") == 48
+
+
+def test_old_and_new_code_do_not_both_fire_a_tick(app, queue):
+    call = app.job(lambda n: None, name="job").call(1)
+    tickers = []
+    for timing in ({"every": 3600}, {"cron": "0 * * * *"}):
+        app.schedules.clear()
+        app.schedule(call, **timing)
+        tickers.append(Ticker(list(app.schedules.values())))
+    for _ in range(4):
+        for ticker in tickers:
+            app.store.run(ticker.fire_due(app.store.call("clock")[0] / 1000))
+        queue.travel(3600)
+    assert app.total_size() == 3
+
+
+@pytest.mark.parametrize(
+    ("timing", "words"),
+    [
+        ({"cron": "61 * * * *"}, "Bad minute"),
+        ({"cron": "0 3 * *"}, "not a usable cron"),
+        ({"cron": "0 0 31 2 *"}, "not a usable cron"),
+        ({"cron": "0 3 * * *", "timezone": "Asia/Jakata"}, "Did you mean 'Asia/Jakarta'"),
+        ({"every": 0}, "more than 0"),
+        ({"every": 1, "cron": "* * * * *"}, "either"),
+        ({}, "either"),
+    ],
+)
+def test_a_bad_schedule_is_refused_where_it_is_defined(app, timing, words):
+    with pytest.raises(ConfigError, match=words):
+        app.schedule(app.job(lambda: None, name="job").call(), **timing)
+
+
+def test_two_schedules_of_one_call_need_names(app):
+    call = app.job(lambda: None, name="job").call()
+    app.schedule(call, every=10)
+    with pytest.raises(ConfigError, match="give one of them a name"):
+        app.schedule(call, every=20)
