@@ -62,13 +62,32 @@ class Idle(Struct, tag=True):
     """The runner has found its queues empty."""
 
 
+class Unfollowed(Struct, tag=True):
+    """The runner is leaving before it has seen these jobs to their end."""
+
+    job_ids: list[str]
+
+
 class Leaving(Struct, tag=True):
     """The runner has decided to take no more jobs."""
 
     reason: str
 
 
-Message = Setup | Hello | Broken | Go | Stop | WindDown | Pause | Cancel | Overdue | Idle | Leaving
+Message = (
+    Setup
+    | Hello
+    | Broken
+    | Go
+    | Stop
+    | WindDown
+    | Pause
+    | Cancel
+    | Overdue
+    | Idle
+    | Unfollowed
+    | Leaving
+)
 
 _decode = msgspec.json.Decoder(Message).decode
 

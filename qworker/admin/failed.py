@@ -91,8 +91,10 @@ def matching(store: Store, wanted: Filter) -> Iterator[list[str]]:
 
 
 def count(store: Store, wanted: Filter) -> int:
-    if wanted == Filter():
-        return sum(group.count for group in summary(store))
+    if wanted == Filter(job=wanted.job, error_type=wanted.error_type):
+        job = wanted.job and _full_job_name(store, wanted.job)
+        groups = [group for group in summary(store) if job in (None, group.job)]
+        return sum(group.count for group in groups if wanted.error_type in (None, group.error_type))
     return sum(len(ids) for ids, _ in _scan(store, wanted, False, None, part=2000))
 
 

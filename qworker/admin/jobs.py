@@ -16,7 +16,7 @@ from qworker.text import HIDDEN, one_line, printable, shorten
 
 _IDS_PER_REQUEST = 50
 _SCAN_STEP = 2000
-_LONGEST_SCAN = 30_000
+_MOST_STEPS = 10
 
 
 class Holder(Struct):
@@ -129,8 +129,8 @@ def page(
 ) -> Page:
     """Delayed, ready or blocked jobs of one queue, or the latest successes of all."""
     views: list[JobView] = []
-    search, end = search.strip().lower(), offset + _LONGEST_SCAN
-    while offset < end:
+    search = search.strip().lower()
+    for _ in range(_MOST_STEPS):
         step = _SCAN_STEP if search else limit
         looked_at, matches = store.call("page", status.value, queue, offset, step, search)
         if not looked_at:
@@ -139,7 +139,9 @@ def page(
         for view in describe(store, positions):
             is_due = status is Status.DELAYED and view.status is Status.READY
             # Again, or a search could spell out a redacted value.
-            shown = msgspec.json.encode([view.id, view.job, view.args, view.tags, view.result])
+            shown = msgspec.json.encode(
+                [view.id, view.job, view.queue, view.args, view.tags, view.result]
+            )
             if (view.status is status or is_due) and search in shown.decode().lower():
                 if len(views) == limit:
                     return Page(views, positions[view.id] - 1)

@@ -46,7 +46,7 @@ def stop(as_json: bool) -> None:
 
 
 def _describe(own: embedded.Server, as_json: bool) -> bool:
-    pid, url = own.pid(), f"unix://{own.socket}"
+    pid, url = own.pid(), own.url
     state = f"running (pid {pid}) at {url}" if pid else "not running"
     report(
         as_json,

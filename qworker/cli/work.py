@@ -1,3 +1,4 @@
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -125,6 +126,9 @@ def work(once: bool, **settings: Any) -> None:
         settings |= {"max_jobs": 1, "stop_when_empty": True, "processes": (1, 1), "concurrency": 1}
     if redis_url := given("url"):
         url.parse(redis_url)
+    # Runners start in another folder.
+    if home := os.environ.get("QWORKER_HOME"):
+        os.environ["QWORKER_HOME"] = str(Path(home).expanduser().absolute())
     reference = app_reference(Path(settings["directory"]))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(Worker(config.WorkOptions(app=reference, url=redis_url, **settings)).run())

@@ -12,7 +12,7 @@ from qworker import events
 from qworker.app import App
 from qworker.config import WorkOptions
 from qworker.errors import QworkerError
-from qworker.link import ENDED, Board, Go, Idle, Leaving, Message
+from qworker.link import ENDED, Board, Go, Idle, Leaving, Message, Unfollowed
 from qworker.output import Output
 from qworker.records import decode_state, pack
 from qworker.runner.policy import Policy
@@ -79,6 +79,7 @@ class Loop:
                 if not self.runs and self._should_leave(verdict):
                     break
                 self._waiter.wait(markers if self._is_idle else None, pause)
+            self._tell(Unfollowed(self._follow))
             if self.stop_reason not in ("max-jobs", "empty"):
                 self._announce_stop()
             self._app.dispatcher.events.emit(events.WorkerStopping(os.getpid(), self.stop_reason))

@@ -121,6 +121,8 @@ class Worker:
                 self._on_hello(runner, message)
             case link.Broken(error):
                 runner.error = error
+            case link.Unfollowed(job_ids) if job_ids:
+                self._spawn_finisher(job_ids)
             case link.Idle():
                 runner.was_idle = True
             case link.Leaving(reason):

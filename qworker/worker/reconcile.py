@@ -8,6 +8,7 @@ class Candidate(Protocol):
     generation: int
     is_ready: bool
     is_retiring: bool
+    follow: list[str]
 
     @property
     def is_busy(self) -> bool: ...
@@ -25,7 +26,9 @@ def reconcile(runners: Sequence[C], generation: int, count: int) -> tuple[int, l
     is_replaced = sum(runner.is_ready for runner in current) >= count
     retire = [runner for runner in old if is_replaced or not runner.is_ready]
     if len(current) > count:
-        spare = sorted((r for r in current if not r.is_busy), key=lambda r: r.is_ready)
+        spare = sorted(
+            (r for r in current if not (r.is_busy or r.follow)), key=lambda r: r.is_ready
+        )
         retire += spare[: len(current) - count]
     return max(count - len(current), 0), retire
 

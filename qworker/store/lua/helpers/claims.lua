@@ -95,7 +95,9 @@ function claim_ready(claim, queue)
     if claim.states[1] then save_claimed(claim) end
     local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
     for i = 1, #ids do
-      local job = ready_job(queue, ids[i], records[i], states[i])
+      -- A job that came back while its stale entry was still listed has two entries.
+      local job = not ids[ids[i]] and ready_job(queue, ids[i], records[i], states[i])
+      if ids[i + 1] then ids[ids[i]] = true end
       if job then offer(claim, job, records[i]) else count('stale ' .. queue, -1) end
       budget = budget - 1 - #(records[i] or '') / 10000
     end

@@ -40,13 +40,12 @@ end
 -- Hands a dead runner's job to a live one, which has the code to decide what comes next.
 function cut_short(job, ending)
   vacate(job)
-  if not job.crash then
-    if ending.clean then
-      job.attempts = job.attempts - 1
-    else
-      local overdue = ending.overdue and ending.overdue[job.id]
-      job.crash = { error = ending.error, overdue = overdue, at = ending.at or now }
-    end
+  if ending.clean and not job.crash then
+    job.attempts = job.attempts - 1
+    if job.cancelled then return abort(job, 'cancelled') end
+  elseif not job.crash then
+    local overdue = ending.overdue and ending.overdue[job.id]
+    job.crash = { error = ending.error, overdue = overdue, at = ending.at or now }
   end
   enqueue(job, true)
 end

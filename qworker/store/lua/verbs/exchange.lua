@@ -6,17 +6,19 @@ local lease, number, want = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local terms = ARGV[4] ~= '' and cmsgpack.unpack(ARGV[4]) or {}
 local key = '@lease:' .. lease
 local last_number, ends, claimed, outdated = unpack(call('HMGET', key, 'number', 'ends', 'claimed', 'outdated'))
-if not ends then return { 'lost', now, {} } end
+last_number = tonumber(last_number or 0)
+-- A gap means that Redis lost exchanges in a failover or a crash, so the two disagree on what runs.
+if not ends or number > last_number + 1 then return { 'lost', now, {} } end
 local claim = { lease = lease, want = want, jobs = {}, states = {}, ids = {}, notes = {} }
 
-if number <= tonumber(last_number or 0) then
-  if number < tonumber(last_number) then return { 'outdated', now, {} } end
+if number <= last_number then
+  if number < last_number then return { 'outdated', now, {} } end
   local noted, notes = unpack(call('HMGET', key, 'noted', 'notes'))
   for id in string.gmatch(claimed, '%S+') do
     local job = owned_job(id, lease)
     if job then deliver(claim, job, nil, cmsgpack.pack(job)) end
   end
-  return { 'more', now, claim.jobs, noted == last_number and notes or '' }
+  return { 'more', now, claim.jobs, noted == ARGV[2] and notes or '' }
 end
 
 local ids, refunds = {}, 0

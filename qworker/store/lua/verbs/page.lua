@@ -12,15 +12,15 @@ else
   ids = call('ZRANGE', '@' .. status .. ':' .. queue, offset, last)
 end
 local matches = {}
-budget = 1000000
+local bytes_left = 1000000
 for i, id in ipairs(ids) do
   local record = status == 'succeeded' and call('GET', '@done:' .. id) or call('HGET', '@jobs', id)
   if record then
     if text == '' or string.find(string.lower(id .. string.sub(record, 1, 2000)), text, 1, true) then
       matches[#matches + 1] = { offset + i, id, name_of(record) }
     end
-    budget = budget - #record
-    if budget <= 0 then return { i, matches } end
+    bytes_left = bytes_left - #record
+    if bytes_left <= 0 then return { i, matches } end
   end
 end
 return { #ids, matches }
