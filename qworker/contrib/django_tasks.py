@@ -172,8 +172,9 @@ def _starting(request: Request) -> tuple[TaskResult[..., Any], list[Any]]:
     result = _result(
         request, job.id, Status.RUNNING, job.attempt, started_at=now, last_attempted_at=now
     )
-    context = [TaskContext(task_result=result)] if result.task.takes_context else []
-    return result, [*context, *result.args]
+    if result.task.takes_context:
+        return result, [TaskContext(task_result=result), *result.args]
+    return result, result.args
 
 
 def _succeeded(result: TaskResult[..., Any], request: Request) -> TaskResult[..., Any]:

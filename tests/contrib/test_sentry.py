@@ -155,8 +155,8 @@ def test_a_redacted_parameter_never_reaches_sentry(project):
                 raise RuntimeError(card) from error
 
         @charge.on_failure
-        def hook(failure, ending):
-            if ending == "raise":
+        def hook(failure):
+            if failure.cause == "exception":
                 raise Fail(failure.args)
 
         @app.job
@@ -166,6 +166,8 @@ def test_a_redacted_parameter_never_reaches_sentry(project):
         f"""
         charge.dispatch({secret!r}, "return"), neighbour.dispatch()
         charge.dispatch({secret!r}, "raise"), charge.dispatch({secret!r}, "crash")
+        older = App(app.name).job(lambda card: None, name=charge.name, redact=["card"])
+        older.dispatch({secret!r})
         """,
     )
 
@@ -173,6 +175,7 @@ def test_a_redacted_parameter_never_reaches_sentry(project):
     assert sorted(event.get("message") or raised(event)["type"] for event in events) == [
         "Crash",
         "Fail",
+        "InvalidArguments",
         "RuntimeError",
         "about to use [redacted]",
         "next in the same runner",
