@@ -13,6 +13,8 @@ from qworker.store.connection import INCOMPLETE, Connection, finish
 
 # Also how long a wake-up that died with its runner can hold up a job.
 _LONGEST_BLOCK = 5
+# A primary that Sentinel has replaced keeps its sockets open, and signals nothing.
+_BLOCK_UNDER_SENTINEL = 1
 
 
 class Waiter:
@@ -57,11 +59,13 @@ class Waiter:
         os.close(self._wake_out)
 
     def _block_on(self, keys: list[bytes]) -> None:
+        client = self._store.client
         if not self._connection:
-            self._connection = self._store.client.connect()
+            self._connection = client.connect()
             self._poll.register(self._connection, select.POLLIN)
-        finish(self._connection.ask((b"BZPOPMIN", *keys, _LONGEST_BLOCK), None))
-        self._answer_due = time.monotonic() + _LONGEST_BLOCK + self._connection.timeout
+        span = _BLOCK_UNDER_SENTINEL if client.endpoint.sentinel_service else _LONGEST_BLOCK
+        finish(self._connection.ask((b"BZPOPMIN", *keys, span), None))
+        self._answer_due = time.monotonic() + span + self._connection.timeout
 
     def _sleep(self, timeout: float) -> None:
         for descriptor, _ in self._poll.poll(max(0, min(timeout, _LONGEST_BLOCK + 1)) * 1000):

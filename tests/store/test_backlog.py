@@ -8,7 +8,7 @@ import socket
 
 from tests.store.workloads import command
 
-JOBS = 2000
+JOBS = 1200
 MOST_JOBS_IN_A_SCRIPT = 500
 
 

@@ -1,5 +1,7 @@
 """The primary changes under running workers and producers."""
 
+import contextlib
+
 import pytest
 
 from qworker import App, ConfigError, StoreUnavailable
@@ -20,6 +22,11 @@ def pair(tmp_path):
 def cluster(tmp_path_factory):
     with Cluster(tmp_path_factory.mktemp("cluster")) as started:
         yield started
+
+
+def port_in_use(app):
+    with contextlib.suppress(OSError):
+        return app.store.client.connect().address[1]
 
 
 def drained(jobs):
@@ -52,7 +59,7 @@ def test_a_sentinel_failover_loses_no_job_that_the_replica_had(cause, pair, make
         absent = f"127.0.0.1:{free_port()}"
         project = make_project(f"redis+sentinel://{absent},127.0.0.1:{sentinel.port}/main")
         jobs = project.define(STEP)
-        worker = project.work("--concurrency", 4, "--tries", 3, "--backoff", 0)
+        worker = project.work("--concurrency", 4, "--tries", 3, "--backoff", 0, "--retry-after", 5)
         wait_until(sentinel.knows_a_replica)
         with Stream(project, jobs.step) as stream:
             stream.flows()
@@ -64,7 +71,7 @@ def test_a_sentinel_failover_loses_no_job_that_the_replica_had(cause, pair, make
             else:
                 sentinel.client.sentinel_failover("main")
             wait_until(lambda: sentinel.primary_port() == replica.port)
-            wait_until(lambda: jobs.app.store.client.connect().address[1] == replica.port)
+            wait_until(lambda: port_in_use(jobs.app) == replica.port)
             later = len(stream.accepted) + 1
             stream.flows()
         drained(jobs)
