@@ -3,6 +3,7 @@
 import bisect
 import itertools
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Literal
 
@@ -15,9 +16,12 @@ from qworker.store import Store
 
 Span = Literal["hour", "week"]
 Counters = dict[str, float]
+Name = tuple[str, str]  # a queue and a job
 
 _SPANS = {"hour": ("minute", 60, 60), "week": ("hour", 3600, 168)}
 _STEPS_PER_REQUEST = 12
+_BOUNDS = [bound / 1000 for bound in BUCKETS]
+_BUCKET_NAMES = {prefix: [f"{prefix}{i}" for i in range(len(BUCKETS))] for prefix in "wr"}
 
 _decode = msgspec.msgpack.Decoder(Counters).decode
 
@@ -67,73 +71,68 @@ def history(
     unit, step, length = _SPANS[span]
     last = store.call("clock")[0] // 1_000_000 // step
     numbers = range(last - length + 1, last + 1)
-    steps: list[dict[tuple[str, str], Counters]] = []
-    for start in range(0, length, _STEPS_PER_REQUEST):
-        steps += _read(store, *(f"{unit}:{n}" for n in numbers[start : start + _STEPS_PER_REQUEST]))
-    steps = [
-        {
-            name: each
-            for name, each in series.items()
-            if queue in (None, name[0]) and job in (None, name[1])
+    steps = []
+    sums: dict[Name, Counters] = defaultdict(dict)
+    succeeded: dict[Name, list[int]] = defaultdict(lambda: [0] * length)
+    failed: dict[Name, list[int]] = defaultdict(lambda: [0] * length)
+    for index, series in enumerate(_read(store, [f"{unit}:{n}" for n in numbers], queue, job)):
+        steps.append(_stats(series.values()))
+        for name, counters in series.items():
+            _add(sums[name], counters)
+            succeeded[name][index] = int(counters.get("succeeded", 0))
+            failed[name][index] = int(counters.get("failed", 0))
+
+    def by(part: int) -> dict[str, Series]:
+        groups: dict[str, list[Name]] = defaultdict(list)
+        for name in sums:
+            groups[name[part]].append(name)
+        return {
+            label: Series(
+                _stats(sums[name] for name in names),
+                list(map(sum, zip(*(succeeded[name] for name in names), strict=True))),
+                list(map(sum, zip(*(failed[name] for name in names), strict=True))),
+            )
+            for label, names in sorted(groups.items())
         }
-        for series in steps
-    ]
-    by_step = [_sum(list(series.values())) for series in steps]
-    return History(
-        step,
-        [moment(number * step * 1000) for number in numbers],
-        [_stats(counters) for counters in by_step],
-        _stats(_sum(by_step)),
-        _series_by(steps, 0),
-        _series_by(steps, 1),
-    )
+
+    times = [moment(number * step * 1000) for number in numbers]
+    return History(step, times, steps, _stats(sums.values()), by(0), by(1))
 
 
-def totals(store: Store) -> dict[tuple[str, str], Counters]:
+def totals(store: Store) -> dict[Name, Counters]:
     """Each queue and job's counters since the app began."""
-    return _read(store, "total")[0]
+    return next(_read(store, ["total"]))
 
 
 def histogram(counters: Counters, prefix: Literal["w", "r"]) -> list[tuple[float, int]]:
     """Upper bounds in seconds, each with how many waits or runs were at most that long."""
-    buckets = sorted(
-        (int(n[1:]), v) for n, v in counters.items() if n[0] == prefix and n[1].isdigit()
-    )
-    running = itertools.accumulate(int(amount) for _, amount in buckets)
-    return [(BUCKETS[i] / 1000, total) for (i, _), total in zip(buckets, running, strict=True)]
+    amounts = [int(counters.get(name, 0)) for name in _BUCKET_NAMES[prefix]]
+    running = zip(_BOUNDS, itertools.accumulate(amounts), strict=True)
+    return list(itertools.compress(running, amounts))
 
 
-def _read(store: Store, *spans: str) -> list[dict[tuple[str, str], Counters]]:
-    return [
-        {name.partition(" ")[::2]: _decode(data) for name, data in by_field(flat).items()}
-        for flat in store.call("metrics_read", *spans)
-    ]
+def _read(
+    store: Store, spans: list[str], queue: str | None = None, job: str | None = None
+) -> Iterator[dict[Name, Counters]]:
+    for start in range(0, len(spans), _STEPS_PER_REQUEST):
+        for flat in store.call("metrics_read", *spans[start : start + _STEPS_PER_REQUEST]):
+            named = ((field.partition(" ")[::2], data) for field, data in by_field(flat).items())
+            yield {
+                name: _decode(data)
+                for name, data in named
+                if queue in (None, name[0]) and job in (None, name[1])
+            }
 
 
-def _sum(parts: list[Counters]) -> Counters:
-    total = dict(parts[0]) if parts else {}
-    for counters in parts[1:]:
-        for name, amount in counters.items():
-            total[name] = total.get(name, 0) + amount
-    return total
+def _add(total: Counters, counters: Counters) -> None:
+    for name, amount in counters.items():
+        total[name] = total.get(name, 0.0) + amount
 
 
-def _series_by(steps: list[dict[tuple[str, str], Counters]], part: int) -> dict[str, Series]:
-    found: dict[str, list[tuple[int, Counters]]] = defaultdict(list)
-    for index, series in enumerate(steps):
-        for name, counters in series.items():
-            found[name[part]].append((index, counters))
-    result = {}
-    for label, entries in sorted(found.items()):
-        each = Series(_stats(_sum([c for _, c in entries])), [0] * len(steps), [0] * len(steps))
-        for index, counters in entries:
-            each.succeeded[index] += int(counters.get("succeeded", 0))
-            each.failed[index] += int(counters.get("failed", 0))
-        result[label] = each
-    return result
-
-
-def _stats(counters: Counters) -> Stats:
+def _stats(parts: Iterable[Counters]) -> Stats:
+    counters: Counters = {}
+    for part in parts:
+        _add(counters, part)
     return Stats(
         **{outcome: int(counters.get(outcome, 0)) for outcome in OUTCOMES},
         wait=_percentiles(histogram(counters, "w")),

@@ -1,10 +1,15 @@
 """The view of `qworker status --watch`."""
 
 import contextlib
+import signal
+import sys
 import time
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.table import Table
 from rich.text import Text
 
 from qworker.admin import failed, history, status
@@ -14,63 +19,96 @@ from qworker.durations import human
 from qworker.errors import StoreUnavailable
 from qworker.store import Store
 
-_LEVELS = " ▁▂▃▄▅▆▇█"
-_MINUTES = 15
+_LEVELS = "▁▂▃▄▅▆▇"
+_MINUTES_PER_MARK = 3
+_MOST_FAILURES = 5
+
+
+class _Section(NamedTuple):
+    headers: list[str]
+    rows: list[list[object]]
+    weight: int = 1  # its share of a screen that is too short
 
 
 def show_live(store: Store) -> None:
-    with contextlib.suppress(KeyboardInterrupt), Live(auto_refresh=False, screen=True) as live:
-        while True:
-            try:
-                live.update(render(store), refresh=True)
-            except StoreUnavailable as error:
-                live.update(cell(error), refresh=True)
-            time.sleep(1)
+    # So that TERM, too, gives the terminal back as it was.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    console = Console()
+    with contextlib.suppress(KeyboardInterrupt):
+        if not console.is_interactive:
+            for frame in _frames(store, console):
+                console.print(Group(frame, ""))
+        with Live(console=console, auto_refresh=False, screen=True) as live:
+            for frame in _frames(store, console):
+                live.update(frame, refresh=True)
 
 
-def render(store: Store) -> RenderableType:
-    overview, past = status.overview(store), history.history(store)
-    running = status.running_jobs(store, limit=100)[:10]
-    failures = failed.newest(store, failed.Filter(), 5)
-    sections = [
-        table(
-            [*QUEUE_HEADERS, f"done, {_MINUTES} min", "p95 wait", "p95 run"],
-            (
-                [*queue_row(queue), *_trend(past.queues.get(queue.name))]
-                for queue in overview.queues
-            ),
-            "Queues",
-        ),
-        table(WORKER_HEADERS, map(worker_row, overview.workers), "Workers"),
-        table(
-            ["id", "job", "for", "progress"],
-            ([job.id, job.job, human(job.runtime or 0), bar(job.progress)] for job in running),
-            "Running",
-        ),
-        table(
-            ["id", "job", "failed", "error"],
-            (
-                [job.id, job.job, relative(job.ended_at), (job.error or "")[:100]]
-                for job in failures
-            ),
-            "Recent failures",
-        ),
-    ]
+def _frames(store: Store, console: Console) -> Iterator[RenderableType]:
+    while True:
+        try:
+            yield render(store, console.height if console.is_interactive else sys.maxsize)
+        except StoreUnavailable as error:
+            yield cell(error)
+        time.sleep(1)
+
+
+def render(store: Store, height: int) -> RenderableType:
+    overview = status.overview(store)
+    sections = [section for section in _sections(store, overview) if section.rows]
+    shown = [len(section.rows) for section in sections]
+    # Under the headline, each section also takes a blank line and its headers.
+    while 1 + sum(shown) + 2 * len(shown) > height and max(shown, default=0) > 1:
+        longest = max(range(len(shown)), key=lambda i: (shown[i] - 1) / sections[i].weight)
+        shown[longest] -= 1
     parts: list[RenderableType] = [Text(headline(store.name, overview), style="bold")]
-    for section in sections:
-        if section.row_count:
-            parts += ["", section]
+    for ([title, *headers], rows, _), count in zip(sections, shown, strict=True):
+        title += f" (+{len(rows) - count})" if rows[count:] else ""
+        parts += ["", _one_line_a_row(table([title, *headers], rows[:count]))]
     return Group(*parts)
 
 
+def _sections(store: Store, overview: status.Overview) -> Iterator[_Section]:
+    busy_first = sorted(overview.queues, key=lambda queue: not queue.size)
+    yield _Section(QUEUE_HEADERS, [queue_row(queue) for queue in busy_first], weight=4)
+    yield _Section(
+        ["last hour", "trend", "succeeded", "failed", "p95 wait", "p95 run"],
+        [_trend(name, series) for name, series in history.history(store).queues.items()],
+    )
+    yield _Section(WORKER_HEADERS, [worker_row(worker) for worker in overview.workers])
+    yield _Section(
+        ["running job", "id", "for", "progress"],
+        [
+            [job.job, job.id, human(job.runtime or 0), bar(job.progress, 12)]
+            for job in status.running_jobs(store)
+        ],
+    )
+    yield _Section(
+        ["recent failure", "id", "failed", "error"],
+        [
+            [job.job, job.id, relative(job.ended_at), job.error]
+            for job in failed.newest(store, failed.Filter(), _MOST_FAILURES)
+        ],
+    )
+
+
 def sparkline(values: list[int]) -> str:
+    """Only zero gets the lowest mark."""
     peak = max(values, default=0) or 1
     return "".join(_LEVELS[-(-value * (len(_LEVELS) - 1) // peak)] for value in values)
 
 
-def _trend(series: history.Series | None) -> list[object]:
-    if not series:
-        return ["", "", ""]
-    done, stats = series.succeeded[-_MINUTES:], series.stats
+def _trend(queue: str, series: history.Series) -> list[object]:
+    stats, minutes, step = series.stats, series.succeeded, _MINUTES_PER_MARK
+    line = Text(
+        sparkline([sum(minutes[i : i + step]) for i in range(0, len(minutes), step)]), "green"
+    )
     spans = [human(each.p95) if each else "" for each in (stats.wait, stats.runtime)]
-    return [Text.assemble((sparkline(done), "green"), f" {sum(done):,}"), *spans]
+    return [queue, line, stats.succeeded, stats.failed, *spans]
+
+
+def _one_line_a_row(grid: Table) -> Table:
+    for column in grid.columns:
+        for text in column.cells:
+            if isinstance(text, Text):
+                text.no_wrap, text.overflow = True, "ellipsis"
+    return grid
