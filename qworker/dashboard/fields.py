@@ -16,6 +16,8 @@ from qworker.text import checked_name, one_line
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=str)
 
+FILTER_NAMES = ("queue", "job", "type", "error", "tag", "batch", "since")
+
 _LARGEST_FORM = 64 * 1024
 
 

@@ -51,7 +51,7 @@ def waiting(
     searched = 0
     for queue in (each for each in queues if each.name >= start.queue and each.size):
         offset = start.offset if queue.name == start.queue else 0
-        if searched > _LONGEST_SEARCH:
+        if search and searched > _LONGEST_SEARCH:
             return Listing(views, Position(queue.name, offset))
         room = PAGE_SIZE - len(views)
         page = jobs.page(store, state, queue.name, offset, room or 1, search)

@@ -32,6 +32,12 @@ class Visit:
     def show(self, page: str, /, **values: Any) -> Response:
         return render(self.request, page, overview=self.overview, **values)
 
+    def to_job(self, search: str) -> Response | None:
+        """A search for a whole id finds that job, whatever its state."""
+        if search.isalnum() and jobs.describe(self.store, [search.lower()]):
+            return redirect(self.request, f"/jobs/{search}")
+        return None
+
 
 def _page(path: str) -> Callable[[Callable[[Visit], Response]], None]:
     def register(view: Callable[[Visit], Response]) -> None:
@@ -63,8 +69,8 @@ def _jobs(visit: Visit) -> Response:
     store, query = visit.store, visit.query
     state, queue, search = query.choice("state", _STATES), query.queue(), query.text("q") or ""
     start = listing.Position(query.queue("from") or "", query.number("offset"))
-    if search.isalnum() and jobs.describe(store, [search.lower()]):
-        return redirect(visit.request, f"/jobs/{search}")
+    if shortcut := visit.to_job(search):
+        return shortcut
     queues = [each for each in visit.overview.queues if queue in (None, each.name)]
     if state is Status.SUCCEEDED:
         found = listing.succeeded(store, start, search)
@@ -84,6 +90,8 @@ def _job(visit: Visit) -> Response:
 @_page("/failures")
 def _failures(visit: Visit) -> Response:
     wanted, after = visit.query.failures(), visit.query.cursor("after")
+    if shortcut := visit.to_job(wanted.error or ""):
+        return shortcut
     is_filtered = wanted != failed.Filter()
     return visit.show(
         "failures",

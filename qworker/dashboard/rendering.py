@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from qworker import durations
 from qworker.admin.jobs import moment
 from qworker.dashboard import charts
+from qworker.dashboard.fields import FILTER_NAMES
 from qworker.text import one_line, plural, printable, shorten
 from qworker.version import __version__
 
@@ -91,7 +92,9 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-_templates.globals.update(charts=charts, plural=plural, version=__version__)
+_templates.globals.update(
+    charts=charts, filter_names=FILTER_NAMES, plural=plural, version=__version__
+)
 _templates.filters.update(
     age=lambda at: round((datetime.now(UTC) - at).total_seconds()),
     arguments=_arguments,

@@ -1,0 +1,70 @@
+import pytest
+from rich.console import Console
+
+from qworker.cli import live
+from qworker.dashboard import Dashboard
+from tests.monitoring.web import PAGES, text_of
+
+SECRET = "sesame-4111"
+JOBS = """
+    import logging
+
+    def leak(card):
+        print("printed", card)
+        logging.getLogger("shop").warning("logged %s", card)
+        current_job().progress(1, 2, f"charging {card}")
+
+    @app.job(redact=["card"], tries=2, backoff=0, unique=True, limits=[WithoutOverlapping("{do}")])
+    def charge(do: str, card: str, order: int = 0):
+        leak(card)
+        if do == "fail":
+            raise ValueError(f"declined {card}")
+        if do == "wait":
+            current_job().checkpoint({"card": card})
+            note("waiting")
+            until("go")
+        return {"card": card}
+
+    @charge.on_failure
+    def tell(failure, do, card, order=0):
+        leak(card)
+        raise Fail(f"no mail for {card}")
+
+    app.schedule(charge.call("later", "sesame-4111"), cron="0 3 1 1 *")
+"""
+
+
+@pytest.mark.parametrize("log_format", [[], ["--json"]])
+def test_a_workers_log_hides_a_secret(project, log_format):
+    project.define(JOBS).charge.dispatch("fail", SECRET)
+    log = project.drain(*log_format)
+    for word in ("printed", "logged", "declined", "no mail for"):
+        assert f"{word} [redacted]" in log
+    assert SECRET not in log
+
+
+def test_every_view_hides_a_secret(project, serve):
+    jobs = project.define(JOBS)
+    charge, store = jobs.charge, jobs.app.store
+    handles = [charge.dispatch(do, SECRET) for do in ("fail", "succeed")]
+    project.drain()
+    handles += [charge.dispatch("wait", SECRET, order) for order in (1, 2)]
+    handles += [charge.using(queue="other").dispatch("ready", SECRET)]
+    handles += [charge.using(delay=3600).dispatch("delayed", SECRET)]
+    project.work("--queue", "default", "--concurrency", 2)
+    project.wait_for("waiting")
+    web = serve(Dashboard(jobs.app, authorize=lambda request: True))
+
+    views = {p: text_of(web.read(p)) for p in [*PAGES, *(f"/jobs/{h.id}" for h in handles)]}
+    views["watch"] = "".join(
+        part.text for part in Console(width=200).render(live.render(store, 99))
+    )
+    views["failed list"] = project.run("failed", "list", "--json").output
+    views["show"] = project.run("show", handles[2].id).output
+    assert [name for name, text in views.items() if SECRET in text] == []
+    for name in ("/", "/failures", "/jobs?state=ready", "watch", "failed list", "show"):
+        assert "[redacted]" in views[name]
+    # Nor can a search confirm a guess.
+    for state in ("ready", "running", "delayed", "blocked", "succeeded"):
+        assert "No match" in text_of(web.read("/jobs", state=state, q=SECRET[:6]))
+    assert "No failed job matches" in text_of(web.read("/failures", error=SECRET[:6]))
