@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import time
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import msgspec
@@ -25,6 +26,8 @@ class Output:
         self.is_json = json
         self.level = logging.WARNING if quiet else logging.INFO
         self._stream = sys.stdout
+        # Taken now, because an app may change the process's zone, as Django does.
+        self._zone = datetime.now().astimezone().tzinfo
         self._is_terminal = not json and self._stream.isatty()
 
     def write(
@@ -42,7 +45,7 @@ class Output:
         now = time.time()
         if self.is_json:
             entry = {
-                "time": f"{_clock(int(now), True)}.{int(now % 1 * 1000):03}Z",
+                "time": f"{_clock(int(now), UTC)}.{int(now % 1 * 1000):03}Z",
                 "level": logging.getLevelName(level).lower(),
                 "event": event,
                 "message": printable(message),
@@ -58,9 +61,9 @@ class Output:
                 # Indented, so that no text can pass for a line of ours.
                 message = printable(message).replace("\n", "\n    ")
             if self._is_terminal:
-                line = _coloured(_clock(int(now), False)[11:], event, message)
+                line = _coloured(_clock(int(now), self._zone)[11:], event, message)
             else:
-                line = f"{_clock(int(now), False)} {event:<11} {message}\n"
+                line = f"{_clock(int(now), UTC)}Z {event:<11} {message}\n"
         # A closed pipe or a full disk must not stop the work.
         with contextlib.suppress(OSError, ValueError):
             self._stream.write(line)
@@ -77,10 +80,8 @@ class Output:
 
 
 @functools.lru_cache(maxsize=1)
-def _clock(second: int, is_utc: bool) -> str:
-    if is_utc:
-        return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(second))
+def _clock(second: int, zone: tzinfo | None) -> str:
+    return datetime.fromtimestamp(second, zone).isoformat(timespec="seconds")[:19]
 
 
 def _coloured(clock: str, event: str, message: str) -> str:

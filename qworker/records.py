@@ -1,6 +1,7 @@
 """What is stored in Redis, and what the scripts take and give. Times are milliseconds."""
 
 import enum
+import functools
 import hashlib
 import os
 import random
@@ -159,7 +160,8 @@ class Record(Struct):
 
 class Summary(Struct):
     """What stays of an ended job: `1 STATUS QUEUE NAME ATTEMPTS ENDED RUNTIME [secret]`, then
-    a line with the result as JSON, or with `!` and the reason why it could not be stored."""
+    a line with the result as JSON, or with `!` and the reason why it could not be stored.
+    RUNTIME is in microseconds there."""
 
     status: Status
     queue: str
@@ -174,7 +176,7 @@ class Summary(Struct):
     def read(data: bytes) -> "Summary":
         header, _, result = data.partition(b"\n")
         _, status, queue, name, attempts, ended, runtime, *flags = header.decode().split(" ")
-        numbers = int(attempts), float(ended), float(runtime)
+        numbers = int(attempts), int(ended), int(runtime) / 1000
         return Summary(Status(status), queue, name, *numbers, "secret" in flags, result)
 
 
@@ -184,7 +186,7 @@ class Crash(Struct):
     overdue: bool = False
 
 
-class State(Struct, gc=False):
+class State(Struct, frozen=True, gc=False):
     """Where a job stands. The scripts keep more fields, which only they read."""
 
     status: str
@@ -206,7 +208,16 @@ class State(Struct, gc=False):
     previous: str | None = None  # for a link, the Summary of the one before
 
 
-decode_state = msgspec.msgpack.Decoder(State).decode
+_unpack_state = msgspec.msgpack.Decoder(State).decode
+
+
+# The plain jobs of one claim share their state.
+@functools.lru_cache(maxsize=1)
+def decode_state(data: bytes) -> State:
+    if data[:2] != b"R ":
+        return _unpack_state(data)
+    _, lease, started, queue = data.decode().split(" ")
+    return State("running", queue, None, 1, 0, int(started), int(started), 0, lease)
 
 
 class Outcome(Struct, omit_defaults=True):

@@ -20,6 +20,7 @@ from qworker.output import Output
 from qworker.runner.logs import capture_logging, capture_prints
 from qworker.runner.loop import LeaseLost, Loop
 from qworker.runner.run import Run
+from qworker.runner.slots import cancel_coroutine
 from qworker.text import printable
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
@@ -114,8 +115,7 @@ class Runner:
             return
         run.is_overdue = True
         if run.is_async:
-            if cancel_task := run.cancel_task:
-                cancel_task()
+            cancel_coroutine(run)
         elif self._options.concurrency == 1:
             signal.pthread_kill(threading.main_thread().ident or 0, _TIMEOUT_SIGNAL)
         elif not run.has_ended:

@@ -83,15 +83,13 @@ class Policy:
             except Exception as error:
                 # The work is done: failing the job would only repeat it.
                 result = b"!" + one_line(run.scrub(f"the job succeeded, but {error}")).encode()
+        runtime = int(run.runtime * 1e6)
         header = (
-            f"1 succeeded {run.queue} {definition.name} {run.attempt} {int(run.now)} "
-            f"{run.runtime * 1000:.3f}{' secret' if definition.redact else ''}\n"
+            f"1 succeeded {run.queue} {definition.name} {run.attempt} "
+            f"{run.claimed_at + runtime // 1000} {runtime}{' secret' if definition.redact else ''}\n"
         )
-        run.settlement = (
-            run.raw_id,
-            b"0" if run.is_hook else definition.keep,
-            header.encode() + result,
-        )
+        keep = b"0" if run.is_hook else definition.keep
+        run.settlement = run.raw_id, keep, header.encode() + result
 
     def handle(self, run: Run, error: BaseException) -> None:
         error = run.exception = _lone_signal(error)

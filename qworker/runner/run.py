@@ -4,8 +4,8 @@ import contextvars
 import functools
 import json
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 from qworker.app import App
 from qworker.context import JobContext
@@ -13,6 +13,9 @@ from qworker.definition import Definition
 from qworker.records import Failure, Outcome, Record, State
 from qworker.signature import Values
 from qworker.text import HIDDEN
+
+if TYPE_CHECKING:
+    import asyncio
 
 # Hiding shorter text would garble the message and protect nothing.
 _SHORTEST_SECRET = 3
@@ -33,7 +36,7 @@ class Run(JobContext):
     is_exposed = False  # its own code is running, so a timeout may be raised in it
     is_overdue = False
     is_cancelled = False
-    cancel_task: Callable[[], object] | None = None
+    task: "asyncio.Task[None] | None" = None
 
     # Once it has ended.
     runtime = 0.0

@@ -1,7 +1,6 @@
 """Where jobs run: on the loop's own thread if there is one slot, else on other threads."""
 
 import contextvars
-import functools
 import queue
 import threading
 from collections.abc import Callable
@@ -90,12 +89,12 @@ class Slots:
         assert self._loop
         run.variables = self._variables.copy()
         task = self._loop.create_task(self._await(run), context=run.variables)
-        run.cancel_task = functools.partial(self._loop.call_soon_threadsafe, _cancel, run, task)
+        run.task = task
         return task
 
     async def _await(self, run: Run) -> None:
         await execute(run, self._policy)
-        run.cancel_task = None
+        run.task = None
         self._ended(run)
         # After the other tasks that are ready now, so that they are settled together.
         if self._loop and self._loop_thread and not self._is_wake_due:
@@ -107,7 +106,7 @@ class Slots:
         self._wake()
 
 
-def _cancel(run: Run, task: "asyncio.Task[None]") -> None:
-    # A task that has not begun finds `is_overdue` by itself.
-    if run.is_exposed:
-        task.cancel()
+def cancel_coroutine(run: Run) -> None:
+    """From any thread. A task that has not begun finds `is_overdue` by itself."""
+    if task := run.task:
+        task.get_loop().call_soon_threadsafe(lambda: run.is_exposed and task.cancel())

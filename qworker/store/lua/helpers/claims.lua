@@ -1,56 +1,51 @@
--- A claim is { lease, want, jobs, ids, states, notes }: `jobs` is its reply, `states` are
--- fields to write, and `notes` tell the runner of jobs that were dropped.
+-- A claim is { lease, want, ids, jobs, notes }: `jobs` is its reply, with the id, record and
+-- state of each job, and `notes` tell the runner what became of others.
 
--- What a runner needs: id, record, and the state with any cursor, failure or earlier result.
-function deliver(claim, job, record, state)
-  local flow = job.spec and job.spec.flow
-  if job.detail or flow then
-    if job.detail then
-      job.cursor, job.subject = unpack(call('HMGET', '@detail:' .. job.id, 'cursor', 'subject'))
-    end
-    job.previous = flow and call('HGET', '@flow:' .. flow, 'previous') or nil
-    job.cursor, job.subject = job.cursor or nil, job.subject or nil
-    state = cmsgpack.pack(job)
-  end
-  local jobs = claim.jobs
-  local n = #jobs
-  jobs[n + 1], jobs[n + 2], jobs[n + 3] = job.id, record or call('HGET', '@jobs', job.id) or '', state
+function note(claim, entry)
+  claim.notes = claim.notes or {}
+  claim.notes[#claim.notes + 1] = entry
 end
 
-function start(claim, job, record)
+function deliver(claim, id, record, state)
+  local ids, jobs = claim.ids, claim.jobs
+  local n = #ids
+  ids[n + 1], jobs[3 * n + 1], jobs[3 * n + 2], jobs[3 * n + 3] = id, id, record, state
+  claim.want = claim.want - 1
+end
+
+-- Adds what only the runner needs: a cursor, a hook's failure, the result of the link before.
+function deliver_job(claim, job, record, state, previous)
+  if job.detail then
+    local cursor, subject = unpack(call('HMGET', '@detail:' .. job.id, 'cursor', 'subject'))
+    job.cursor, job.subject = cursor or nil, subject or nil
+  end
+  job.previous = previous or nil
+  if not state or job.cursor or job.subject or previous then state = cmsgpack.pack(job) end
+  deliver(claim, job.id, record or call('HGET', '@jobs', job.id) or '', state)
+end
+
+function start(claim, job, record, previous)
   job.status, job.lease, job.order = 'running', claim.lease, nil
   if not job.crash then
     job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
-    if job.spec then take_gates(job) end
+    if job.spec and (job.spec.gates or job.spec.unique) then take_gates(job) end
   end
   count('running ' .. job.queue, 1)
-  local state, states, ids = cmsgpack.pack(job), claim.states, claim.ids
-  local n = #states
-  states[n + 1], states[n + 2], ids[#ids + 1] = job.id, state, job.id
-  claim.want = claim.want - 1
-  deliver(claim, job, record, state)
-end
-
-function save_claimed(claim)
-  local states = claim.states
-  if not states[1] then return end
-  call('HSET', '@states', unpack(states))
-  for i = #states, 1, -1 do states[i] = nil end
+  deliver_job(claim, job, record, save(job), previous)
 end
 
 -- Starts a job that has left its place, unless a gate or its workflow is against it.
 function offer(claim, job, record)
   job.status = 'moving'
   if not job.spec then return start(claim, job, record) end
-  -- What follows may read the states of jobs that this claim has started.
-  save_claimed(claim)
-  if not job.crash and is_halted(job) then return abort(job, 'cancelled') end
+  local halted, previous = is_halted(job)
+  if halted and not job.crash then return abort(job, 'cancelled') end
   local gate, opens = obstacle(job)
   if not gate then
-    start(claim, job, record)
+    start(claim, job, record, previous)
   elseif gate.drop then
     local name = name_of(record or call('HGET', '@jobs', job.id))
-    claim.notes[#claim.notes + 1] = { id = job.id, became = 'dropped', job = name, queue = job.queue }
+    note(claim, { id = job.id, became = 'dropped', job = name, queue = job.queue })
     abort(job, 'dropped')
   elseif gate.after then
     schedule(job, now + gate.after)
@@ -65,7 +60,6 @@ function claim_blocked(claim, queue)
     local stop = first_of('@open:' .. queue)
     if not stop then return end
     budget = budget - 1
-    save_claimed(claim)
     local line = first_of(stop_key(queue, stop))
     local job = load_job((first_of('@line:' .. line)))
     local gate, opens
@@ -92,15 +86,19 @@ function claim_ready(claim, queue)
   while claim.want > 0 and budget > 0 do
     local ids = call('LPOP', '@ready:' .. queue, claim.want == 1 and '1' or claim.want)
     if not ids then return false end
-    if claim.states[1] then save_claimed(claim) end
-    local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
+    local records, state, plain = call('HMGET', '@jobs', unpack(ids)), first_run(claim.lease, queue), 0
     for i = 1, #ids do
-      -- A job that came back while its stale entry was still listed has two entries.
-      local job = not ids[ids[i]] and ready_job(queue, ids[i], records[i], states[i])
-      if ids[i + 1] then ids[ids[i]] = true end
-      if job then offer(claim, job, records[i]) else count('stale ' .. queue, -1) end
-      budget = budget - 1 - #(records[i] or '') / 10000
+      local id, record = ids[i], records[i]
+      if record and string.find(record, '^1 %d+ %S+ %S+ \n') and call('HSETNX', '@states', id, state) == 1 then
+        deliver(claim, id, record, state)
+        plain = plain + 1
+      else
+        local job = ready_job(queue, id, record, call('HGET', '@states', id))
+        if job then offer(claim, job, record) else count('stale ' .. queue, -1) end
+      end
+      budget = budget - 1 - #(record or '') / 10000
     end
+    count('running ' .. queue, plain)
   end
   return true
 end
@@ -129,6 +127,8 @@ end
 
 -- Claims from every queue, the one that has waited longest for its turn first.
 function claim_in_turn(claim)
+  local first, second = unpack(call('ZRANGE', '@active', '0', '1'))
+  if not second then return first and claim_from(claim, first) end
   while claim.want > 0 and budget > 0 do
     -- Rounded up, so that a queue whose turn ended in this millisecond is included.
     local queues = call('ZRANGE', '@active', '-inf', now_text .. '.9999', 'BYSCORE', 'LIMIT', '0', '2')

@@ -24,6 +24,15 @@ function name_of(record)
   return string.match(record or '', '^1 %d+ %S+ (%S+)') or '?'
 end
 
+function erase(ids)
+  call('HDEL', '@jobs', unpack(ids))
+  call('HDEL', '@states', unpack(ids))
+end
+
+function keep_summary(id, summary, keep)
+  if keep ~= '0' then call('SET', '@done:' .. id, summary, 'PX', keep) end
+end
+
 -- The one way out. `summary` is what stays readable for `keep` milliseconds.
 function finish(job, status, summary, keep)
   vacate(job)
@@ -38,9 +47,8 @@ function finish(job, status, summary, keep)
       name_of(call('HGET', '@jobs', id)), job.attempts or 0, now_text, '0\n',
     }, ' ')
     keep = keep or KEEP
-    call('HDEL', '@jobs', id)
-    call('HDEL', '@states', id)
-    if keep ~= '0' then call('SET', '@done:' .. id, summary, 'PX', keep) end
+    erase({ id })
+    keep_summary(id, summary, keep)
     if job.detail then call('PEXPIRE', '@detail:' .. id, keep) end
   end
   if job.watched then notify(id) end

@@ -28,8 +28,20 @@ function body_of(record)
   return string.match(record, '^1 %d+ (.*)')
 end
 
+-- Most jobs have no spec and run once. Their state is this text, which is cheaper than a table.
+function first_run(lease, queue)
+  return 'R ' .. lease .. ' ' .. now_text .. ' ' .. queue
+end
+
 function open_job(id, record, state)
-  if state then return cmsgpack.unpack(state) end
+  if state then
+    local lease, started, queue = string.match(state, '^R (%S+) (%d+) (.*)')
+    if not lease then return cmsgpack.unpack(state) end
+    started = tonumber(started)
+    return {
+      id = id, queue = queue, status = 'running', lease = lease, attempts = 1, started = started, first_start = started,
+    }
+  end
   if not record then return nil end
   local job = from_record(id, record)
   job.status = 'ready'
@@ -42,7 +54,9 @@ function load_job(id)
 end
 
 function save(job)
-  call('HSET', '@states', job.id, cmsgpack.pack(job))
+  local state = cmsgpack.pack(job)
+  call('HSET', '@states', job.id, state)
+  return state
 end
 
 function set_detail(job, field, value)

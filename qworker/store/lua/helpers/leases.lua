@@ -61,7 +61,6 @@ function jobs_of(lease)
 end
 
 function update_held(lease, claimed, settled)
-  if claimed == table.concat(settled, ' ') then return end
   local fields = {}
   for id in string.gmatch(claimed, '%S+') do fields[#fields + 1], fields[#fields + 2] = id, 'job' end
   if fields[1] then call('HSET', '@held:' .. lease, unpack(fields)) end

@@ -7,10 +7,12 @@ function flag_flow(id)
   if not agenda[id] then agenda[id], agenda[#agenda + 1] = true, id end
 end
 
--- Why the job's workflow lets no more members start, if it does not.
+-- Why the job's workflow lets no more members start, if it does not; and its latest result.
 function is_halted(job)
   local flow = job.spec and job.spec.flow
-  return flow and not job.spared and call('HGET', '@flow:' .. flow, 'stop')
+  if not flow then return nil end
+  local fields = call('HMGET', '@flow:' .. flow, 'stop', 'previous')
+  return not job.spared and fields[1], fields[2]
 end
 
 function shelve(job)

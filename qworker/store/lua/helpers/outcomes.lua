@@ -1,5 +1,5 @@
--- Each function takes a running job and a runner's Outcome (records.py). It returns what
--- became of the job, and the id of a hook that it queued.
+-- give_up and put_back take a running job and a runner's Outcome (records.py). They return
+-- what became of the job, and the id of a hook that they queued.
 
 function give_up(job, outcome)
   if job.spec and job.spec.hook and report_hook(job, 'failed', outcome.error) then
@@ -35,8 +35,21 @@ function put_back(job, outcome)
   return action
 end
 
-function apply_outcome(job, outcome)
+-- `data` is a summary if there is a `keep`, else an Outcome. Returns whether the run is refunded.
+function settle(claim, id, job, keep, data)
+  if not job or job.lease ~= claim.lease then return note(claim, { id = id, became = 'refused' }) end
+  if keep ~= '' then
+    if job.spec and job.spec.hook then report_hook(job, 'succeeded') end
+    return finish(job, 'succeeded', data, keep)
+  end
+  local outcome = cmsgpack.unpack(data)
+  local became, hook
   if outcome.run then record_run(job, outcome.run) end
-  if outcome.action == 'fail' and not job.cancelled then return give_up(job, outcome) end
-  return put_back(job, outcome)
+  if outcome.action == 'fail' and not job.cancelled then
+    became, hook = give_up(job, outcome)
+  else
+    became, hook = put_back(job, outcome)
+  end
+  note(claim, { id = id, became = became, hook = hook or nil })
+  return outcome.refund
 end

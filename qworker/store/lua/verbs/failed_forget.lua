@@ -6,8 +6,7 @@ for _, id in ipairs(ARGV) do
   local job = failed_job(id)
   if job then
     unlist_failure(job)
-    call('HDEL', '@jobs', id)
-    call('HDEL', '@states', id)
+    erase({ id })
     call('DEL', '@detail:' .. id)
     if job.spec and job.spec.flow then member_forgotten(job.spec.flow) end
     forgotten = forgotten + 1
