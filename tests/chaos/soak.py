@@ -24,11 +24,13 @@ _PRUNED_AFTER = 10
 @click.option("--seed", default=1, help="Fixes the jobs.")
 def main(minutes, rate, seed):
     """Runs a steady stream of mixed jobs, and exits 1 unless memory is flat after warm-up."""
-    with tempfile.TemporaryDirectory(prefix="qworker-soak-") as directory:
-        with Rig(Path(directory), retry_after=15, fleet=[(1, 1), (1, 8)]) as rig:
-            workload = Workload(Random(seed), STEADY, rig.start().record)
-            samples = _stream(rig, workload, round(minutes * 60), rate)
-            violations = check(rig.finish())
+    with (
+        tempfile.TemporaryDirectory(prefix="qworker-soak-") as directory,
+        Rig(Path(directory), retry_after=15, fleet=[(1, 1), (1, 8)]) as rig,
+    ):
+        workload = Workload(Random(seed), STEADY, rig.start().record)
+        samples = _stream(rig, workload, round(minutes * 60), rate)
+        violations = check(rig.finish())
     click.echo(f"{workload.accepted:,} jobs in {minutes:g} minutes, {len(violations)} violations")
     for violation in violations[:30]:
         click.echo(f"  {violation.rule}: {violation.key} {violation.detail}")

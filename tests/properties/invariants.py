@@ -1,0 +1,193 @@
+"""What must hold after every script. Each check takes a Snapshot and the machine's Ledger."""
+
+import collections
+import math
+
+import msgspec
+
+from tests.properties.world import QUEUES, gate_names, gates_of
+
+PENDING = ("delayed", "ready", "blocked", "running")
+
+
+def each_job_has_one_state(store, ledger):
+    assert store["states"].keys() <= store["jobs"].keys()
+    places = collections.defaultdict(list)
+    for queue in QUEUES:
+        for status in ("delayed", "blocked"):
+            for job in store[f"{status}:{queue}"]:
+                places[job].append(status)
+        for job in set(store[f"ready:{queue}"]) & set(store.having("ready")):
+            places[job].append("ready")
+    for runner in ledger.runners:
+        for job in runner.jobs:
+            places[job].append("running")
+            assert store.jobs[job].lease == runner.lease
+    for entry in store["failed"]:
+        places[entry[16:36]].append("failed")
+    assert places == {job: [state.status] for job, state in store.jobs.items()}
+    in_lines = [job for line in store.under("line:").values() for job in line]
+    assert sorted(in_lines) == sorted(store.having("blocked"))
+    assert not store.jobs.keys() & store.endings.keys()
+
+
+def no_job_vanishes(store, ledger):
+    unstarted = {job for flow in store.flows for job in store.unstarted(flow)}
+    assert not unstarted & store.jobs.keys()
+    visible = store.jobs.keys() | store.endings.keys() | ledger.forgotten
+    members = {member for flow in ledger.flows.values() for member in flow.members}
+    # A member that a failure put back is admitted anew, and may then be a duplicate.
+    assert (ledger.accepted | ledger.seen | ledger.hooks) - members <= visible
+    assert ledger.succeeded == {j for j, status in store.endings.items() if status == "succeeded"}
+    assert not ledger.forgotten & store.jobs.keys()
+
+
+def counts_match(store, queues):
+    """`queues` is the reply of the verb of that name."""
+    expected = collections.Counter()
+    for state in store.jobs.values():
+        is_waiting = state.status in ("delayed", "ready")
+        expected[state.queue, "waiting" if is_waiting else state.status] += 1
+    reported = collections.Counter()
+    for name, delayed, ready, blocked, running, failed, *_ in queues:
+        assert min(delayed, ready, blocked, running, failed) >= 0
+        sizes = {"waiting": delayed + ready, "blocked": blocked, "running": running}
+        for status, size in (sizes | {"failed": failed}).items():
+            reported[name.decode(), status] = size
+    assert +reported == expected
+    assert sum(map(int, store["failed:groups"].values())) == len(store["failed"])
+
+
+def each_holder_has_a_lease(store, ledger):
+    expected = collections.defaultdict(set)
+    for job, state in ledger.running().items():
+        for gate in gates_of(state):
+            if not gate.per:
+                expected[gate.name].add(job)
+    for holder, locker in ledger.lockers.items():
+        if locker.token:
+            expected[locker.gate].add(holder)
+    gates = store.under("gate:")
+    assert {name: set(holders) for name, holders in gates.items()} == expected
+    assert {runner.lease for runner in ledger.runners} <= store["leases"].keys()
+    assert store["leases"].keys() == store.under("lease:").keys()
+    for locker in ledger.lockers.values():
+        assert locker.lease in store["leases"]
+        assert locker.token or locker.gate in gates, "a caller waits for a free lock"
+
+
+def unique_keys_name_pending_jobs(store, _):
+    for key in store["unique"]:
+        job, _ = _key_entry(store, key)
+        assert store.jobs[job].status in PENDING and store.jobs[job].spec.unique.key == key
+    admitted = collections.Counter(
+        unique.key
+        for job in store.having(*PENDING)
+        if (unique := store.jobs[job].spec and store.jobs[job].spec.unique)
+        and not (unique.ttl or unique.until_started or store.wants_key(job))
+    )
+    assert max(admitted.values(), default=1) == 1
+    assert admitted.keys() <= store["unique"].keys()
+
+
+def workflow_counts_are_exact(store, ledger):
+    for flow, fields in store.flows.items():
+        if fields["duplicate"]:
+            continue
+        members, unstarted = ledger.flows[flow].members, store.unstarted(flow)
+        started = {m: _fate(store, ledger, m) for m in set(members) - set(unstarted)}
+        fates = collections.Counter(started.values())
+        live = {member for member, fate in started.items() if fate == "live"}
+        counts = {n: int(fields[n] or 0) for n in ("succeeded", "failed", "cancelled", "dropped")}
+        assert len(set(unstarted)) == len(unstarted)
+        assert set(store[f"flow:{flow}:live"]) == live
+        assert int(fields["total"]) == sum(counts.values()) + len(live) + len(unstarted)
+        for name in ("succeeded", "failed", "dropped"):
+            assert counts[name] == fates[name], name
+        assert counts["cancelled"] <= fates["cancelled"] + fates[None]
+        if fields["kind"] == "chain":
+            assert len(live) <= 1
+        if fields["status"] != "running":
+            assert not live
+        elif not store["agenda"]:
+            assert live or not fields["sealed"], "a workflow runs with nothing under way"
+
+
+def callbacks_follow_their_workflow(store, ledger):
+    for flow, fields in store.flows.items():
+        fired = {name for name, job in ledger.flows[flow].callbacks.items() if job in ledger.seen}
+        for name in fired:
+            assert not fields[name], "a callback that was queued could be queued again"
+        if fields["kind"] == "batch":
+            assert ("then" in fired) == (fields["status"] == "succeeded")
+            assert "finally" in fired or not fields["ended"]
+        if fields["status"] == "failed":
+            assert "catch" in fired
+        if fields["status"] == "held":
+            assert not fired
+
+
+def work_is_advertised(store, ledger):
+    """No waiter sits behind a free gate: a claim looks only at the queues that are marked."""
+    for queue, moment in next_work(store, ledger).items():
+        assert store["active"].get(queue, math.inf) < max(moment, store.now) + 2, queue
+
+
+def next_work(store, ledger):
+    """When each queue can next start a job, unless a job ends before that."""
+    moments = {}
+    for job in store.having("delayed", "ready", "blocked"):
+        state = store.jobs[job]
+        moment = state.since if state.status == "delayed" else 0
+        if state.status == "blocked":
+            moment = _unblocked_at(store, ledger, job)
+        for pause in (store["paused"].get(name) for name in (state.queue, "*")):
+            moment = max(moment, (int(pause) or math.inf) if pause else 0)
+        if moment < moments.get(state.queue, math.inf):
+            moments[state.queue] = moment
+    return moments
+
+
+def _unblocked_at(store, ledger, job):
+    state, moments = store.jobs[job], [0]
+    if store.wants_key(job) and state.spec.unique.key in store["unique"]:
+        moments.append(_key_entry(store, state.spec.unique.key)[1] or math.inf)
+    for name in gate_names(state):
+        kind, *_, key = name.split(":")
+        moments.append(store["holds"].get(f"{kind}:{key}", 0))
+    for gate in gates_of(state):
+        if not gate.per:
+            moments.append(math.inf if len(store[f"gate:{gate.name}"]) >= gate.count else 0)
+        elif len(starts := ledger.starts[gate.name]) >= gate.count:
+            # The ledger knows the time of an `attempt` only roughly, so the store's is used.
+            starts = sorted(store[f"window:{gate.name}"].values()) or starts
+            moments.append(starts[-gate.count :][0] + gate.per + 1)
+    return max(moments)
+
+
+def _key_entry(store, key):
+    job, lapses, _ = msgspec.msgpack.decode(b"\x93" + store["unique"][key])
+    return job, lapses
+
+
+def _fate(store, ledger, member):
+    if member in ledger.flows:
+        # A duplicate chain expires at once.
+        fields = store.flows.get(member, {"reported": "duplicate"})
+        if not fields["reported"]:
+            return "live" if fields["status"] == "running" else None
+        return {"forgotten": "failed", "shelved": None}.get(fields["reported"], fields["reported"])
+    if member in store.jobs:
+        return "failed" if store.jobs[member].status == "failed" else "live"
+    return "failed" if member in ledger.forgotten else store.endings.get(member)
+
+
+ALL = (
+    each_job_has_one_state,
+    no_job_vanishes,
+    each_holder_has_a_lease,
+    unique_keys_name_pending_jobs,
+    workflow_counts_are_exact,
+    callbacks_follow_their_workflow,
+    work_is_advertised,
+)

@@ -1,0 +1,478 @@
+"""Plays producers, runners and operators against the real scripts, in any order."""
+
+import contextlib
+import itertools
+import math
+import sys
+from unittest import mock
+
+import msgspec
+import pytest
+from hypothesis import note
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from qworker import records
+from qworker.admin import control, failed
+from qworker.errors import QworkerError
+from qworker.records import Beat, Closing, Failure, Meta, Outcome, decode_state, new_id, pack
+from qworker.runner.loop import Terms
+from qworker.runner.report import Note
+from qworker.workflows import writer
+from tests.properties import invariants
+from tests.properties.snapshot import Snapshot
+from tests.properties.world import JOBS, QUEUES, RATE, SPAN, Ledger, Locker, Runner, app, gates_of
+
+# All that an idle app keeps: its fencing token and counters.
+LASTING_KEYS = {"control"}
+
+_FOREVER = 10**12
+_ENDINGS = ("succeed", "fail", "retry", "retry later", "release", "hold", "interrupt", "unknown")
+
+picks = st.integers(0, 50)
+keys = st.integers(0, 1)
+queues = st.sampled_from(QUEUES)
+endings = st.lists(st.sampled_from(("succeed", "fail", *_ENDINGS, "go on")), min_size=1, max_size=4)
+
+
+def _calls(names):
+    delays = st.sampled_from((0, 0, 0, SPAN))
+    return st.tuples(st.sampled_from(["plain"] * 4 + names), keys, keys, queues, delays)
+
+
+calls = _calls(list(JOBS))
+links = _calls([name for name in JOBS if name != "debounced"])
+
+
+def _plans(members):
+    kinds = st.sampled_from(("batch", "chain", "tolerant batch"))
+    return st.tuples(kinds, st.lists(members, max_size=4))
+
+
+plans = _plans(st.one_of(links, links, _plans(st.one_of(links, links, _plans(links)))))
+
+
+class StoreMachine(RuleBasedStateMachine):
+    def __init__(self, server, proxy):
+        super().__init__()
+        self.redis, self.ledger = server.client, Ledger()
+        self.redis.flushall()
+        records._random.seed(0)
+        app.store.use_url(proxy.url)
+        app.store.stand_in = None
+        self.clock_offset, self.lost_replies = 0, iter(())
+        proxy.drops_reply_to = lambda _: next(self.lost_replies, False)
+        # Until when a runner that found nothing to do would sleep.
+        self.asleep_until = 0
+        for _ in range(2):
+            self.start_runner()
+        self.look()
+
+    def call(self, *request):
+        return app.store.call(*request)
+
+    def look(self):
+        self.store = store = Snapshot(self.redis, app.name, self.clock_offset)
+        ledger = self.ledger
+        ledger.seen |= store.jobs.keys() | store.endings.keys()
+        for flow in store.flows:
+            for job in store.unstarted(flow):
+                del ledger.spent[job]
+        for holder, locker in list(ledger.lockers.items()):
+            if locker.owner not in {locker.lease, *ledger.running()}:
+                del ledger.lockers[holder]
+            elif not locker.token and (holding := store[f"gate:{locker.gate}"].get(holder)):
+                self.note_grant(locker, msgspec.msgpack.decode(holding)["token"])
+
+    @invariant()
+    def check(self):
+        self.look()
+        for check in invariants.ALL:
+            check(self.store, self.ledger)
+        work = min(invariants.next_work(self.store, self.ledger).values(), default=math.inf)
+        if self.store["wake:*"]:
+            self.asleep_until = 0
+        assert max(work, self.store.now) + 2 >= self.asleep_until, "an idle runner is not woken"
+        invariants.counts_match(self.store, self.call("queues")[2])
+
+    @initialize(every=st.sampled_from((1000, 13, 5, 2)))
+    def lose_replies(self, every):
+        """The client then sends the request again, as it would in production."""
+        self.lost_replies = (n % every == 0 for n in itertools.count(1))
+
+    @initialize(shapes=st.lists(calls, min_size=3, max_size=8), plan=plans)
+    def start_with_a_backlog(self, shapes, plan):
+        self.dispatch(shapes)
+        self.dispatch_workflow(plan)
+
+    # Producers.
+
+    @rule(shapes=st.lists(calls, min_size=1, max_size=5))
+    def dispatch(self, shapes):
+        handles = app.dispatch_many(map(self.build, shapes))
+        self.ledger.accepted |= {handle.id for handle in handles}
+
+    @rule(plan=plans)
+    def dispatch_workflow(self, plan):
+        with self.watching_writes():
+            self.build(plan).dispatch()
+
+    @rule(members=st.lists(links | plans, max_size=5), ends=endings, raises=st.booleans())
+    def stream_batch(self, members, ends, raises):
+        """Runners work on its first parts while the producer still writes."""
+
+        def produce():
+            for member in members:
+                yield self.build(member)
+                self.exchange(0, ends, 2, None)
+            if raises:
+                raise EOFError("the producer gave up")
+
+        small_parts = mock.patch.object(writer, "CHUNK_JOBS", 2)
+        with (
+            self.watching_writes(),
+            small_parts,
+            pytest.raises(EOFError) if raises else contextlib.nullcontext(),
+        ):
+            self.batch(produce()).dispatch()
+
+    @rule(member=links, size=st.sampled_from((5,) * 9 + (700,)))
+    def dispatch_wide_batch(self, member, size):
+        """More than one script has the budget for."""
+        if len(self.ledger.seen) > 12:
+            return
+        with self.watching_writes():
+            self.batch(
+                [self.build(member), *[self.build(("plain", 0, 0, "a", 0))] * size]
+            ).dispatch()
+
+    @rule(pick=picks, member=links | plans)
+    def add_member(self, pick, member):
+        flows = self.store.flows
+        running = [f for f in self.ledger.flows if f in flows and flows[f]["kind"] == "batch"]
+        with self.watching_writes(), contextlib.suppress(QworkerError):
+            if running:
+                app.batch_handle(_chosen(running, pick)).add([self.build(member)])
+
+    def build(self, shape):
+        if len(shape) > 2:
+            name, key, other, queue, delay = shape
+            return JOBS[name].using(queue=queue, delay=delay).call(key, other)
+        kind, members = shape[0], [self.build(member) for member in shape[1]]
+        if kind == "chain":
+            return app.chain(*members, catch=self.callback())
+        return self.batch(members, allow_failures=kind != "batch")
+
+    def batch(self, members, **options):
+        then, catch = self.callback(), self.callback()
+        return app.batch(
+            members, then=then, catch=catch, finally_=self.callback("unique"), **options
+        )
+
+    def callback(self, name="plain"):
+        return JOBS[name].using(queue="b").call(0)
+
+    def watching_writes(self):
+        send = app.store.call
+
+        def call(verb, *arguments):
+            reply = send(verb, *arguments)
+            if verb == "flow_write" and reply[0] == b"ok":
+                self.ledger.note_steps(arguments[5:])
+            return reply
+
+        return mock.patch.object(app.store, "call", call)
+
+    # Runners.
+
+    @rule(pick=picks, ends=endings, want=st.integers(0, 8), only=st.none() | queues)
+    def exchange(self, pick, ends, want, only):
+        self.settle_and_claim(self.runner(pick), ends, want, Terms(only and [only]))
+
+    @rule(pick=picks, ends=endings, rounds=st.integers(1, 4))
+    def work(self, pick, ends, rounds):
+        for _ in range(rounds):
+            self.exchange(pick, ends, 6, None)
+            self.check()
+
+    @rule(pick=picks, job=picks)
+    def claim_out_of_turn(self, pick, job):
+        terms = Terms(["none"], [self.job(job)])
+        self.settle_and_claim(self.runner(pick), ["go on"], 1, terms)
+
+    @rule(pick=picks)
+    def resend_exchange_late(self, pick):
+        runner = self.runner(pick)
+        if not runner.last_exchange:
+            return
+        (_, lease, number, *rest), claimed = runner.last_exchange
+        self.look()
+        before = self.store.keys
+        assert self.call("exchange", lease, number, *rest)[2][::3] == claimed[::3]
+        assert self.call("exchange", lease, number - 1, *rest)[2] == [] or number == 1
+        self.look()
+        assert all(self.store[key] == before.get(key, {}) for key in ("jobs", "states", "counts"))
+
+    @rule(pick=picks, job=picks)
+    def checkpoint(self, pick, job):
+        runner = self.runner(pick)
+        job = _chosen(runner.jobs, job) or self.job(job)
+        reply = self.call("annotate", job, runner.lease, "cursor", "1")
+        assert (reply == b"lost") == (job not in runner.jobs)
+
+    @rule(pick=picks, is_clean=st.booleans())
+    def kill_runner(self, pick, is_clean):
+        runner = self.runner(pick)
+        self.beat(close=[Closing(runner.lease, is_clean, "killed")])
+        if is_clean:
+            self.ledger.spent.subtract(j for j, state in runner.jobs.items() if not state.crash)
+        self.bury(runner)
+
+    @rule(pick=picks)
+    def fall_silent_or_come_back(self, pick):
+        runner = self.runner(pick)
+        runner.is_silent = not runner.is_silent
+        self.beat(open=[runner.lease], term=0 if runner.is_silent else _FOREVER)
+        self.travel_by(0)
+
+    @rule()
+    def reclaim(self):
+        while self.call("tidy", 1)[0]:
+            pass
+        for runner in [runner for runner in self.ledger.runners if runner.is_silent]:
+            self.bury(runner)
+
+    def runner(self, pick):
+        return _chosen(self.ledger.runners, pick)
+
+    def job(self, pick):
+        jobs = self.store.jobs
+        # A hook's id comes from the clock, so it would not sort alike in every run.
+        order = sorted(jobs, key=lambda job: (jobs[job].spec and jobs[job].spec.hook) or job)
+        return _chosen(order, pick) or "none"
+
+    def beat(self, term=_FOREVER, **fields):
+        self.call("beat", pack(Beat("worker", 0, term, "", leaving=True, **fields)))
+
+    def start_runner(self):
+        self.ledger.runners.append(Runner(new_id()))
+        self.beat(open=[self.ledger.runners[-1].lease])
+
+    def bury(self, runner):
+        """What a dead runner still sends must change nothing."""
+        self.ledger.runners.remove(runner)
+        late = [word for job in runner.jobs for word in _settlement(job, None, "succeed")]
+        assert self.call("exchange", runner.lease, runner.number + 1, 1, b"", *late)[0] == b"lost"
+        self.start_runner()
+
+    def settle_and_claim(self, runner, ends, want, terms):
+        ledger, settlements = self.ledger, []
+        for n, (job, state) in enumerate(list(runner.jobs.items())):
+            ending = ends[n % len(ends)]
+            if ending == "go on":
+                continue
+            if state.crash and ending not in ("fail", "unknown"):
+                ending = "retry"
+            settlements += _settlement(job, state, ending)
+            del runner.jobs[job]
+            if ending == "succeed":
+                ledger.succeeded.add(job)
+            elif ending in ("release", "hold", "interrupt", "unknown") and not state.crash:
+                ledger.spent[job] -= 1
+        runner.number += 1
+        request = "exchange", runner.lease, runner.number, want, pack(terms), *settlements
+        verdict, now, claimed, notes, *next_moment = self.call(*request)
+        runner.last_exchange = request, claimed
+        assert len(claimed) <= (0 if runner.is_silent else 3 * want)
+        for each in msgspec.msgpack.decode(notes, type=list[Note]) if notes else ():
+            assert each.became != "refused"
+            ledger.hooks |= {each.hook} - {None}
+        ledger.lockers = {
+            h: lock for h, lock in ledger.lockers.items() if lock.owner.encode() not in settlements
+        }
+        self.look()
+        for job, state in zip(claimed[::3], claimed[2::3], strict=True):
+            self.note_start(runner, job.decode(), decode_state(state), now)
+        is_idle = verdict == b"ok" and len(claimed) < 3 * want
+        if is_idle:
+            until = next_moment[0] if next_moment else math.inf
+            for queue, moment in invariants.next_work(self.store, ledger).items():
+                assert queue not in (terms.queues or QUEUES) or until < moment + 2, "work is left"
+        if not terms.queues and (is_idle or verdict == b"more"):
+            self.asleep_until = until if is_idle else 0
+        return verdict
+
+    def note_start(self, runner, job, state, now):
+        ledger = self.ledger
+        assert not any(job in each.jobs for each in ledger.runners), "it runs twice at once"
+        assert job not in ledger.succeeded
+        if not state.crash:
+            assert job not in ledger.cancelled, "it starts after it was cancelled"
+            ledger.spent[job] += 1
+            for gate in gates_of(state):
+                if gate.per:
+                    assert ledger.starts_in_window(gate, now) < gate.count
+                    ledger.starts[gate.name].append(now)
+                else:
+                    assert len(ledger.holders(gate.name)) < gate.count
+            if unique := state.spec and state.spec.unique:
+                others = [s.spec.unique for s in ledger.running().values() if s.spec]
+                assert unique not in others
+        assert state.attempts == ledger.spent[job] or (state.spec and state.spec.flow)
+        runner.jobs[job] = state
+
+    # Locks and limits outside the queue.
+
+    @rule(key=keys, pick=picks, in_job=st.booleans())
+    def lock(self, key, pick, in_job):
+        self.reclaim()
+        running, holder = self.ledger.running(), new_id()
+        locker = Locker(holder, holder, f"lock:m{key}")
+        if in_job and running:
+            locker.owner = _chosen(running, pick)
+            locker.lease = running[locker.owner].lease
+        verdict, token = self.call(
+            "lock", locker.owner, locker.lease, _FOREVER, holder, locker.gate
+        )
+        self.look()
+        holders = self.ledger.holders(locker.gate)
+        assert verdict == (b"held" if holders <= {locker.owner} else b"wait")
+        self.ledger.lockers[holder] = locker
+        if holders == {locker.owner}:
+            locker.token = token
+        elif not holders:
+            self.note_grant(locker, token)
+
+    @rule(pick=picks)
+    def unlock(self, pick):
+        if not (holder := _chosen(self.ledger.lockers, pick)):
+            return
+        locker = self.ledger.lockers.pop(holder)
+        assert self.call("unlock", locker.owner, locker.lease, holder) == bool(locker.token)
+
+    def note_grant(self, locker, token):
+        assert token > self.ledger.last_token.get(locker.gate, 0)
+        locker.token = self.ledger.last_token[locker.gate] = token
+
+    @rule(key=keys)
+    def attempt(self, key):
+        gate, before = RATE.gate({"key": key}), self.store.now
+        if app.attempt(RATE, key=key):
+            assert self.ledger.starts_in_window(gate, before) < gate.count
+            self.ledger.starts[gate.name].append(before)
+
+    # Operators.
+
+    @rule(pick=picks)
+    def cancel_job(self, pick):
+        job = self.job(pick)
+        was_pending = job in self.store.having(*invariants.PENDING)
+        assert app.handle(job).cancel() == was_pending
+        self.ledger.cancelled |= {job} if was_pending else set()
+
+    @rule(pick=picks)
+    def cancel_workflow(self, pick):
+        control.cancel(app.store, _chosen(self.ledger.flows, pick) or "none")
+
+    @rule(queue=queues)
+    def clear(self, queue):
+        sum(control.clear(app.store, queue))
+        self.travel_by(0)
+
+    @rule(queue=st.none() | queues, span=st.sampled_from((None, SPAN, SPAN)))
+    def pause_or_resume(self, queue, span):
+        if self.store["paused"]:
+            control.resume(app.store, queue)
+        else:
+            control.pause(app.store, queue, span)
+
+    @rule(pick=st.none() | picks)
+    def retry_failed(self, pick):
+        ids = self.failed_jobs(pick)
+        tally = failed.retry(app.store, [ids])
+        assert tally.retried + len(tally.duplicates) == len(ids)
+        for job in set(ids) - tally.duplicates.keys():
+            del self.ledger.spent[job]
+
+    @rule(pick=st.none() | picks)
+    def forget_failed(self, pick):
+        ids = self.failed_jobs(pick)
+        assert failed.forget(app.store, [ids]) == len(ids)
+        self.ledger.forgotten |= set(ids)
+
+    def failed_jobs(self, pick):
+        ids = sorted(self.store.having("failed"))
+        return ids if pick is None or not ids else [_chosen(ids, pick)]
+
+    # Time. All of it together stays below the ten minutes for which an ended chain is kept.
+
+    @rule(span=st.sampled_from((0.7 * SPAN, 1.4 * SPAN)))
+    def travel(self, span):
+        if self.clock_offset < 4 * SPAN * 1000:
+            self.travel_by(span)
+
+    def travel_by(self, span):
+        self.clock_offset += round(span * 1000)
+        if span:
+            app.store.client.shift_clock(round(span * 1000))
+        # A lease or a delay that ends in this millisecond has then ended.
+        began = self.call("clock")[0]
+        while self.call("clock")[0] < began + 2000:
+            pass
+
+    def teardown(self):
+        """Whatever happened, the app can be drained, and then shrinks to its lasting keys."""
+        if sys.exception():
+            return note(str(self.store))
+        self.lost_replies = iter(())
+        self.reclaim()
+        self.look()
+        while self.ledger.lockers:
+            self.unlock(0)
+            self.look()
+        control.resume(app.store, None)
+        while self.store.jobs:
+            before = self.store["jobs"], self.store["states"]
+            self.exchange(0, ["succeed"], 0, None)
+            self.exchange(1, ["succeed"], 500, None)
+            control.finish_workflows(app.store)
+            if self.store["failed"] and not self.store.having(*invariants.PENDING):
+                self.forget_failed(None)
+            self.look()
+            if before == (self.store["jobs"], self.store["states"]):
+                assert self.clock_offset < 500 * SPAN * 1000, f"stuck: {self.store.jobs}"
+                self.travel_by(3.5 * SPAN)
+        assert not [
+            flow
+            for flow, fields in self.store.flows.items()
+            if fields["status"] in ("running", "held")
+        ]
+        self.exchange(0, ["succeed"], 1, None)
+        self.beat(close=[Closing(runner.lease, True) for runner in self.ledger.runners])
+        self.travel_by(40 * 86400)
+        self.call("tidy", 1)
+        self.call("queues")
+        control.finish_workflows(app.store)
+        self.call("travel", 0, self.clock_offset)
+        self.look()
+        assert self.store.keys.keys() - LASTING_KEYS == set()
+
+
+def _chosen(options, pick):
+    return list(options)[pick % len(options)] if options else None
+
+
+def _settlement(job, state, ending):
+    if ending == "succeed":
+        return job.encode(), b"600000", b"1 succeeded a plain 1 0 0\nnull"
+    delay = SPAN * 1000 if ending in ("retry later", "hold") else 0
+    action = {"retry later": "retry", "hold": "release"}.get(ending, ending)
+    outcome = Outcome(action, delay, run=None if action == "unknown" else "{}", error="no")
+    if ending == "hold" and (names := [g.name for g in gates_of(state) if "unique" not in g.name]):
+        outcome.hold = names[-1]
+    if ending == "fail":
+        failure = Failure(job="job", cause="exception", error_type="Error", error="no")
+        outcome.failure = msgspec.json.encode(failure).decode()
+        outcome.text = records.searchable_text(state.queue, failure, Meta())
+        outcome.group, outcome.hook = f"{state.queue} job Error", not state.subject
+    return job.encode(), b"", pack(outcome)

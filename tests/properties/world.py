@@ -1,0 +1,114 @@
+"""The app that the state machine drives, and what the machine knows without asking Redis.
+
+Spans are long and time passes in jumps, so the real clock decides nothing.
+"""
+
+import collections
+import dataclasses
+
+import msgspec
+
+from qworker import App, Concurrency, Debounce, RateLimit, Unique, WithoutOverlapping
+
+SPAN = 100
+QUEUES = ("a", "b")
+RATE = RateLimit("r{key}", 2, per=SPAN)
+
+app = App("machine")
+
+_OPTIONS = {
+    "plain": {},
+    "mutex": {"limits": [WithoutOverlapping("m{key}")]},
+    "pair": {"limits": [Concurrency("m{key}", 2)]},
+    "two_mutexes": {"limits": [WithoutOverlapping("m0"), WithoutOverlapping("m1")]},
+    "rate": {"limits": [RATE]},
+    "rate_of_one": {"limits": [RateLimit("r{key}", 1, per=SPAN)]},
+    "two_rates": {"limits": [RATE, RateLimit("r{key}", 3, per=3 * SPAN)]},
+    "mutex_and_rate": {"limits": [WithoutOverlapping("m{key}"), RATE]},
+    "dropping": {"limits": [WithoutOverlapping("m{key}", drop=True), RATE]},
+    "releasing": {"limits": [WithoutOverlapping("m{key}", release_after=SPAN), RATE]},
+    "unique": {"unique": Unique("{key}")},
+    "unique_dropping": {"unique": Unique("{key}"), "limits": [Concurrency("m0", 1, drop=True)]},
+    "unique_until_started": {"unique": Unique("{key}", until="started")},
+    "unique_with_ttl": {"unique": Unique("{key}", ttl=SPAN), "limits": [RATE]},
+    "debounced": {
+        "unique": Debounce("{key}", wait=SPAN, max_wait=2 * SPAN),
+        "limits": [WithoutOverlapping("m{other}")],
+    },
+}
+
+
+def _nothing(key: int, other: int = 0) -> None: ...
+
+
+JOBS = {name: app.job(_nothing, name=name, **options) for name, options in _OPTIONS.items()}
+
+
+@dataclasses.dataclass
+class Runner:
+    lease: str
+    number: int = 0
+    jobs: dict = dataclasses.field(default_factory=dict)
+    last_exchange: tuple | None = None
+    is_silent: bool = False
+
+
+@dataclasses.dataclass
+class Flow:
+    callbacks: dict
+    members: list = dataclasses.field(default_factory=list)
+
+
+@dataclasses.dataclass
+class Locker:
+    owner: str
+    lease: str
+    gate: str
+    token: int | None = None
+
+
+class Ledger:
+    def __init__(self):
+        self.runners = []
+        self.lockers = {}
+        self.flows = {}
+        self.accepted = set()
+        self.seen = set()
+        self.succeeded = set()
+        self.forgotten = set()
+        self.cancelled = set()
+        self.hooks = set()
+        self.spent = collections.Counter()
+        self.starts = collections.defaultdict(list)
+        self.last_token = {}
+
+    def running(self):
+        """The jobs whose code is running, as opposed to those claimed for a verdict."""
+        return {j: s for runner in self.runners for j, s in runner.jobs.items() if not s.crash}
+
+    def holders(self, gate):
+        jobs = {j for j, state in self.running().items() if gate in gate_names(state)}
+        return jobs | {
+            lock.owner for lock in self.lockers.values() if lock.token and lock.gate == gate
+        }
+
+    def starts_in_window(self, gate, now):
+        return sum(moment >= now - gate.per for moment in self.starts[gate.name])
+
+    def note_steps(self, arguments):
+        """Learns a workflow's shape from a `flow_write` that Redis accepted."""
+        for step, flow, data in zip(*[iter(arguments)] * 3, strict=True):
+            if step == "open":
+                fields = msgspec.msgpack.decode(data)
+                names = fields.keys() & {"then", "catch", "finally"}
+                self.flows[flow] = Flow({name: fields[name].split(" ")[0] for name in names})
+            elif step == "add":
+                self.flows[flow].members.append(data.split(b" ")[0].decode())
+
+
+def gates_of(state):
+    return (state.spec and state.spec.gates) or []
+
+
+def gate_names(state):
+    return [gate.name for gate in gates_of(state)]
