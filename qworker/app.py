@@ -112,10 +112,14 @@ class App:
 
     def dispatch_many(self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
         """Checks every call, then sends them in bulk."""
-        return self.store.run(self.dispatcher.send(calls))
+        handles, sending = self.dispatcher.send(calls)
+        self.store.run(sending)
+        return handles
 
     async def adispatch_many(self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
-        return await self.store.arun(self.dispatcher.send(calls))
+        handles, sending = self.dispatcher.send(calls)
+        await self.store.arun(sending)
+        return handles
 
     def chain(self, *links: Member, catch: Call[Any] | None = None, name: str = "") -> Chain:
         return Chain(self.dispatcher, links, name, {"catch": catch})

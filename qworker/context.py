@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec import Struct
 
 from qworker.codec import PLAIN
 from qworker.durations import Duration, milliseconds
@@ -52,26 +53,28 @@ class JobTimeout(BaseException):
 _callbacks_lock = threading.Lock()
 
 
-class JobContext:
+class JobContext(Struct, eq=False, dict=True, kw_only=True):
     """The job that is running. Outside a job it is inert, and its `id` is empty."""
 
-    # Defaults on the class, so that a run sets only what differs.
-    id = ""
-    name = ""
-    queue = ""
-    attempt = 1
+    id: str = ""
+    name: str = ""
+    queue: str = ""
+    attempt: int = 1
     tries: int | None = 1
-    is_hook = False
-    interrupted = False
+    is_hook: bool = False
+    interrupted: bool = False
 
     # For qworker itself.
     app: App | None = None
-    lease = ""
-    has_ended = False
+    lease: str = ""
+    has_ended: bool = False
     meta: Meta = NO_META
     stored_cursor: str | bytes | None = None
     stored_previous: str | None = None
     _callbacks: tuple[Callable[[], object], ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<JobContext {self.name} {self.id}>"
 
     @property
     def args(self) -> dict[str, Any]:

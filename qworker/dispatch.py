@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from qworker.codec import PLAIN, Codec
 from qworker.definition import Definition
@@ -12,7 +13,7 @@ from qworker.errors import ConfigError, InvalidArguments, JobError, StoreError
 from qworker.events import Bus, JobQueued
 from qworker.handle import Handle
 from qworker.integration import Integration
-from qworker.records import Gate, Meta, Spec, Summary, new_id
+from qworker.records import Meta, Spec, Summary, new_id
 from qworker.signature import Values
 from qworker.store import Operation, Store
 from qworker.text import one_line
@@ -25,32 +26,31 @@ Carry = Sequence[contextvars.ContextVar[Any]] | Mapping[contextvars.ContextVar[A
 # What one script takes at most, so that it never holds Redis up.
 CHUNK_JOBS = 500
 CHUNK_BYTES = 1_000_000
+# A job with a spec is several times the work, so fewer of them fit.
+_SPEC_WEIGHT = CHUNK_BYTES // 150
 MOST_TAGS = 50
 
 
-class Route(NamedTuple):
+class Route(Struct, frozen=True):
     """A job, with what `using` has changed."""
 
     definition: Definition
     dispatcher: "Dispatcher"
     queue: str
     head: bytes  # the start of its body
+    is_plain: bool  # it needs neither a Spec nor Meta
     delay: int | None = None
     at: int | None = None
     tags: tuple[str, ...] = ()
     after_commit: bool = True
-    is_plain: bool = False  # it needs neither a Spec nor Meta
 
 
-class Call(Generic[R_co]):
+class Call(Struct, Generic[R_co], frozen=True, eq=False):
     """A job with its arguments, checked and encoded, and not yet dispatched."""
 
-    __slots__ = ("payload", "route", "values")
-
-    def __init__(self, route: Route, values: Values, payload: bytes) -> None:
-        self.route = route
-        self.values = values
-        self.payload = payload
+    route: Route
+    values: Values
+    payload: bytes
 
     def __repr__(self) -> str:
         return describe_call(self.route.definition, self.values)
@@ -66,6 +66,9 @@ class Place(NamedTuple):
 
 
 NOWHERE = Place()
+
+# A job that is ready to be sent, with its body.
+Parcel = tuple[Handle[Any], Route, bytes]
 
 
 class Deferred:
@@ -96,9 +99,10 @@ class Dispatcher:
             self.carried[variable.name] = variable, codec
 
     def route(self, definition: Definition, queue: str, **changes: Any) -> Route:
-        route = Route(definition, self, queue, f"{queue} {definition.name} ".encode(), **changes)
-        extras = definition.has_keys, route.delay, route.at, route.tags, self.carried
-        return route._replace(is_plain=not any(extras) and not self.integrations)
+        extras = [changes.get(name) for name in ("delay", "at", "tags")]
+        is_plain = not any((*extras, definition.has_keys, self.carried, self.integrations))
+        head = f"{queue} {definition.name} ".encode()
+        return Route(definition, self, queue, head, is_plain, **changes)
 
     def result_of(self, summary: Summary) -> Any:
         if summary.result.startswith(b"!"):
@@ -127,11 +131,16 @@ class Dispatcher:
 
     def body(self, call: Call[Any], job_id: str, place: Place = NOWHERE) -> bytes:
         """The job as it is stored. A schedule's job has no id yet, and gets no headers."""
-        route = call.route
+        route, definition = call.route, call.route.definition
         spec = Spec(delay=route.delay, at=route.at, flow=place.flow, link=place.link)
-        meta = Meta(batches=place.batches, chain=place.chain)
-        if not route.is_plain:
-            self._add_extras(call, job_id, spec, meta)
+        tags, headers = list(route.tags), {}
+        if definition.has_keys:
+            values = self.carried_values() | definition.signature.with_defaults(call.values)
+            tags += [tag.render(values) for tag in definition.tags]
+            _add_keys(spec, definition, values)
+        for integration in self.integrations if job_id else ():
+            headers.update(integration.headers(job_id, definition.name, route.queue))
+        meta = Meta(tags, self._carry(), headers, definition.redact, place.batches, place.chain)
         extras = msgspec.json.encode(meta)
         if extras == b"{}":
             return b"%b%b\n%b" % (route.head, spec.sealed(), call.payload)
@@ -141,91 +150,67 @@ class Dispatcher:
     def carried_values(self) -> Values:
         return {name: _value_of(variable) for name, (variable, _) in self.carried.items()}
 
-    def _add_extras(self, call: Call[Any], job_id: str, spec: Spec, meta: Meta) -> None:
-        route, definition = call.route, call.route.definition
+    def _carry(self) -> dict[str, msgspec.Raw]:
+        carry = {}
         for name, (variable, codec) in self.carried.items():
-            if (value := variable.get(meta)) is not meta:
+            if (value := variable.get(msgspec.UNSET)) is not msgspec.UNSET:
                 what = f"the carried variable {name!r} (give it a type with carry={{var: Type}})"
-                meta.carry[name] = msgspec.Raw(codec.encode(value, what))
-        for integration in self.integrations if job_id else ():
-            meta.headers |= integration.headers(job_id, definition.name, route.queue)
-        meta.tags = list(route.tags)
-        if not definition.has_keys:
-            return
-        values = self.carried_values() | definition.signature.with_defaults(call.values)
-        meta.redact = definition.redact
-        meta.tags += [tag.render(values) for tag in definition.tags]
-        gates = [limit.gate(values) for limit in definition.limits]
-        if definition.unique:
-            spec.unique, mutex = definition.unique.resolve(definition.name, values)
-            gates += [mutex] if mutex else []
-        if len(gates) > 1:
-            gates = _merged(gates)
-        spec.gates = gates or None
+                carry[name] = msgspec.Raw(codec.encode(value, what))
+        return carry
 
-    def send(self, calls: Iterable[Call[T]]) -> Operation[list[Handle[T]]]:
-        """Checks every call before it sends any."""
+    def send(self, calls: Iterable[Call[T]]) -> tuple[list[Handle[T]], Operation[None]]:
+        """Checks every call. Returns their handles, and the operation that sends them."""
         handles: list[Handle[T]] = []
-        routes: list[Route] = []
-        bodies: list[bytes] = []
+        parcels: list[Parcel] = []
         for call in calls:
             if type(call) is not Call or call.route.dispatcher is not self:
                 self.checked(call)
-            route, job_id = call.route, new_id()
-            bodies.append(
-                b"%b\n%b" % (route.head, call.payload)
-                if route.is_plain
-                else self.body(call, job_id)
-            )
-            handles.append(Handle(self, job_id))
-            routes.append(route)
-        now = handles, routes, bodies
+            route = call.route
+            handle: Handle[T] = Handle(self, new_id())
+            if route.is_plain:
+                body = b"%b\n%b" % (route.head, call.payload)
+            else:
+                body = self.body(call, handle.id)
+            handles.append(handle)
+            parcels.append((handle, route, body))
         if self.integrations and (transaction := self.open_transaction()):
-            jobs = list(zip(*now, strict=True))
-            if later := [job for job in jobs if job[1].after_commit]:
-                transaction.on_commit(Deferred(self.store, self._write(*zip(*later, strict=True))))
-            at_once = [job for job in jobs if not job[1].after_commit]
-            now = tuple(zip(*at_once, strict=True)) or ([], [], [])  # type: ignore[assignment]
-        yield from self._write(*now)
-        return handles
+            if later := [parcel for parcel in parcels if parcel[1].after_commit]:
+                transaction.on_commit(Deferred(self.store, self._write(later)))
+            parcels = [parcel for parcel in parcels if not parcel[1].after_commit]
+        return handles, self._write(parcels)
 
-    def _write(
-        self, handles: Sequence[Handle[Any]], routes: Sequence[Route], bodies: Sequence[bytes]
-    ) -> Operation[None]:
+    def _write(self, parcels: list[Parcel]) -> Operation[None]:
         start = 0
-        while start < len(bodies):
-            end = _chunk_end(bodies, start)
-            arguments: list[Any] = [None] * (2 * (end - start))
-            arguments[::2] = [handle.id for handle in handles[start:end]]
-            arguments[1::2] = bodies[start:end]
+        while start < len(parcels):
+            request: list[str | bytes] = ["dispatch"]
+            room = CHUNK_BYTES
+            for handle, route, body in parcels[start : start + CHUNK_JOBS]:
+                request += handle.id, body
+                room -= len(body) if route.is_plain else len(body) + _SPEC_WEIGHT
+                if room <= 0:
+                    break
             try:
-                duplicates = yield ("dispatch", *arguments)
+                duplicates = yield tuple(request)
             except StoreError as error:
                 if start:
-                    error.add_note(f"The first {start:,} of {len(bodies):,} jobs were dispatched.")
+                    error.add_note(f"The first {start:,} of {len(parcels):,} jobs were dispatched.")
                 raise
-            if duplicates:
-                originals = dict(duplicates)
-                for handle in handles[start:end]:
-                    if original := originals.get(handle.id.encode()):
-                        handle.id, handle.duplicate = original.decode(), True
-            if self.events.listeners:
-                for handle, route in zip(handles[start:end], routes[start:end], strict=True):
-                    if not handle.duplicate:
-                        self.events.emit(JobQueued(handle.id, route.definition.name, route.queue))
+            end = start + len(request) // 2
+            if duplicates or self.events.listeners:
+                self._announce(parcels[start:end], dict(duplicates or ()))
             start = end
+
+    def _announce(self, parcels: list[Parcel], originals: dict[bytes, bytes]) -> None:
+        for handle, route, _ in parcels:
+            if original := originals.get(handle.id.encode()):
+                handle.id, handle.duplicate = original.decode(), True
+            elif self.events.listeners:
+                self.events.emit(JobQueued(handle.id, route.definition.name, route.queue))
 
 
 def describe_call(definition: Definition, values: Values) -> str:
     shown = (f"{n}={'…' if n in definition.redact else repr(v)}" for n, v in values.items())
     return one_line(f"{definition.name}({', '.join(shown)})")
-
-
-def _chunk_end(bodies: Sequence[bytes], start: int) -> int:
-    count = min(CHUNK_JOBS, len(bodies) - start)
-    while count > 1 and sum(map(len, bodies[start : start + count])) > CHUNK_BYTES:
-        count //= 2
-    return start + count
 
 
 def _value_of(variable: contextvars.ContextVar[Any]) -> Any:
@@ -235,8 +220,13 @@ def _value_of(variable: contextvars.ContextVar[Any]) -> Any:
         return None
 
 
-def _merged(gates: list[Gate]) -> list[Gate]:
-    """The strictest gate of each name. Those that drop come first, or a job would wait at
-    another gate only to be dropped later."""
-    strictest = {gate.name: gate for gate in sorted(gates, key=lambda gate: -gate.count)}
-    return sorted(strictest.values(), key=lambda gate: (not gate.drop, gate.name))
+def _add_keys(spec: Spec, definition: Definition, values: Values) -> None:
+    gates = [limit.gate(values) for limit in definition.limits]
+    if definition.unique:
+        spec.unique, mutex = definition.unique.resolve(definition.name, values)
+        gates += [mutex] if mutex else []
+    if len(gates) > 1:
+        strictest = {gate.name: gate for gate in sorted(gates, key=lambda gate: -gate.count)}
+        # Those that drop come first, or a job would wait at another only to be dropped later.
+        gates = sorted(strictest.values(), key=lambda gate: (not gate.drop, gate.name))
+    spec.gates = gates or None

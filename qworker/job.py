@@ -60,7 +60,9 @@ class Job(Generic[P, R_co]):
     def dispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
         dispatcher = self._route.dispatcher
-        return dispatcher.store.run(dispatcher.send((self.call(*args, **kwargs),)))[0]
+        [handle], sending = dispatcher.send((self.call(*args, **kwargs),))
+        dispatcher.store.run(sending)
+        return handle
 
     @overload
     async def adispatch(
@@ -70,7 +72,9 @@ class Job(Generic[P, R_co]):
     async def adispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
     async def adispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
         dispatcher = self._route.dispatcher
-        return (await dispatcher.store.arun(dispatcher.send((self.call(*args, **kwargs),))))[0]
+        [handle], sending = dispatcher.send((self.call(*args, **kwargs),))
+        await dispatcher.store.arun(sending)
+        return handle
 
     def using(
         self,

@@ -14,6 +14,7 @@ BUCKETS = [2 ** (n / 4) for n in range(-16, 121)]
 OUTCOMES = ("succeeded", "failed", "retrying", "released", "interrupted", "cancelled", "dropped")
 
 _SERIES_PER_REQUEST = 20
+_SUCCESSES_KEPT = 200
 
 
 class _Series:
@@ -37,28 +38,36 @@ class _Series:
 
 
 class Recorder:
-    """Hold `lock` around `count`."""
-
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.lock = threading.Lock()
-        self._series: dict[tuple[str, str], _Series] = collections.defaultdict(_Series)
-        self.successes: collections.deque[bytes] = collections.deque(maxlen=200)
+        # Only noted here, and summed in bulk, which is cheaper.
+        self._samples: list[tuple[str, str, str, float | None, float, bytes]] = []
+        self._flushing = threading.Lock()
 
     def count(
-        self, queue: str, job: str, outcome: str, wait: float | None = None, runtime: float = 0
+        self,
+        queue: str,
+        job: str,
+        outcome: str,
+        wait: float | None = None,
+        runtime: float = 0,
+        job_id: bytes = b"",
     ) -> None:
-        series = self._series[queue, job]
-        series.outcomes.append(outcome)
-        if wait is not None:
-            series.waits.append(wait)
-            series.runtimes.append(runtime)
+        self._samples.append((queue, job, outcome, wait, runtime, job_id))
 
     def flush(self) -> None:
-        with self.lock:
-            series, self._series = list(self._series.items()), collections.defaultdict(_Series)
-            successes = list(self.successes)
-            self.successes.clear()
+        with self._flushing:
+            samples = self._samples[:]
+            del self._samples[: len(samples)]
+        found: dict[tuple[str, str], _Series] = collections.defaultdict(_Series)
+        for queue, job, outcome, wait, runtime, _ in samples:
+            each = found[queue, job]
+            each.outcomes.append(outcome)
+            if wait is not None:
+                each.waits.append(wait if wait > 0 else 0)
+                each.runtimes.append(runtime)
+        successes = [s[5] for s in samples[-_SUCCESSES_KEPT:] if s[5] and s[2] == "succeeded"]
+        series = list(found.items())
         for start in range(0, len(series), _SERIES_PER_REQUEST):
             part = series[start : start + _SERIES_PER_REQUEST]
             amounts = {" ".join(name): each.counters() for name, each in part}

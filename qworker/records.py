@@ -100,7 +100,7 @@ class Spec(Struct, omit_defaults=True):
         return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:8].encode() + data
 
 
-class Meta(Struct, omit_defaults=True):
+class Meta(Struct, frozen=True, omit_defaults=True):
     """What travels with the arguments."""
 
     tags: list[str] = []
@@ -129,7 +129,7 @@ class Record(Struct):
     queue: str
     name: str
     payload: bytes
-    meta: Meta
+    meta: Meta = NO_META
 
     @staticmethod
     def read(data: bytes) -> "Record":
@@ -149,7 +149,7 @@ class Record(Struct):
         try:
             return Record.read(data)
         except (ValueError, RecursionError):
-            return Record(0, "", "?", data, NO_META)
+            return Record(0, "", "?", data)
 
     def raw_args(self) -> dict[str, Any]:
         try:

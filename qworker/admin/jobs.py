@@ -222,6 +222,8 @@ def _add_record(view: JobView, data: bytes) -> None:
     view.batch, view.chain = next(reversed(record.meta.batches), None), record.meta.chain
     args = record.raw_args()
     view.args = {name: HIDDEN if name in record.meta.redact else v for name, v in args.items()}
+    if record.meta.redact and view.cursor is not None:
+        view.cursor = HIDDEN
     if not args and record.payload != b"{}":
         text = printable(shorten(data.decode(errors="backslashreplace"), 2000))
         view.damaged_record = HIDDEN if b'"redact"' in data else text
@@ -244,6 +246,8 @@ def _add_state(view: JobView, data: bytes, now: float) -> None:
 def _add_summary(view: JobView, summary: Summary) -> None:
     view.job, view.queue, view.status = summary.name, summary.queue, summary.status
     view.attempts, view.ended_at = summary.attempts, moment(summary.ended)
+    # It is of no more use, and without the record nothing says whether it holds a secret.
+    view.cursor = None
     if summary.status is not Status.SUCCEEDED:
         return
     view.runtime, view.started_at = summary.runtime / 1000, moment(summary.ended - summary.runtime)

@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group, JustifyMethod, RenderableType
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
 from qworker.admin import failed, history, status
-from qworker.cli.printing import bar, cell, relative, table
+from qworker.cli.printing import COLOURS, bar, relative, text_of
 from qworker.cli.status import QUEUE_HEADERS, WORKER_HEADERS, headline, queue_row, worker_row
 from qworker.durations import human
 from qworker.errors import StoreUnavailable
@@ -22,6 +22,7 @@ from qworker.store import Store
 _LEVELS = "▁▂▃▄▅▆▇"
 _MINUTES_PER_MARK = 3
 _MOST_FAILURES = 5
+_UNBROKEN_COLUMNS = ("id", "state", "failed")
 
 
 class _Section(NamedTuple):
@@ -48,7 +49,7 @@ def _frames(store: Store, console: Console) -> Iterator[RenderableType]:
         try:
             yield render(store, console.height if console.is_interactive else sys.maxsize)
         except StoreUnavailable as error:
-            yield cell(error)
+            yield Text(text_of(error))
         time.sleep(1)
 
 
@@ -63,7 +64,7 @@ def render(store: Store, height: int) -> RenderableType:
     parts: list[RenderableType] = [Text(headline(store.name, overview), style="bold")]
     for ([title, *headers], rows, _), count in zip(sections, shown, strict=True):
         title += f" (+{len(rows) - count})" if rows[count:] else ""
-        parts += ["", _one_line_a_row(table([title, *headers], rows[:count]))]
+        parts += ["", _table([title, *headers], rows[:count])]
     return Group(*parts)
 
 
@@ -106,9 +107,18 @@ def _trend(queue: str, series: history.Series) -> list[object]:
     return [queue, line, stats.succeeded, stats.failed, *spans]
 
 
-def _one_line_a_row(grid: Table) -> Table:
-    for column in grid.columns:
-        for text in column.cells:
-            if isinstance(text, Text):
-                text.no_wrap, text.overflow = True, "ellipsis"
+def _table(headers: list[str], rows: list[list[object]]) -> Table:
+    grid = Table(box=None, pad_edge=False, header_style="bold dim")
+    for header, sample in zip(headers, rows[0], strict=True):
+        justify: JustifyMethod = "right" if type(sample) is int else "left"
+        grid.add_column(header.upper(), justify=justify, no_wrap=header in _UNBROKEN_COLUMNS)
+    for row in rows:
+        grid.add_row(*map(_cell, row))
     return grid
+
+
+def _cell(value: object) -> Text:
+    text = value if isinstance(value, Text) else Text(text_of(value))
+    text.stylize("dim" if value == 0 else COLOURS.get(text.plain, ""))
+    text.no_wrap, text.overflow = True, "ellipsis"
+    return text

@@ -6,7 +6,8 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from shutil import get_terminal_size
+from typing import Any
 
 import click
 import msgspec
@@ -15,18 +16,12 @@ from qworker.durations import human
 from qworker.records import Progress
 from qworker.text import one_line, printable
 
-# rich takes as long to import as the rest of a command, so only tables and bars load it.
-if TYPE_CHECKING:
-    from rich.table import Table
-    from rich.text import Text
-
-_COLOURS = {
+COLOURS = {
     **dict.fromkeys(("succeeded", "working", "ok"), "green"),
     **dict.fromkeys(("failed", "silent", "problem"), "red"),
     **dict.fromkeys(("paused", "stopping", "blocked", "cancelled", "dropped", "note"), "yellow"),
     "running": "cyan",
 }
-_UNBROKEN_COLUMNS = ("id", "status", "state", "attempts", "failed")
 
 
 def to_json(value: Any) -> str:
@@ -41,45 +36,30 @@ def report(as_json: bool, value: Any, text: str) -> None:
     say(to_json(value) if as_json else text)
 
 
-def cell(value: object) -> "Text":
-    from rich.text import Text
-
-    if isinstance(value, Text):
-        return value
-    text = f"{value:,}" if type(value) is int else one_line("" if value is None else str(value))
-    return Text(text, style="dim" if value == 0 else _COLOURS.get(text, ""))
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> "Table":
-    from rich.table import Table
-
-    rows = list(rows)
-    grid = Table(box=None, pad_edge=False, header_style="bold dim", title=title or None)
-    grid.title_justify, grid.title_style = "left", "bold"
-    for i, header in enumerate(headers):
-        grid.add_column(
-            header.upper(),
-            justify="right" if rows and type(rows[0][i]) is int else "left",
-            overflow="fold",
-            no_wrap=header in _UNBROKEN_COLUMNS,
-        )
-    for row in rows:
-        grid.add_row(*map(cell, row))
-    return grid
+def text_of(value: object) -> str:
+    return f"{value:,}" if type(value) is int else one_line("" if value is None else str(value))
 
 
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], with_headers: bool = True
 ) -> None:
-    from rich.console import Console
+    """Not rich's table, which takes a millisecond a row and splits the words that people copy."""
+    from rich.cells import cell_len
 
-    # In a pipe, each row is one line.
-    console = Console(width=None if sys.stdout.isatty() else 100_000)
-    grid = table(headers, rows)
-    grid.show_header = with_headers
-    with console.capture() as capture:
-        console.print(grid)
-    click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()), color=True)
+    rows = list(rows)
+    lines = [[header.upper() for header in headers], *([*map(text_of, row)] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    is_tight = sys.stdout.isatty() and sum(widths) + 2 * len(widths) > get_terminal_size().columns
+    for number, texts in enumerate(lines if with_headers else lines[1:], int(not with_headers)):
+        cells = []
+        for text, width, sample in zip(texts, widths, rows[0], strict=True):
+            padding = " " * (width - cell_len(text))
+            if not number or text in COLOURS:
+                text = click.style(text, COLOURS.get(text), dim=not number or None)
+            cells.append(padding + text if type(sample) is int else text + padding)
+        # In a narrow terminal, the last column gets a line of its own.
+        last = f"\n  {cells.pop().strip()}".rstrip() if is_tight else ""
+        click.echo("  ".join(cells).rstrip() + last)
 
 
 def print_fields(fields: dict[str, object]) -> None:
@@ -87,7 +67,7 @@ def print_fields(fields: dict[str, object]) -> None:
     width = max(map(len, shown)) + 2
     for name, value in shown.items():
         text = printable(str(value)).replace("\n", "\n" + " " * width)
-        click.echo(click.style(name.ljust(width), dim=True) + click.style(text, _COLOURS.get(text)))
+        click.echo(click.style(name.ljust(width), dim=True) + click.style(text, COLOURS.get(text)))
 
 
 def relative(moment: datetime | None) -> str:

@@ -18,7 +18,7 @@ from qworker.errors import QworkerError
 from qworker.loading import load_app
 from qworker.output import Output
 from qworker.runner.logs import capture_logging, capture_prints
-from qworker.runner.loop import LeaseLost, Loop
+from qworker.runner.loop import Loop
 from qworker.runner.run import Run
 from qworker.runner.slots import cancel_coroutine
 from qworker.text import printable
@@ -62,14 +62,14 @@ class Runner:
         threading.Thread(target=self._flush_metrics, name="qworker-metrics", daemon=True).start()
         try:
             self._loop.run()
-        except LeaseLost:
-            _die()
         except Exception as error:
             # Jobs on other threads must not outlive the loop that would settle them.
             import traceback
 
             known = isinstance(error, QworkerError)
-            self._output.error(str(error) if known else traceback.format_exc())
+            self._link.send(link.Broken(f"gave up: {error}"))
+            if not known:
+                self._output.error(traceback.format_exc())
             _die()
         app.store.patience = 0
         self._loop.reporter.recorder.flush()

@@ -1,6 +1,7 @@
 """Runs a job's code, and gives the run its outcome."""
 
 import contextlib
+import contextvars
 import os
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from qworker.records import Failure
 from qworker.runner.policy import Policy
 from qworker.runner.run import Run
 
+_NOTHING = contextlib.nullcontext()
 _forks = 0
 
 
@@ -31,17 +33,14 @@ async def execute(run: Run, policy: Policy) -> None:
             function, args, kwargs = _prepare(run)
             run.has_begun = True
             assert run.definition
-            if (
-                run.app.middleware
-                or run.definition.middleware
-                or run.app.dispatcher.events.listeners
-            ):
-                with contextlib.ExitStack() as stack:
-                    _surround(run, stack)
-                    await _finish(run, function(*args, **kwargs))
-            elif type(result := function(*args, **kwargs)) is CoroutineType:
-                await _finish(run, result)
-            else:
+            app = run.app
+            is_bare = not (
+                app.middleware or run.definition.middleware or app.dispatcher.events.listeners
+            )
+            with _NOTHING if is_bare else _surroundings(run):
+                result = function(*args, **kwargs)
+                if type(result) is CoroutineType:
+                    result = await result if run.is_async else _run_alone(result)
                 run.result = result
         finally:
             run.is_exposed = False
@@ -58,16 +57,11 @@ async def execute(run: Run, policy: Policy) -> None:
         policy.handle(run, error)
 
 
-async def _finish(run: Run, result: Any) -> None:
-    if type(result) is not CoroutineType:
-        run.result = result
-    elif run.is_async:
-        run.result = await result
-    else:
-        # An async function behind a plain decorator.
-        import asyncio
+def _run_alone(coroutine: Any) -> Any:
+    """For an async function behind a plain decorator."""
+    import asyncio
 
-        run.result = asyncio.run(result)
+    return asyncio.run(coroutine)
 
 
 def _prepare(run: Run) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
@@ -106,12 +100,19 @@ def _restore_carried(run: Run) -> None:
                 raise InvalidArguments(f"the carried {name!r} does not fit: {error}") from None
 
 
-def _surround(run: Run, stack: contextlib.ExitStack) -> None:
+def _surroundings(run: Run) -> contextlib.ExitStack:
     assert run.definition
-    for middleware in (*run.app.middleware, *(() if run.is_hook else run.definition.middleware)):
-        stack.enter_context(middleware(run))
-    if run.app.dispatcher.events.listeners and not run.is_hook:
-        run.app.dispatcher.events.emit(JobStarted(run.id, run.name, run.queue, run.attempt))
+    with contextlib.ExitStack() as stack:
+        for middleware in (
+            *run.app.middleware,
+            *(() if run.is_hook else run.definition.middleware),
+        ):
+            stack.enter_context(middleware(run))
+        if run.app.dispatcher.events.listeners and not run.is_hook:
+            # For the listeners of its ending, which run on the loop's thread.
+            run.variables = contextvars.copy_context()
+            run.app.dispatcher.events.emit(JobStarted(run.id, run.name, run.queue, run.attempt))
+        return stack.pop_all()
 
 
 def _count_fork() -> None:

@@ -53,6 +53,7 @@ class Loop:
         self._app, self._options, self._board, self._tell = app, options, board, tell
         self._lease, self._number, self._follow = go.lease, 0, list(go.follow)
         self._quota_of = go.worker if options.max_jobs else None
+        self._has_terms = bool(options.queue.names or self._quota_of)
         self._policy = Policy(options)
         self._waiter = Waiter(app.store)
         self._slots = Slots(options.concurrency, self._policy, self._on_ended, self._waiter.wake)
@@ -140,18 +141,22 @@ class Loop:
         if not (ended or want or self._is_idle):
             return b"ok", math.inf
         self._number += 1
-        request = ["exchange", self._lease, self._number, want, self._terms(want)]
+        terms = self._terms(want) if self._has_terms or self._is_idle else b""
+        request = ["exchange", self._lease, b"%d" % self._number, b"%d" % want, terms]
         for run in ended:
             request += run.settlement
         verdict, now, claimed, *rest = self._app.store.call(*request)
         if verdict in (b"lost", b"outdated"):
-            raise LeaseLost("this runner's lease has run out")
+            raise LeaseLost("its lease has run out, or Redis has lost recent writes")
         for run in ended:
             self._board.vacate(run.slot)
             self._free.append(run.slot)
             del self.runs[run.id]
-        if ended or rest[0]:
-            self._take_notes(ended, _decode_notes(rest[0]) if rest[0] else [])
+        notes = _decode_notes(rest[0]) if rest[0] else []
+        if ended or notes:
+            self.reporter.report(ended, notes)
+        if notes:
+            self._take_notes(ended, notes)
         self._is_idle = verdict == b"ok" and len(claimed) < 3 * want
         if claimed:
             self._start(claimed, now)
@@ -163,14 +168,11 @@ class Loop:
 
     def _terms(self, want: int) -> bytes:
         queues = self._options.queue
-        if not (queues.names or self._quota_of or self._is_idle):
-            return b""
         follow, self._follow = self._follow[:want], self._follow[want:]
         waiting = self._is_idle, self._waiter.is_blocked
         return pack(Terms(queues.in_order() or None, follow or None, self._quota_of, *waiting))
 
     def _take_notes(self, ended: list[Run], notes: list[Note]) -> None:
-        self.reporter.report(ended, notes)
         for note in notes:
             if note.became == "untidy":
                 while self._app.store.call("tidy", 0)[0]:
@@ -183,9 +185,10 @@ class Loop:
     def _start(self, claimed: list[bytes], now: int) -> None:
         starting, clock = [], self._board.clock()
         for i in range(0, len(claimed), 3):
-            run = Run(self._app, claimed[i], decode_state(claimed[i + 2]), self._free.pop(), now)
+            state, slot = decode_state(claimed[i + 2]), self._free.pop()
+            run = self._policy.admit(self._app, claimed[i], claimed[i + 1], state, slot, now)
             self.runs[run.id] = run
-            if not self._policy.should_start(run, claimed[i + 1]):
+            if run.settlement:
                 self._on_ended(run)
             elif self.stop_reason:
                 self._policy.put_back(run)

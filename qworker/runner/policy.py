@@ -6,9 +6,10 @@ import traceback
 
 import msgspec
 
+from qworker.app import App
 from qworker.config import WorkOptions
 from qworker.context import Fail, Interrupted, Release
-from qworker.definition import backoff_function, exponential_backoff
+from qworker.definition import Definition, backoff_function, exponential_backoff
 from qworker.durations import human
 from qworker.errors import InvalidArguments
 from qworker.events import call_quietly
@@ -18,6 +19,7 @@ from qworker.records import (
     Failure,
     Outcome,
     Record,
+    State,
     UnknownVersion,
     pack,
     searchable_text,
@@ -39,39 +41,55 @@ class Policy:
             backoff_function(options.backoff) if options.backoff else exponential_backoff
         )
 
-    def should_start(self, run: Run, data: bytes) -> bool:
-        """Finds the job's code and limits. A job that is not to start is given its outcome."""
-        state, problem = run.state, None
+    def admit(self, app: App, raw_id: bytes, data: bytes, state: State, slot: int, now: int) -> Run:
+        """Finds the job's code and limits. A job that is not to start is given its settlement."""
+        problem = None
         try:
             record = Record.read(data)
         except (ValueError, RecursionError) as error:
             record, problem = Record.salvage(data), error
-        run.record, run.name, run.meta = record, record.name, record.meta
-        definition = run.definition = run.app.dispatcher.definitions.get(record.name)
-        if isinstance(problem, UnknownVersion):
+        definition = app.dispatcher.definitions.get(record.name)
+        run = Run(
+            id=raw_id.decode(errors="replace"),
+            name=record.name,
+            queue=state.queue,
+            attempt=state.attempts,
+            app=app,
+            lease=state.lease,
+            meta=record.meta,
+            stored_cursor=state.cursor,
+            stored_previous=state.previous,
+            raw_id=raw_id,
+            record=record,
+            state=state,
+            definition=definition,
+            slot=slot,
+            claimed_at=now,
+        )
+        if definition and not state.damaged:
+            self._apply(definition, run)
+        elif isinstance(problem, UnknownVersion):
             self._postpone(run, f"a later release of qworker stored it ({problem})")
         elif problem or state.damaged:
             self._fail(run, self._describe(run, "invalid", "InvalidJob", "its record is damaged"))
-        elif not definition:
-            self._postpone(run, f"this worker's code has no job named {record.name!r}")
         else:
-            run.is_async = definition.is_async
-            run.tries = definition.tries or (None if definition.retry_for else self._options.tries)
-            run.timeout = (
-                self._options.timeout if definition.timeout is None else definition.timeout
-            )
-            if state.subject:
-                run.is_hook, run.tries = True, HOOK_TRIES
-                run.timeout = self._options.timeout and max(self._options.timeout, run.timeout)
-                if not definition.hook:
-                    run.is_silent = True
-                    self.succeed(run)
-                    return False
-                run.is_async = definition.hook.is_async
-            if not state.crash:
-                return True
+            self._postpone(run, f"this worker's code has no job named {record.name!r}")
+        return run
+
+    def _apply(self, definition: Definition, run: Run) -> None:
+        options = self._options
+        run.is_async = definition.is_async
+        run.tries = definition.tries or (None if definition.retry_for else options.tries)
+        run.timeout = options.timeout if definition.timeout is None else definition.timeout
+        if run.state.subject:
+            run.is_hook, run.tries = True, HOOK_TRIES
+            run.timeout = options.timeout and max(options.timeout, run.timeout)
+            if not definition.hook:
+                run.is_silent = True
+                return self.succeed(run)
+            run.is_async = definition.hook.is_async
+        if run.state.crash:
             self._judge_crash(run)
-        return False
 
     def succeed(self, run: Run) -> None:
         definition, result = run.definition, b"null"
@@ -83,10 +101,10 @@ class Policy:
             except Exception as error:
                 # The work is done: failing the job would only repeat it.
                 result = b"!" + one_line(run.scrub(f"the job succeeded, but {error}")).encode()
-        runtime = int(run.runtime * 1e6)
+        runtime, flag = int(run.runtime * 1e6), " secret" if definition.redact else ""
         header = (
             f"1 succeeded {run.queue} {definition.name} {run.attempt} "
-            f"{run.claimed_at + runtime // 1000} {runtime}{' secret' if definition.redact else ''}\n"
+            f"{run.claimed_at + runtime // 1000} {runtime}{flag}\n"
         )
         keep = b"0" if run.is_hook else definition.keep
         run.settlement = run.raw_id, keep, header.encode() + result

@@ -40,19 +40,15 @@ class Reporter:
 
     def report(self, runs: list[Run], notes: list[Note]) -> None:
         fates = {n.id: _WORDS.get(n.became, n.became) for n in notes if not n.job} if notes else {}
-        recorder = self.recorder
-        with recorder.lock:
-            for run in runs:
-                if run.is_hook or run.is_silent:
-                    continue
-                fate = fates.get(run.id, "succeeded")
-                if run.has_begun:
-                    wait = run.state.started - (run.state.since or run.record.dispatched)
-                    recorder.count(run.queue, run.name, fate, max(wait, 0), run.runtime * 1000)
-                elif run.definition or fate == "failed":
-                    recorder.count(run.queue, run.name, fate)
-                if fate == "succeeded":
-                    recorder.successes.append(run.raw_id)
+        for run in runs:
+            if run.is_hook or run.is_silent:
+                continue
+            fate = fates.get(run.id, "succeeded")
+            if run.has_begun:
+                wait = run.state.started - (run.state.since or run.record.dispatched)
+                self.recorder.count(run.queue, run.name, fate, wait, run.runtime * 1000, run.raw_id)
+            elif run.definition or fate == "failed":
+                self.recorder.count(run.queue, run.name, fate)
         if notes or self._events.listeners or self._output.level <= logging.INFO:
             for run in runs:
                 if not run.is_silent:
@@ -102,8 +98,7 @@ class Reporter:
         )
 
     def _tell_dropped(self, note: Note) -> None:
-        with self.recorder.lock:
-            self.recorder.count(note.queue, note.job, "dropped")
+        self.recorder.count(note.queue, note.job, "dropped")
         message = f"{note.job} {note.id} on {note.queue}: a limit with drop=True was full"
         self._output.write(
             logging.WARNING, "dropped", message, job=note.job, job_id=note.id, queue=note.queue

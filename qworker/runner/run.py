@@ -21,44 +21,35 @@ if TYPE_CHECKING:
 _SHORTEST_SECRET = 3
 
 
-class Run(JobContext):
+class Run(JobContext, kw_only=True):
     app: App
+    raw_id: bytes
     record: Record
-    definition: Definition | None = None
-    values: Values | None = None
-    is_async = False
-    timeout = 0.0
-    deadline = math.inf
-    variables: contextvars.Context | None = None
+    state: State
+    definition: Definition | None
+    slot: int
+    claimed_at: int
+    is_async: bool = False
+    timeout: float = 0
+    deadline: float = math.inf
 
     # While it runs.
-    has_begun = False  # its arguments were decoded
-    is_exposed = False  # its own code is running, so a timeout may be raised in it
-    is_overdue = False
-    is_cancelled = False
+    values: Values | None = None
+    variables: contextvars.Context | None = None
+    has_begun: bool = False  # its arguments were decoded
+    is_exposed: bool = False  # its own code is running, so a timeout may be raised in it
+    is_overdue: bool = False
+    is_cancelled: bool = False
     task: "asyncio.Task[None] | None" = None
 
     # Once it has ended.
-    runtime = 0.0
+    runtime: float = 0
     result: Any = None
     exception: BaseException | None = None
     failure: Failure | None = None
     outcome: Outcome | None = None
-    is_silent = False  # nothing ran, and there is nothing to tell
-    settlement: tuple[bytes, bytes, bytes]  # for `exchange`
-
-    def __init__(self, app: App, raw_id: bytes, state: State, slot: int, now: int) -> None:
-        self.app = app
-        self.raw_id = raw_id
-        self.id = raw_id.decode(errors="replace")
-        self.state = state
-        self.slot = slot
-        self.claimed_at = now
-        self.queue = state.queue
-        self.lease = state.lease
-        self.attempt = state.attempts
-        self.stored_cursor = state.cursor
-        self.stored_previous = state.previous
+    is_silent: bool = False  # nothing ran, and there is nothing to tell
+    settlement: tuple[bytes, ...] = ()  # for `exchange`
 
     @property
     def args(self) -> dict[str, Any]:

@@ -58,11 +58,9 @@ class Slots:
             self._loop = None
 
     def _call(self, run: Run) -> None:
-        run.variables = self._variables.copy()
-        try:
-            run.variables.run(execute(run, self._policy).send, None)
-        except StopIteration:
-            self._ended(run)
+        # With a default, `next` spares the cost of raising StopIteration.
+        self._variables.copy().run(next, execute(run, self._policy).__await__(), None)
+        self._ended(run)
 
     def _serve(self) -> None:
         while True:
@@ -87,10 +85,8 @@ class Slots:
 
     def _create_task(self, run: Run) -> "asyncio.Task[None]":
         assert self._loop
-        run.variables = self._variables.copy()
-        task = self._loop.create_task(self._await(run), context=run.variables)
-        run.task = task
-        return task
+        run.task = self._loop.create_task(self._await(run), context=self._variables.copy())
+        return run.task
 
     async def _await(self, run: Run) -> None:
         await execute(run, self._policy)

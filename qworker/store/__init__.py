@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 
 from qworker.errors import ConfigError
 from qworker.store import embedded, url
+from qworker.store.aio import AsyncDriver, Invoke
 from qworker.store.client import Client, Wait
-from qworker.store.drivers import AsyncDriver, Invoke, drive
+from qworker.store.connection import drive
 from qworker.text import checked_name
 
 __all__ = ["Invoke", "Operation", "Store", "Wait"]
@@ -57,7 +58,7 @@ class Store:
         """Runs one verb."""
         if self.stand_in:
             return self.stand_in(*request)
-        return drive(self.client.talk(request, self.patience))
+        return self.client.call(request, self.patience)
 
     def run(self, operation: Operation[T]) -> T:
         try:

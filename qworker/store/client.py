@@ -1,26 +1,22 @@
 """Sends one request until it is answered: finds the primary, retries, and translates errors.
 
-Nothing here blocks. A conversation yields what it waits for, and a driver does the waiting.
+A conversation yields what it waits for, and a driver does the waiting.
 """
 
 import contextlib
+import math
 import os
 import re
 import time
 import weakref
-from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
 from hiredis import ReplyError
 
 from qworker.errors import ConfigError, StoreError, StoreFull, StoreUnavailable
-from qworker.store.connection import Connection, Readiness
+from qworker.store.connection import Connection, Conversation, Receipt, drive
 from qworker.store.scripts import Script, assemble, namespace
 from qworker.store.url import Address, Endpoint
-
-# A socket to wait for, seconds to sleep, or a blocking function whose result is sent back.
-Step = Readiness | float | Callable[[], Any]
-Conversation = Generator[Step, Any, Any]
 
 # ASK is not followed: while a slot moves, a script would see only some of its keys.
 _PASSING = (
@@ -53,30 +49,52 @@ class Client:
         self._idle: list[Connection] = []
         self._seeds = list(endpoint.addresses)
         self._primary: Address | None = None
-        self._next_sentinel_check = 0.0
+        self._next_sentinel_check = 0 if endpoint.sentinel_service else math.inf
         _clients.add(self)
 
     def shift_clock(self, milliseconds: int) -> None:
         self._clock_offset += milliseconds
         self._scripts = {}
 
-    def talk(self, request: tuple[Any, ...], patience: float) -> Conversation:
+    def call(self, request: tuple[Any, ...], patience: float) -> Any:
+        """Blocks. A request that succeeds at once is spared the cost of a conversation."""
+        script, began = self._scripts.get(request[0]), time.monotonic()
+        connection = script and began < self._next_sentinel_check and self._take_idle()
+        if not (script and connection):
+            return drive(self.talk(request, patience))
+        receipt = connection.new_receipt() if script.once else ()
+        try:
+            reply = connection.call(
+                b"EVALSHA", script.sha, b"1", self._slot_key, *request[1:], *receipt
+            )
+        except BaseException as error:
+            connection.close()
+            if not isinstance(error, OSError | ReplyError):
+                raise
+            if not str(error).startswith("NOSCRIPT"):
+                self._recover(error)
+        else:
+            self._put_back(connection)
+            return reply
+        return drive(self.talk(request, patience - (time.monotonic() - began), receipt, failures=1))
+
+    def talk(
+        self, request: tuple[Any, ...], patience: float, receipt: Receipt = (), failures: int = 0
+    ) -> Conversation:
         """Runs the verb `request[0]`, trying again for up to `patience` seconds."""
         verb = request[0]
         script = self._scripts.get(verb)
         if script is None:
             script = self._scripts[verb] = assemble(verb, self._app_name, self._clock_offset)
-        arguments, needs_receipt = (b"1", self._slot_key, *request[1:]), script.once
-        began, failures, was_moved = time.monotonic(), 0, False
+        began, was_moved = time.monotonic(), False
         while True:
             try:
-                if self.endpoint.sentinel_service and began > self._next_sentinel_check:
+                if began > self._next_sentinel_check:
                     yield self._follow_sentinels
                 connection = self._take_idle() or (yield self.connect)
-                if needs_receipt:
-                    connection.requests += 1
-                    arguments += (connection.id, connection.requests)
-                    needs_receipt = False
+                if script.once and not receipt:
+                    receipt = connection.new_receipt()
+                arguments = (b"1", self._slot_key, *request[1:], *receipt)
                 try:
                     reply = yield from connection.ask((b"EVALSHA", script.sha, *arguments))
                     if type(reply) is ReplyError and str(reply).startswith("NOSCRIPT"):
@@ -140,7 +158,9 @@ class Client:
             return None
 
     def _put_back(self, connection: Connection) -> None:
-        if len(self._idle) < _MOST_IDLE and self.leads_to_primary(connection):
+        if len(self._idle) < _MOST_IDLE and (
+            not self._primary or self.leads_to_primary(connection)
+        ):
             self._idle.append(connection)
 
     def _ask_sentinels(self) -> Address:

@@ -3,8 +3,9 @@
 import os
 import select
 import socket
-from collections.abc import Generator
-from typing import Any, TypeVar
+import time
+from collections.abc import Callable, Generator
+from typing import Any
 
 import hiredis
 
@@ -12,10 +13,13 @@ from qworker.errors import ConfigError
 from qworker.records import new_id
 from qworker.store.url import Address, Endpoint
 
-T = TypeVar("T")
+# What a conversation waits for: a connection, with POLLIN or POLLOUT and a timeout; seconds
+# to sleep; or a blocking function, whose result is sent back.
+Step = tuple["Connection", int, float] | float | Callable[[], Any]
+Conversation = Generator[Step, Any, Any]
 
-# What a conversation waits for: its connection, POLLIN or POLLOUT, and for how long at most.
-Readiness = tuple["Connection", int, float]
+# Names a request that must take effect only once: its first connection, and its number there.
+Receipt = tuple[()] | tuple[bytes, bytes]
 
 INCOMPLETE: Any = object()
 
@@ -29,8 +33,7 @@ class Connection:
     def __init__(self, endpoint: Endpoint, address: Address) -> None:
         """Blocks until it is connected."""
         self.address, self.timeout = address, endpoint.timeout
-        # With `requests`, this names each request that must take effect only once.
-        self.id, self.requests = new_id(), 0
+        self._id, self._requests = new_id().encode(), 0
         self._reader = hiredis.Reader(notEnoughData=INCOMPLETE)
         self._buffer = bytearray(65536)
         self._would_block: tuple[type[OSError], ...] = (BlockingIOError,)
@@ -84,24 +87,43 @@ class Connection:
 
     __del__ = close
 
-    def ask(
-        self, command: tuple[Any, ...], blocks_for: float | None = 0
-    ) -> Generator[Readiness, None, Any]:
-        """Sends a command and returns its reply. With `blocks_for=None` it only sends."""
-        data: bytes | memoryview = hiredis.pack_command(command)
-        while True:
-            try:
-                sent = self._socket.send(data)
-            except self._would_block:
-                sent = 0
-            if sent == len(data):
-                break
-            data = memoryview(data)[sent:]
+    def new_receipt(self) -> Receipt:
+        self._requests += 1
+        return self._id, b"%d" % self._requests
+
+    def ask(self, command: tuple[Any, ...], blocks_for: float = 0) -> Conversation:
+        unsent = self._send(hiredis.pack_command(command))
+        while unsent:
             yield self, select.POLLOUT, self.timeout
-        while blocks_for is not None:
+            unsent = self._send(unsent)
+        while True:
             yield self, select.POLLIN, self.timeout + blocks_for
             if (reply := self.receive()) is not INCOMPLETE:
                 return reply
+
+    def call(self, *command: Any) -> Any:
+        """Blocks for the reply, and raises it if it is an error."""
+        self.tell(command)
+        while True:
+            self.wait(select.POLLIN, self.timeout)
+            if (reply := self.receive()) is not INCOMPLETE:
+                if type(reply) is hiredis.ReplyError:
+                    raise reply
+                return reply
+
+    def tell(self, command: tuple[Any, ...]) -> None:
+        """Blocks until the command is sent."""
+        unsent = self._send(hiredis.pack_command(command))
+        while unsent:
+            self.wait(select.POLLOUT, self.timeout)
+            unsent = self._send(unsent)
+
+    def _send(self, data: bytes | memoryview) -> bytes | memoryview:
+        try:
+            sent = self._socket.send(data)
+        except self._would_block:
+            return data
+        return b"" if sent == len(data) else memoryview(data)[sent:]
 
     def receive(self) -> Any:
         """The reply, which may be a ReplyError, or INCOMPLETE."""
@@ -129,25 +151,30 @@ class Connection:
         if not poll.poll(timeout * 1000) and not poll.poll(0):
             raise NoAnswer(timeout)
 
-    def call(self, *command: Any) -> Any:
-        """Blocks for the reply, and raises it if it is an error."""
-        reply = finish(self.ask(command))
-        if isinstance(reply, hiredis.ReplyError):
-            raise reply
-        return reply
-
     def log_in(self, username: str | None, password: str | None) -> None:
         if username or password:
             self.call("AUTH", os.fsencode(username or "default"), os.fsencode(password or ""))
 
 
-def finish(conversation: Generator[Readiness, None, T]) -> T:
+def drive(conversation: Conversation) -> Any:
+    """Waits for a conversation by blocking."""
     try:
+        step = next(conversation)
         while True:
-            connection, event, timeout = next(conversation)
-            connection.wait(event, timeout)
+            try:
+                result = None
+                if type(step) is tuple:
+                    step[0].wait(step[1], step[2])
+                elif callable(step):
+                    result = step()
+                else:
+                    time.sleep(step)  # type: ignore[arg-type]
+            except BaseException as error:
+                step = conversation.throw(error)
+            else:
+                step = conversation.send(result)
     except StopIteration as done:
-        return done.value  # type: ignore[no-any-return]
+        return done.value
 
 
 def _open_socket(address: Address, timeout: float) -> socket.socket:

@@ -9,7 +9,7 @@ from hiredis import ReplyError
 
 from qworker.errors import QworkerError
 from qworker.store import Store
-from qworker.store.connection import INCOMPLETE, Connection, finish
+from qworker.store.connection import INCOMPLETE, Connection
 
 # Also how long a wake-up that died with its runner can hold up a job.
 _LONGEST_BLOCK = 5
@@ -64,7 +64,7 @@ class Waiter:
             self._connection = client.connect()
             self._poll.register(self._connection, select.POLLIN)
         span = _BLOCK_UNDER_SENTINEL if client.endpoint.sentinel_service else _LONGEST_BLOCK
-        finish(self._connection.ask((b"BZPOPMIN", *keys, span), None))
+        self._connection.tell((b"BZPOPMIN", *keys, span))
         self._answer_due = time.monotonic() + span + self._connection.timeout
 
     def _sleep(self, timeout: float) -> None:

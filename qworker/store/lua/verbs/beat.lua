@@ -6,7 +6,7 @@ local worker = '@lease:' .. beat.worker
 local restart, rolling = unpack(call('HMGET', '@control', 'restart', 'rolling'))
 for _, ending in ipairs(beat.close or {}) do close_lease(ending.lease, ending) end
 for _, lease in ipairs(beat.open or {}) do
-  call('HSET', '@lease:' .. lease, 'worker', beat.worker, 'born', beat.born)
+  call('HSET', '@lease:' .. lease, 'worker', beat.worker, 'born', beat.born, 'seen', now_text)
   extend_lease(lease, beat.term)
   check_age(lease, tonumber(restart or 0))
 end

@@ -1,4 +1,4 @@
-"""The two ways to wait for a conversation: by blocking, and on an event loop."""
+"""Waits for conversations on an event loop."""
 
 import math
 import select
@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qworker.errors import StoreUnavailable
-from qworker.store.client import Client, Conversation, Wait
-from qworker.store.connection import Connection, NoAnswer
+from qworker.store.client import Client, Wait
+from qworker.store.connection import Connection, Conversation, NoAnswer
 
 if TYPE_CHECKING:
     import asyncio
@@ -23,26 +23,6 @@ class Invoke(NamedTuple):
     """A request to call the application's function, and on an event loop to await it."""
 
     function: Callable[[], Any]
-
-
-def drive(conversation: Conversation) -> Any:
-    try:
-        step = next(conversation)
-        while True:
-            try:
-                result = None
-                if type(step) is tuple:
-                    step[0].wait(step[1], step[2])
-                elif callable(step):
-                    result = step()
-                else:
-                    time.sleep(step)  # type: ignore[arg-type]
-            except BaseException as error:
-                step = conversation.throw(error)
-            else:
-                step = conversation.send(result)
-    except StopIteration as done:
-        return done.value
 
 
 class AsyncDriver:
