@@ -56,6 +56,15 @@ def test_a_dead_runner_gives_back_every_gated_job_of_one_claim(play):
     )
 
 
+def test_a_dead_runner_gives_back_the_jobs_of_its_earlier_claims(play):
+    play(
+        ("dispatch", [PLAIN] * 3),
+        ("exchange", 0, ["go on"], 2, None),
+        ("exchange", 0, ["succeed", "go on"], 1, None),
+        ("kill_runner", 0, False),
+    )
+
+
 def test_a_member_that_was_stopped_and_resumed_starts_once(play):
     play(
         ("dispatch_workflow", ("batch", [PLAIN] * 9)),
