@@ -84,7 +84,8 @@ class Template:
 
 def bounded(key: str) -> str:
     """A key that is short and printable, and as distinct as the given one."""
-    if len(key) <= _LONGEST and key.isprintable():
+    # Not `isprintable`, whose answer differs between versions of Python.
+    if len(key) <= _LONGEST and printable(key) == key and "\n" not in key and "\t" not in key:
         return key
     start = " ".join(printable(key[:100]).split())
     return f"{start}#{digest(key)}"

@@ -53,8 +53,9 @@ class Signature:
         # The usual calls skip `inspect`, which would take longer than all the rest.
         if self.by_keyword:
             values = dict(zip(self._positional, args))  # noqa: B905
-            if kwargs:
-                values.update(kwargs)
+            if not kwargs and len(args) == len(self._positional) == len(self.names):
+                return values
+            values.update(kwargs)
             is_whole = len(values) == len(args) + len(kwargs)
             if is_whole and self.required <= values.keys() <= self._known:
                 return values

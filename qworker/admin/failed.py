@@ -166,6 +166,8 @@ def _scan(
     now = store.call("clock")[0]
     oldest = b"-" if wanted.since is None else b"[%016d" % max(now - wanted.since * 1e6, 0)
     latest = b"(%016d" % max(now + 1 - round((wanted.older_than or 0) * 1e6), 0)
+    if newest_first and not wanted.older_than:
+        latest = b"+"  # A new primary's clock may be behind the old one's.
     bound, end = (latest, oldest) if newest_first else (oldest, latest)
     start: bytes | None = b"(" + bytes.fromhex(after)[1:] if after else bound
     job = wanted.job and _full_job_name(store, wanted.job)

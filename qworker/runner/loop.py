@@ -4,6 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -72,14 +73,16 @@ class Loop:
         queues = self._options.queue.names or ["*"]
         markers = self._app.store.call("markers", self._lease, *queues)
         self._app.dispatcher.events.emit(events.WorkerStarted(os.getpid()))
+        reply = None
         try:
             while True:
-                verdict, pause = self._step()
+                verdict, pause = self._step(reply)
+                reply = None
                 if self._ended or verdict == b"more" or (self._follow and self._may_claim()):
                     continue
                 if not self.runs and self._should_leave(verdict):
                     break
-                self._waiter.wait(markers if self._is_idle else None, pause)
+                reply = self._wait(markers, pause)
             self._tell(Unfollowed(self._follow))
             if self.stop_reason not in ("max-jobs", "empty"):
                 self._announce_stop()
@@ -130,7 +133,7 @@ class Loop:
             self._tell(Idle())
         return bool(self.stop_reason)
 
-    def _step(self) -> tuple[bytes, float]:
+    def _step(self, reply: Any) -> tuple[bytes, float]:
         """Returns Redis's verdict, and for how long there is nothing to claim."""
         # Other threads only append, so this loses none.
         ended = self._ended[:]
@@ -140,12 +143,8 @@ class Loop:
         want = 0 if self.stop_reason or self._is_paused else len(self._free) + len(ended)
         if not (ended or want or self._is_idle):
             return b"ok", math.inf
+        verdict, now, claimed, *rest = reply or self._app.store.call(*self._request(ended, want))
         self._number += 1
-        terms = self._terms(want) if self._has_terms or self._is_idle else b""
-        request = ["exchange", self._lease, b"%d" % self._number, b"%d" % want, terms]
-        for run in ended:
-            request += run.settlement
-        verdict, now, claimed, *rest = self._app.store.call(*request)
         if verdict in (b"lost", b"outdated"):
             raise LeaseLost("its lease has run out, or Redis has lost recent writes")
         for run in ended:
@@ -157,7 +156,7 @@ class Loop:
             self.reporter.report(ended, notes)
         if notes:
             self._take_notes(ended, notes)
-        self._is_idle = verdict == b"ok" and len(claimed) < 3 * want
+        self._is_idle = verdict == b"ok" and len(claimed) < 3 * (len(self._free) if reply else want)
         if claimed:
             self._start(claimed, now)
         if verdict == b"restart":
@@ -165,6 +164,22 @@ class Loop:
         if verdict == b"lapsed":
             return verdict, 0.1
         return verdict, (rest[1] - now) / 1000 if len(rest) > 1 else math.inf
+
+    def _wait(self, markers: list[bytes], pause: float) -> Any:
+        """Returns the reply to the next exchange, if Redis has made it as work arrived."""
+        if not self._is_idle:
+            return self._waiter.wait(None, pause)
+        # With nothing to settle, that exchange is known already.
+        is_known = not (self.runs or self._follow or self._is_paused)
+        then = self._request([], len(self._free)) if is_known else None
+        return self._waiter.wait(markers, pause, then)
+
+    def _request(self, ended: list[Run], want: int) -> list[Any]:
+        terms = self._terms(want) if self._has_terms or self._is_idle else b""
+        request = ["exchange", self._lease, b"%d" % (self._number + 1), b"%d" % want, terms]
+        for run in ended:
+            request += run.settlement
+        return request
 
     def _terms(self, want: int) -> bytes:
         queues = self._options.queue

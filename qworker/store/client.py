@@ -118,6 +118,10 @@ class Client:
             if failures > 1:
                 yield min(0.01 * 2 ** min(failures, 10), 0.5)
 
+    def command(self, request: list[Any]) -> tuple[Any, ...]:
+        """For a verb that needs no receipt, and has run before."""
+        return (b"EVALSHA", self._scripts[request[0]].sha, b"1", self._slot_key, *request[1:])
+
     def block(self, wait: Wait) -> Conversation:
         try:
             connection = self._take_idle() or (yield self.connect)

@@ -103,7 +103,8 @@ class Connection:
 
     def call(self, *command: Any) -> Any:
         """Blocks for the reply, and raises it if it is an error."""
-        self.tell(command)
+        if unsent := self._send(hiredis.pack_command(command)):
+            self._send_all(unsent)
         while True:
             self.wait(select.POLLIN, self.timeout)
             if (reply := self.receive()) is not INCOMPLETE:
@@ -111,12 +112,13 @@ class Connection:
                     raise reply
                 return reply
 
-    def tell(self, command: tuple[Any, ...]) -> None:
-        """Blocks until the command is sent."""
-        unsent = self._send(hiredis.pack_command(command))
-        while unsent:
+    def tell(self, *commands: tuple[Any, ...]) -> None:
+        """Blocks until they are sent."""
+        self._send_all(b"".join(map(hiredis.pack_command, commands)))
+
+    def _send_all(self, data: bytes | memoryview) -> None:
+        while data := self._send(data):
             self.wait(select.POLLOUT, self.timeout)
-            unsent = self._send(unsent)
 
     def _send(self, data: bytes | memoryview) -> bytes | memoryview:
         try:
@@ -141,6 +143,22 @@ class Connection:
                 raise ConnectionError("the server does not answer as Redis does") from None
             if reply is not INCOMPLETE:
                 return reply
+
+    def next_received(self) -> Any:
+        """A reply that arrived together with the one before it, or INCOMPLETE."""
+        return self._reader.gets()
+
+    def is_local(self) -> bool:
+        """Whether Redis is on this host, with no proxy or tunnel in between."""
+        try:
+            seen = dict(pair.split("=", 1) for pair in self.call("CLIENT", "INFO").decode().split())
+        except (hiredis.ReplyError, ValueError):
+            return False
+        if isinstance(self.address, str):
+            return seen.get("laddr") == f"{self.address}:0"
+        host, port = self._socket.getsockname()[:2]
+        is_loopback = host == "::1" or host.startswith("127.")
+        return is_loopback and seen.get("addr") in (f"{host}:{port}", f"[{host}]:{port}")
 
     def wait(self, event: int, timeout: float) -> None:
         poll = self._poll

@@ -168,7 +168,8 @@ function next_work(queues)
 end
 
 -- A runner that stops waiting may have taken a marker that another one needs.
-function pass_on_markers(queues)
+function pass_on_markers(queues, has_claimed)
+  if has_claimed and not queues then return call('ZADD', '@wake:*', '0', '') end
   for _, queue in ipairs(queues or { '*' }) do
     if next_work(queues and { queue }) then call('ZADD', '@wake:' .. queue, '0', '') end
   end

@@ -76,7 +76,7 @@ if verdict == 'ok' and claim.want > 0 then
 elseif terms.was_idle then
   -- First, so that the runner's own blocked read cannot take the new marker.
   if terms.is_blocked then signal(lease) end
-  pass_on_markers(terms.queues)
+  pass_on_markers(terms.queues, claim.ids[1])
 end
 call('HSET', key, 'number', ARGV[2], 'claimed', table.concat(claim.ids, ' '))
 if not claim.ids[1] then call('HSET', key, 'seen', now_text) end
