@@ -7,9 +7,9 @@ from typing import Any, ParamSpec, TypeVar, Unpack, overload
 import msgspec
 
 from qworker.cache import Cache
-from qworker.codec import unwrapped
+from qworker.codec.annotations import unwrapped
 from qworker.context import JobContext
-from qworker.definition import Definition, JobOptions, Middleware, listed
+from qworker.definition import Definition, JobOptions, Middleware, checked_middleware, listed
 from qworker.dispatch import Call, Carry, Dispatcher
 from qworker.durations import Duration, seconds
 from qworker.errors import ConfigError
@@ -56,7 +56,7 @@ class App:
                 raise ConfigError(f"integrations takes objects, such as Django(): {integration!r}")
         self.name = name
         self.imports: list[str] = listed(imports)
-        self.middleware: list[Middleware] = listed(middleware)
+        self.middleware = checked_middleware(middleware)
         self.schedules: dict[str, ScheduleSpec] = {}
         self.store = Store(name, url, seconds(retry_after, "retry_after", positive=True))
         self.dispatcher = Dispatcher(self.store, max_payload, carry, self.integrations)
@@ -87,6 +87,8 @@ class App:
 
     def on(self, event: type[E]) -> Callable[[Callable[[E], R]], Callable[[E], R]]:
         """Subscribes a listener to a class from `qworker.events`."""
+        if not (isinstance(event, type) and issubclass(event, Event)):
+            raise ConfigError(f"write @app.on(JobFailed), with a class of events, not {event!r}")
 
         def subscribe(listener: Callable[[E], R]) -> Callable[[E], R]:
             self.dispatcher.events.subscribe(event, listener)
@@ -122,6 +124,10 @@ class App:
         return handles
 
     def chain(self, *links: Member, catch: Call[Any] | None = None, name: str = "") -> Chain:
+        if any(isinstance(link, list | tuple) for link in links):
+            raise ConfigError(
+                "write app.chain(*calls), or app.batch(calls) to run them side by side"
+            )
         return Chain(self.dispatcher, links, name, {"catch": catch})
 
     def batch(
@@ -134,6 +140,8 @@ class App:
         allow_failures: bool = False,
         name: str = "",
     ) -> Batch:
+        if not isinstance(members, Iterable):
+            raise ConfigError("app.batch takes a list or a generator of calls")
         callbacks = {"then": then, "catch": catch, "finally": finally_}
         batch = Batch(self.dispatcher, members, name, callbacks)
         if allow_failures:

@@ -6,7 +6,8 @@ from typing import Any, TypeVar, overload
 
 import msgspec
 
-from qworker.codec import Codec, annotation_of, unwrapped
+from qworker.codec import Codec
+from qworker.codec.annotations import annotation_of, unwrapped
 from qworker.durations import Duration, milliseconds
 from qworker.errors import InvalidArguments
 from qworker.handle import Patience

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypedDict
 
+from qworker.codec.annotations import unwrapped
 from qworker.context import JobContext
 from qworker.durations import Duration, milliseconds, seconds
 from qworker.errors import ConfigError
@@ -44,10 +45,7 @@ class Definition:
         for option in options.keys() - JobOptions.__annotations__.keys():
             hint = suggestion(option, JobOptions.__annotations__)
             raise ConfigError(f"a job has no option {option!r}.{hint}")
-        if not callable(function):
-            raise ConfigError(f"@app.job takes its options by name, as in name={function!r}")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise ConfigError(f"{function.__name__} yields, so calling it would run nothing")
+        _check_callable(function)
         self.function = function
         self.is_async = inspect.iscoroutinefunction(function)
         self.name = checked_name(options.get("name") or _default_name(function), "job")
@@ -74,9 +72,7 @@ class Definition:
         self.limits: list[Limit] = listed(options.get("limits"))
         for limit in self.limits:
             _require(isinstance(limit, Limit), "limits", limit)
-        self.middleware: list[Middleware] = listed(options.get("middleware"))
-        for middleware in self.middleware:
-            _require(callable(middleware), "middleware", middleware)
+        self.middleware = checked_middleware(options.get("middleware"))
         self.tags = [Template(tag, "a tag") for tag in listed(options.get("tags"))]
         self.redact: list[str] = listed(options.get("redact"))
         self._check_parameter_names(carried)
@@ -108,6 +104,11 @@ class Hook:
         self.is_async = inspect.iscoroutinefunction(function)
         declared = inspect.signature(function)
         rest = list(declared.parameters.values())[1:]
+        first = next(iter(declared.parameters), "failure")
+        if first != "failure" and first in job.signature.names:
+            raise ConfigError(
+                f"the failure hook of {job.name} must take `failure` before {first!r}"
+            )
         by_name = declared.parameters and all(
             p.name in job.signature.names and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
             for p in rest
@@ -144,12 +145,38 @@ def listed(value: Any) -> list[Any]:
     return [] if value is None else [value]
 
 
+def checked_middleware(given: object) -> list[Middleware]:
+    for each in (middleware := listed(given)):
+        is_async = inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(unwrapped(each))
+        _require(
+            callable(each) and not (is_async or inspect.isgeneratorfunction(each)),
+            "middleware",
+            each,
+        )
+    return middleware
+
+
+def _check_callable(function: Any) -> None:
+    if not callable(function):
+        raise ConfigError(f"@app.job takes its options by name, as in name={function!r}")
+    name = getattr(function, "__name__", function)
+    if isinstance(function, type):
+        raise ConfigError(f"{name} is a class; a job is a function, whose arguments are its data")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigError(f"{name} yields, so calling it would run nothing")
+    if next(iter(inspect.signature(function).parameters), "") in ("self", "cls"):
+        raise ConfigError(
+            f"{name} is a method, and a worker has no object to call it on; "
+            "make it a function that takes the object's id"
+        )
+
+
 def _require(holds: bool, option: str, value: object) -> None:
     expected = {
         "fail_on": "exception classes",
         "unique": "True, Unique(key) or Debounce(key)",
         "limits": "RateLimit, Concurrency or WithoutOverlapping objects",
-        "middleware": "functions from the job's context to a context manager",
+        "middleware": "plain functions that return a context manager, as @contextmanager makes",
         "backoff": "a duration, a list of them, or a function of the attempt",
     }
     if not holds:

@@ -49,8 +49,12 @@ class Call(Struct, Generic[R_co], frozen=True, eq=False):
     """A job with its arguments, checked and encoded, and not yet dispatched."""
 
     route: Route
-    values: Values
     payload: bytes
+
+    @property
+    def values(self) -> Values:
+        """From the payload, since the caller may have changed the objects that it passed."""
+        return self.route.definition.signature.decode(self.payload)
 
     def __repr__(self) -> str:
         return describe_call(self.route.definition, self.values)
@@ -123,7 +127,7 @@ class Dispatcher:
     def checked(self, call: object) -> Call[Any]:
         if not isinstance(call, Call):
             raise InvalidArguments(
-                f"expected a call, such as my_job.call(...), not a {type(call).__name__}"
+                f"expected a call, such as my_job.call(...), not {type(call).__name__}"
             )
         if call.route.dispatcher is not self:
             raise InvalidArguments(f"{call.route.definition.name} belongs to another app")
@@ -138,6 +142,8 @@ class Dispatcher:
             values = self.carried_values() | definition.signature.with_defaults(call.values)
             tags += [tag.render(values) for tag in definition.tags]
             _add_keys(spec, definition, values)
+            if definition.redact:
+                _check_hidden(definition, values, spec, tags)
         for integration in self.integrations if job_id else ():
             headers.update(integration.headers(job_id, definition.name, route.queue))
         meta = Meta(tags, self._carry(), headers, definition.redact, place.batches, place.chain)
@@ -230,3 +236,22 @@ def _add_keys(spec: Spec, definition: Definition, values: Values) -> None:
         # Those that drop come first, or a job would wait at another only to be dropped later.
         gates = sorted(strictest.values(), key=lambda gate: (not gate.drop, gate.name))
     spec.gates = gates or None
+
+
+def _check_hidden(definition: Definition, values: Values, spec: Spec, tags: list[str]) -> None:
+    shown = [
+        *tags,
+        *(gate.name for gate in spec.gates or ()),
+        spec.unique.key if spec.unique else "",
+    ]
+    for name in definition.redact:
+        secret = values[name]
+        if (
+            isinstance(secret, str)
+            and len(secret) > 7
+            and any(secret[:50] in text for text in shown)
+        ):
+            raise InvalidArguments(
+                f"a key or tag of {definition.name} would show the redacted {name!r}; "
+                "let its function return a hash"
+            )

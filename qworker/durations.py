@@ -43,6 +43,10 @@ def milliseconds(value: Duration, what: str, *, positive: bool = False) -> int:
 def parse(text: str) -> float:
     """Reads `90`, `90s`, `5 min`, `1h30m` and the like, as seconds."""
     cleaned = text.strip().lower()
+    if re.fullmatch(r"[0-9.]+\s*M", text.strip()):
+        raise ConfigError(
+            f"{text!r} could be minutes or months; write 5m for minutes, 90d for days"
+        )
     parts = re.findall(_PART, cleaned) if re.fullmatch(f"(?:{_PART})++", cleaned) else []
     if len(parts) == 1 and not parts[0][1]:
         parts = [(parts[0][0], "s")]

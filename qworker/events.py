@@ -85,8 +85,6 @@ class Bus:
         self.listeners: list[tuple[type[Event], Callable[[Any], object]]] = []
 
     def subscribe(self, kind: type[Event], listener: Callable[[Any], object]) -> None:
-        if not (isinstance(kind, type) and issubclass(kind, Event)):
-            raise ConfigError(f"app.on needs a class from qworker.events, not {kind!r}")
         if inspect.iscoroutinefunction(listener):
             raise ConfigError(
                 f"the listener {listener.__name__} is async; make it a plain function, "

@@ -46,11 +46,10 @@ class Job(Generic[P, R_co]):
         """Checks the arguments, for `dispatch_many`, a workflow or a schedule."""
         route = self._route
         signature = route.definition.signature
-        values = signature.bind(args, kwargs)
-        payload = signature.encode(values)
+        payload = signature.encode(signature.bind(args, kwargs))
         if len(payload) > route.dispatcher.max_payload:
             route.dispatcher.check_size(len(payload), f"the arguments of {self.name}")
-        return Call(route, values, payload)
+        return Call(route, payload)
 
     @overload
     def dispatch(

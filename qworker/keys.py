@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from qworker.codec import fields_of
+from qworker.codec.changes import fields_of
 from qworker.errors import ConfigError, InvalidArguments
 from qworker.text import printable, suggestion
 
@@ -123,8 +123,8 @@ def stable_text(value: Any) -> str:
     if str(value) != repr(value) and " at 0x" not in str(value):
         return str(value)
     raise InvalidArguments(
-        f"a {type(value).__name__} has no stable text, so it cannot be part of a key; "
-        "use one of its fields, such as its id"
+        f"{type(value).__name__} objects have no stable text, so they cannot be in a key; "
+        "use a field, such as an id"
     )
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import signal
 import socket
 import time
 from collections.abc import Iterator
@@ -11,6 +12,19 @@ from msgspec import Struct
 
 from qworker.config import WorkOptions
 from qworker.records import ScheduleSpec
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+
+
+class Reason:
+    """Why a runner leaves, besides the name of a signal."""
+
+    RESTART = "restart"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    MAX_JOBS = "max-jobs"
+    EMPTY = "empty"
+    OUT_OF_WORK = (MAX_JOBS, EMPTY)
 
 
 class Setup(Struct, tag=True):
@@ -118,30 +132,50 @@ _FREE = 0.0
 ENDED = -1.0
 
 _ID_SIZE = 24
+_EXCHANGES, _LISTENING, _SUSPENDED = -3, -2, -1
 
 
 class Board:
     """For each slot, the job that has started and is not yet settled, and its deadline.
 
     A runner writes it with no message to anyone, and its worker reads it, even once the
-    runner is dead. It holds the deadlines, the seconds spent suspended, and then the ids.
+    runner is dead. It holds the deadlines, the three figures below, and then the ids.
     """
 
     def __init__(self, slots: int, descriptor: int = -1) -> None:
         self._memory = mmap.mmap(descriptor, self.size(slots))
-        self._first_id = 8 * (slots + 1)
+        self._first_id = 8 * (slots + 3)
         self._times = memoryview(self._memory)[: self._first_id].cast("d")
 
     @staticmethod
     def size(slots: int) -> int:
-        return 8 * (slots + 1) + slots * _ID_SIZE
+        return 8 * (slots + 3) + slots * _ID_SIZE
 
     def clock(self) -> float:
         """Seconds, without those during which the runner was suspended."""
-        return time.monotonic() - self._times[-1]
+        return time.monotonic() - self._times[_SUSPENDED]
 
     def discount(self, suspended: float) -> None:
-        self._times[-1] += suspended
+        self._times[_SUSPENDED] += suspended
+
+    @property
+    def exchanges(self) -> int:
+        """How many of the runner's exchanges Redis has answered."""
+        return int(self._times[_EXCHANGES])
+
+    def count_exchange(self) -> None:
+        self._times[_EXCHANGES] += 1
+
+    @property
+    def listening_since(self) -> float:
+        """When the runner's loop began to wait for the app's listeners; 0 if it does not."""
+        return self._times[_LISTENING]
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        self._times[_LISTENING] = self.clock()
+        yield
+        self._times[_LISTENING] = 0
 
     def occupy(self, slot: int, job_id: bytes, deadline: float) -> None:
         start = self._first_id + slot * _ID_SIZE
@@ -155,7 +189,7 @@ class Board:
         self._times[slot] = _FREE
 
     def deadlines(self) -> dict[str, float]:
-        times, ids = self._times[:-1].tolist(), self._memory[self._first_id :]
+        times, ids = self._times[:-3].tolist(), self._memory[self._first_id :]
         return {
             ids[slot * _ID_SIZE : (slot + 1) * _ID_SIZE].strip().decode(errors="replace"): deadline
             for slot, deadline in enumerate(times)

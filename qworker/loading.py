@@ -20,7 +20,7 @@ def load_app(reference: str, *, with_jobs: bool = True) -> App:
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     path, _, attribute = (part.strip() for part in reference.partition(":"))
-    module_name = os.path.normpath(path).removesuffix(".py").replace(os.sep, ".")
+    module_name = os.path.relpath(path or ".").removesuffix(".py").replace(os.sep, ".")
     app = _find_app(_import(module_name), attribute)
     if with_jobs:
         import_jobs(app)

@@ -263,6 +263,7 @@ class RunnerInfo(Struct):
     born: float
     state: Literal["starting", "working", "retiring"]
     directory: str
+    exchanges: int = 0
 
 
 class WorkerInfo(Struct):
@@ -300,3 +301,4 @@ class Beat(Struct, omit_defaults=True):
     quota: int | None = None
     leaving: bool = False
     backlog_of: list[str] | None = None
+    exchanges: dict[str, int] = {}  # for each lease, how many its runner has had answered

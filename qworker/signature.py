@@ -7,7 +7,8 @@ from typing import Any
 
 import msgspec
 
-from qworker.codec import Codec, annotation_of, to_json
+from qworker.codec import Codec, to_json
+from qworker.codec.annotations import Unresolved, annotation_of
 from qworker.errors import InvalidArguments
 from qworker.text import one_line, suggestion
 
@@ -31,6 +32,8 @@ class Signature:
         self.by_keyword = all(
             p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters
         )
+        # A decorator may look for its arguments by position.
+        self.is_called_by_keyword = self.by_keyword and not hasattr(function, "__wrapped__")
 
     # Lazy, because an annotation may name a class that is defined further down.
     @functools.cached_property
@@ -38,10 +41,11 @@ class Signature:
         codecs = {}
         for name, parameter in self.declared.parameters.items():
             annotation = annotation_of(self._function, name)
+            item = Any if isinstance(annotation, Unresolved) else annotation
             if parameter.kind is parameter.VAR_POSITIONAL:
-                annotation = tuple.__class_getitem__((annotation, ...))
+                annotation = tuple.__class_getitem__((item, ...))
             elif parameter.kind is parameter.VAR_KEYWORD:
-                annotation = dict.__class_getitem__((str, annotation))
+                annotation = dict.__class_getitem__((str, item))
             codecs[name] = Codec(annotation)
         return codecs
 

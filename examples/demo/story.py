@@ -98,6 +98,7 @@ def qworker(command: str, stdout: int | None = None) -> None:
         start_new_session=True,
     )
     if done.returncode:
+        pause(0)  # Ctrl-C may have reached it just before it had that session.
         raise SystemExit(f"`qworker {command}` exited with {done.returncode}")
 
 

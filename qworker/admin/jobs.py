@@ -10,7 +10,16 @@ from msgspec import Struct
 
 from qworker.errors import NotFound
 from qworker.owner import process_of
-from qworker.records import Attempt, Failure, Progress, Record, Status, Summary, decode_state
+from qworker.records import (
+    Attempt,
+    Failure,
+    Progress,
+    Record,
+    Status,
+    Summary,
+    decode_state,
+    new_id,
+)
 from qworker.store import Store
 from qworker.text import HIDDEN, one_line, printable, shorten
 
@@ -118,10 +127,9 @@ def describe(store: Store, ids: Iterable[str]) -> list[JobView]:
 def show(store: Store, job_id: str) -> JobView:
     for view in describe(store, [one_line(job_id).lower()]):
         return view
-    raise NotFound(
-        f"there is no job {one_line(job_id, 60)!r} in {store.name}; it may have ended longer ago "
-        "than its `keep`"
-    )
+    is_whole = len(job_id.strip()) >= len(new_id())
+    advice = "it may have ended longer ago than its `keep`" if is_whole else "give the whole id"
+    raise NotFound(f"there is no job {one_line(job_id, 60)!r} in {store.name}; {advice}")
 
 
 def page(

@@ -32,7 +32,10 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
-            ctx.fail(f"No such command {cmd_name!r}.{suggestion(cmd_name, _COMMANDS)}")
+            hint = suggestion(cmd_name, _COMMANDS)
+            if cmd_name in ("retry", "forget", "flush", "prune"):
+                hint = f" Did you mean 'failed {cmd_name}'?"
+            ctx.fail(f"No such command {cmd_name!r}.{hint}")
         module = importlib.import_module(f"qworker.cli.{_COMMANDS[cmd_name]}")
         return getattr(module, cmd_name)  # type: ignore[no-any-return]
 

@@ -26,6 +26,7 @@ from qworker.cli.printing import (
     say,
     to_json,
 )
+from qworker.durations import human
 from qworker.store import Store
 from qworker.text import plural
 
@@ -183,6 +184,7 @@ def flush(wanted: failures.Filter, dry_run: bool, force: bool, as_json: bool) ->
 @json_option
 def prune(older_than: float, dry_run: bool, as_json: bool) -> None:
     """Delete the jobs that failed long ago."""
+    say(f"Pruning what failed more than {human(older_than)} ago.", err=True)
     _delete(failures.Filter(older_than=older_than), dry_run, True, as_json)
 
 

@@ -1,5 +1,4 @@
 import contextlib
-import json
 from typing import Any
 
 import click
@@ -18,11 +17,12 @@ from qworker.cli.options import (
     open_store,
 )
 from qworker.cli.printing import arguments, bar, print_fields, print_table, report, to_json, when
-from qworker.definition import Definition
+from qworker.cli.values import read_values
 from qworker.durations import human
 from qworker.errors import InvalidArguments, NotFound
 from qworker.job import Job
-from qworker.text import one_line, plural, suggestion
+from qworker.text import one_line, plural
+from qworker.workflows import look
 
 
 @click.command()
@@ -49,7 +49,7 @@ def dispatch(
     definition = catalog.find_job(app, job)
     target: Job[..., Any] = Job(app.dispatcher.route(definition, definition.queue))
     try:
-        values = _read_values(definition, pairs)
+        values = read_values(definition, pairs)
         args, kwargs = (
             ((), values) if definition.signature.by_keyword else definition.signature.spread(values)
         )
@@ -61,39 +61,6 @@ def dispatch(
     report(as_json, {"id": handle.id, "duplicate": handle.duplicate}, handle.id)
 
 
-def _read_values(definition: Definition, pairs: tuple[str, ...]) -> dict[str, Any]:
-    codecs, values = definition.signature.codecs, {}
-    for number, pair in enumerate(pairs, 1):
-        name, has_value, text = pair.partition("=")
-        name = name.strip().replace("-", "_")
-        if not has_value:
-            raise InvalidArguments(f"write argument {number} as name=value ({', '.join(codecs)})")
-        if name not in codecs:
-            hint = suggestion(name, codecs)
-            raise InvalidArguments(f"{definition.name} has no parameter {one_line(name)!r}.{hint}")
-        if name in values:
-            raise InvalidArguments(f"{name} is given twice")
-        codec = codecs[name]
-        # A str takes the text as it is. Anything else is JSON if it can be.
-        keyword = {"true": "true", "false": "false", "none": "null"}.get(text.strip().lower())
-        spellings = (
-            [json.dumps(text)] if codec.exact == {str} else [keyword or text, json.dumps(text)]
-        )
-        problem = ""
-        for spelling in [*spellings, json.dumps(text.strip())]:
-            try:
-                values[name] = codec.decode(spelling.encode(errors="surrogateescape"))
-                break
-            except RecursionError:
-                raise InvalidArguments(f"argument {name!r} is nested too deeply") from None
-            except ValueError as error:
-                if isinstance(error, msgspec.ValidationError) and not problem:
-                    problem = "" if name in definition.redact else f": {one_line(str(error))}"
-        else:
-            raise InvalidArguments(f"argument {name!r} does not fit {definition.name}{problem}")
-    return values
-
-
 @click.command()
 @app_options
 @click.argument("job_id", metavar="ID")
@@ -102,6 +69,8 @@ def show(job_id: str, as_json: bool) -> None:
     """Show a job: its state, its attempts, its progress, and what it waits for."""
     store = open_store()
     if not views.describe(store, [one_line(job_id).lower()]):
+        if kind := store.run(look([one_line(job_id).lower()]))[0].kind:
+            raise NotFound(f"that is a {kind}; run `qworker batch show {one_line(job_id)}`")
         with contextlib.suppress(NotFound):
             job_id = failed.resolve(store, job_id)
     print_job(views.show(store, job_id), as_json)

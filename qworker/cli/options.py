@@ -20,6 +20,9 @@ from qworker.text import checked_name
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+_ORIGINS = {"DEFAULT_MAP": " (set in pyproject.toml)", "ENVIRONMENT": " (set in the environment)"}
+
+
 class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     """Text read by one of our parsers. A TOML number or list is read as if it were typed."""
 
@@ -30,7 +33,9 @@ class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         try:
             return self._parse(",".join(map(str, value)) if isinstance(value, list) else str(value))
         except ConfigError as error:
-            self.fail(str(error), param, ctx)
+            source = ctx and param and ctx.get_parameter_source(param.name or "")
+            origin = _ORIGINS.get(source.name, "") if source else ""
+            self.fail(f"{error}{origin}", param, ctx)
 
 
 def _positive_duration(text: str) -> float:
@@ -46,11 +51,12 @@ force_option = click.option("--force", is_flag=True, help="Do not ask first.")
 
 
 def _remember(ctx: click.Context, parameter: click.Parameter, value: str | None) -> None:
-    if (
-        value
-        and ctx.get_parameter_source(parameter.name or "") is click.core.ParameterSource.COMMANDLINE
-    ):
-        ctx.meta[f"qworker.{parameter.name}"] = value.strip()
+    if value is None:
+        return
+    # An unset shell variable must not send a flush to the default Redis.
+    if not value.strip():
+        raise click.BadParameter("it is empty")
+    ctx.meta[f"qworker.{parameter.name}"] = value.strip()
 
 
 def _shared(flag: str, metavar: str, meaning: str) -> Callable[[F], F]:

@@ -5,12 +5,12 @@ import contextvars
 import os
 import time
 from collections.abc import Callable
-from types import CoroutineType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 import msgspec
 
-from qworker.context import JobTimeout, running
+from qworker.context import Fail, JobTimeout, running
 from qworker.errors import InvalidArguments
 from qworker.events import JobStarted
 from qworker.records import Failure
@@ -41,6 +41,8 @@ async def execute(run: Run, policy: Policy) -> None:
                 result = function(*args, **kwargs)
                 if type(result) is CoroutineType:
                     result = await result if run.is_async else _run_alone(result)
+                elif type(result) in (GeneratorType, AsyncGeneratorType):
+                    raise Fail("the job returned a generator, so its code did not run")
                 run.result = result
         finally:
             run.is_exposed = False
@@ -72,7 +74,7 @@ def _prepare(run: Run) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, A
     signature, hook = definition.signature, definition.hook
     if not run.is_hook:
         values = run.values = signature.decode(run.record.payload)
-        if signature.by_keyword:
+        if signature.is_called_by_keyword:
             return definition.function, (), values
         return definition.function, *signature.spread(values)
     assert hook and run.state.subject and run.state.spec

@@ -55,18 +55,22 @@ class _Lines(io.TextIOBase):
         return self._stream.fileno()
 
     def write(self, text: str) -> int:
-        *lines, self._partial.text = (getattr(self._partial, "text", "") + text).split("\n")
+        partial, job = self._partial, current_job()
+        # What one job left unfinished is not the next one's to label and scrub.
+        if getattr(partial, "job", job).id != job.id:
+            self.flush()
+        partial.job = job
+        *lines, partial.text = (getattr(partial, "text", "") + text).split("\n")
         for line in lines:
-            self._emit(line, "\n")
+            self._emit(job, line, "\n")
         return len(text)
 
     def flush(self) -> None:
         if text := getattr(self._partial, "text", ""):
             self._partial.text = ""
-            self._emit(text, "")
+            self._emit(self._partial.job, text, "")
 
-    def _emit(self, line: str, ending: str) -> None:
-        job = current_job()
+    def _emit(self, job: JobContext, line: str, ending: str) -> None:
         if self._output.is_json:
             fields = {"job_id": job.id} if job.id else {}
             self._output.write(logging.INFO, self._name, job.scrub(line), always=True, **fields)

@@ -13,7 +13,7 @@ from qworker import events
 from qworker.app import App
 from qworker.config import WorkOptions
 from qworker.errors import QworkerError
-from qworker.link import ENDED, Board, Go, Idle, Leaving, Message, Unfollowed
+from qworker.link import ENDED, Board, Go, Idle, Leaving, Message, Reason, Unfollowed
 from qworker.output import Output
 from qworker.records import decode_state, pack
 from qworker.runner.policy import Policy
@@ -55,6 +55,7 @@ class Loop:
         self._lease, self._number, self._follow = go.lease, 0, list(go.follow)
         self._quota_of = go.worker if options.max_jobs else None
         self._has_terms = bool(options.queue.names or self._quota_of)
+        self._events = app.dispatcher.events
         self._policy = Policy(options)
         self._waiter = Waiter(app.store)
         self._slots = Slots(options.concurrency, self._policy, self._on_ended, self._waiter.wake)
@@ -72,7 +73,7 @@ class Loop:
     def run(self) -> None:
         queues = self._options.queue.names or ["*"]
         markers = self._app.store.call("markers", self._lease, *queues)
-        self._app.dispatcher.events.emit(events.WorkerStarted(os.getpid()))
+        self._events.emit(events.WorkerStarted(os.getpid()))
         reply = None
         try:
             while True:
@@ -84,9 +85,9 @@ class Loop:
                     break
                 reply = self._wait(markers, pause)
             self._tell(Unfollowed(self._follow))
-            if self.stop_reason not in ("max-jobs", "empty"):
+            if self.stop_reason not in Reason.OUT_OF_WORK:
                 self._announce_stop()
-            self._app.dispatcher.events.emit(events.WorkerStopping(os.getpid(), self.stop_reason))
+            self._events.emit(events.WorkerStopping(os.getpid(), self.stop_reason))
         finally:
             self._slots.close()
             self._waiter.close()
@@ -94,7 +95,8 @@ class Loop:
     def stop(self, reason: str) -> None:
         """Takes no more jobs, and asks the running ones to stop."""
         self.stop_reason = self.stop_reason or reason
-        self._announce_stop()
+        # On a thread of its own: a slow listener must not hold up a timeout.
+        threading.Thread(target=self._announce_stop, daemon=True).start()
         for run in list(self.runs.values()):
             run.interrupt()
         self._waiter.wake()
@@ -119,7 +121,7 @@ class Loop:
             if not self._is_stop_announced:
                 self._is_stop_announced = True
                 event = events.WorkerInterrupted(os.getpid(), self.stop_reason)
-                self._app.dispatcher.events.emit(event)
+                self._events.emit(event)
 
     def _may_claim(self) -> bool:
         return bool(self._free) and not (self.stop_reason or self._is_paused)
@@ -127,7 +129,7 @@ class Loop:
     def _should_leave(self, verdict: bytes) -> bool:
         is_done = verdict == b"spent" or (self._is_idle and self._is_winding_down)
         if is_done and not self.stop_reason:
-            self.stop_reason = "max-jobs" if verdict == b"spent" else "empty"
+            self.stop_reason = Reason.MAX_JOBS if verdict == b"spent" else Reason.EMPTY
             self._tell(Leaving(self.stop_reason))
         elif self._is_idle and self._options.stop_when_empty:
             self._tell(Idle())
@@ -145,6 +147,7 @@ class Loop:
             return b"ok", math.inf
         verdict, now, claimed, *rest = reply or self._app.store.call(*self._request(ended, want))
         self._number += 1
+        self._board.count_exchange()
         if verdict in (b"lost", b"outdated"):
             raise LeaseLost("its lease has run out, or Redis has lost recent writes")
         for run in ended:
@@ -152,7 +155,10 @@ class Loop:
             self._free.append(run.slot)
             del self.runs[run.id]
         notes = _decode_notes(rest[0]) if rest[0] else []
-        if ended or notes:
+        if self._events.listeners:
+            with self._board.listening():
+                self.reporter.report(ended, notes)
+        elif ended or notes:
             self.reporter.report(ended, notes)
         if notes:
             self._take_notes(ended, notes)
@@ -160,7 +166,7 @@ class Loop:
         if claimed:
             self._start(claimed, now)
         if verdict == b"restart":
-            self.leave("restart")
+            self.leave(Reason.RESTART)
         if verdict == b"lapsed":
             return verdict, 0.1
         return verdict, (rest[1] - now) / 1000 if len(rest) > 1 else math.inf

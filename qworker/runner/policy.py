@@ -1,5 +1,6 @@
 """Decides what becomes of a claimed job: whether it starts, and what its ending means."""
 
+import logging
 import math
 import random
 import traceback
@@ -73,7 +74,9 @@ class Policy:
         elif problem or state.damaged:
             self._fail(run, self._describe(run, "invalid", "InvalidJob", "its record is damaged"))
         else:
-            self._postpone(run, f"this worker's code has no job named {record.name!r}")
+            self._postpone(
+                run, f"this worker's code has no job named {record.name!r} (see App's `imports`)"
+            )
         return run
 
     def _apply(self, definition: Definition, run: Run) -> None:
@@ -100,7 +103,10 @@ class Policy:
                 run.app.dispatcher.check_size(len(result), "the result")
             except Exception as error:
                 # The work is done: failing the job would only repeat it.
-                result = b"!" + one_line(run.scrub(f"the job succeeded, but {error}")).encode()
+                result = (
+                    b"!" + one_line(run.scrub(f"{definition.name} succeeded, but {error}")).encode()
+                )
+                logging.getLogger("qworker").warning("%s", result[1:].decode())
         runtime, flag = int(run.runtime * 1e6), " secret" if definition.redact else ""
         header = (
             f"1 succeeded {run.queue} {definition.name} {run.attempt} "
@@ -216,7 +222,7 @@ class Policy:
         error: BaseException | None = None,
     ) -> Failure:
         trace = ""
-        if error:
+        if error is not None:
             report = traceback.TracebackException.from_exception(error)
             report.stack[:] = [f for f in report.stack if "/qworker/runner/" not in f.filename]
             trace = printable(shorten(run.scrub("".join(report.format())), _LONGEST_TRACEBACK))

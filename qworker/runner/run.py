@@ -7,6 +7,8 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from qworker.app import App
 from qworker.context import JobContext
 from qworker.definition import Definition
@@ -41,6 +43,7 @@ class Run(JobContext, kw_only=True):
     is_overdue: bool = False
     is_cancelled: bool = False
     task: "asyncio.Task[None] | None" = None
+    threads: set[object] = msgspec.field(default_factory=set)  # its calls in executors
 
     # Once it has ended.
     runtime: float = 0

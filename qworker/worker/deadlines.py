@@ -11,7 +11,9 @@ from qworker.worker.processes import RunnerProcess
 CANCEL_GRACE = 5.0
 TIMEOUT_GRACE = 2.0
 # Seconds that a runner gets to settle its ended jobs, or to exit.
-EXIT_GRACE = 5.0
+EXIT_GRACE = 10.0
+# Seconds that listeners may keep a runner from starting the jobs that it has claimed.
+LISTENER_GRACE = 30.0
 
 
 class Enforcer:
@@ -34,9 +36,13 @@ class Enforcer:
             math.inf if deadlines or not runner.is_retiring else min(self._empty_since, now)
         )
         if now >= self._empty_since + EXIT_GRACE:
-            runner.kill_unless_changed(deadlines, "did not exit when it was asked to")
+            runner.kill_unless_changed(
+                deadlines, f"was killed because it had not exited in {EXIT_GRACE:g} s"
+            )
         if time.monotonic() >= runner.lease_end:
             return False  # It is suspended.
+        if 0 < runner.board.listening_since < now - LISTENER_GRACE:
+            runner.kill(f"was killed because a listener had not returned in {LISTENER_GRACE:g} s")
 
         running = {job: due for job, due in deadlines.items() if due != ENDED}
         self._cancelled = {job: at for job, at in self._cancelled.items() if job in running}
@@ -44,11 +50,11 @@ class Enforcer:
         for job, due in running.items():
             if job in cancels and job not in self._cancelled:
                 self._cancelled[job] = now
-                runner.link.send(Cancel(job))
+                runner.send(Cancel(job))
             limit = min(due, self._cancelled.get(job, math.inf) + CANCEL_GRACE)
             if limit <= now and (job, due) not in self._warned:
                 self._warned[job, due] = now
-                runner.link.send(Overdue(job))
+                runner.send(Overdue(job))
 
         stuck = [at for at in self._warned.values() if now >= at + TIMEOUT_GRACE]
         if stuck and len(stuck) == len(running):

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -16,12 +15,10 @@ from msgspec import Struct
 from qworker.config import WorkOptions
 from qworker.errors import ConfigError, QworkerError
 from qworker.output import Output
-from qworker.records import Beat, Closing, ScheduleSpec, WorkerInfo, new_id, pack
+from qworker.records import Beat, Closing, WorkerInfo, new_id, pack
 from qworker.store import Store
 from qworker.store.waiter import Waiter
-
-if TYPE_CHECKING:
-    from qworker.schedule import Ticker
+from qworker.worker.chores import Chores
 
 
 class Pulse(Struct):
@@ -53,7 +50,10 @@ class Heartbeat(threading.Thread):
         store.patience = 0
         self.id = new_id()
         self.born = 0.0
-        self.ticker: Ticker | None = None
+        self.chores = Chores(store, output)
+        # When the main loop last ran. If it is stuck, no one enforces deadlines or resumes runners.
+        self.attended = time.monotonic()
+        self._quota = options.max_jobs
         self._clock_offset = 0.0
         self._waiter = Waiter(store)
         self._requests: queue.SimpleQueue[str | Closing | None] = queue.SimpleQueue()
@@ -62,7 +62,6 @@ class Heartbeat(threading.Thread):
         self._closing: list[Closing] = []
         self._is_leaving = False
         self._last_beat = math.inf
-        self._reclaim_from = 0.0
         self._trouble = ""
 
     def open_lease(self, lease: str) -> None:
@@ -79,12 +78,6 @@ class Heartbeat(threading.Thread):
         self._request(None)
         self.join(timeout=3 * self._store.client.endpoint.timeout)
 
-    def set_schedules(self, specs: list[ScheduleSpec]) -> None:
-        if specs or self.ticker:
-            from qworker.schedule import Ticker
-
-            self.ticker = Ticker(specs)
-
     def redis_time(self, monotonic: float) -> float:
         return monotonic * 1000 + self._clock_offset
 
@@ -96,7 +89,8 @@ class Heartbeat(threading.Thread):
             self._take_requests()
             try:
                 markers = markers or self._introduce()
-                pause = min(self._beat(), interval - (time.monotonic() - began))
+                if self._is_leaving or began - self.attended < self._options.retry_after:
+                    pause = min(self._beat(), interval - (time.monotonic() - began))
             except Exception as error:
                 is_fatal = isinstance(error, ConfigError) and self._last_beat == math.inf
                 if is_fatal or not isinstance(error, QworkerError):
@@ -135,18 +129,19 @@ class Heartbeat(threading.Thread):
     def _beat(self) -> float:
         """Returns the seconds until there is other work than the next beat."""
         options, sent = self._options, time.monotonic()
-        least, most = options.processes
+        (least, most), info = options.processes, self._describe()
         beat = Beat(
             self.id,
             self.born,
             round(options.retry_after * 1000),
-            msgspec.json.encode(self._describe()).decode(),
+            msgspec.json.encode(info).decode(),
             self._opening,
             self._open,
             self._closing,
-            options.max_jobs,
+            self._quota,
             self._is_leaving,
             options.queue.names if most > least else None,
+            {runner.lease: runner.exchanges for runner in info.runners},
         )
         pulse = msgspec.msgpack.decode(self._store.call("beat", pack(beat)), type=Pulse)
         received = time.monotonic()
@@ -155,32 +150,17 @@ class Heartbeat(threading.Thread):
         self._opening, self._closing = [], []
         # Whatever kept this worker from Redis may have kept the others away too.
         if self._trouble or received - min(sent, self._last_beat) > options.retry_after / 2:
-            self._reclaim_from = received + options.retry_after
+            self.chores.reclaim_from = received + options.retry_after
         if self._trouble:
             self._output.warning("Redis is back")
         is_first, self._last_beat, self._trouble = self._last_beat == math.inf, received, ""
         pulse.sent, pulse.leases = sent, list(self._open)
+        self._quota = self._quota if pulse.quota is None else pulse.quota
         # A worker reclaims before its first claim; later, renewals must not wait for that.
-        has_more = is_first and self._tidy()
+        if is_first:
+            self.chores.do(self._clock_offset)
         self._deliver(pulse)
-        if self._is_leaving or has_more or (not is_first and self._tidy()):
-            return 0
-        return self._fire_schedules()
-
-    def _tidy(self) -> bool:
-        began = time.monotonic()
-        while True:
-            has_more, reclaimed = self._store.call("tidy", int(began >= self._reclaim_from))
-            if reclaimed:
-                self._output.warning(f"took back {reclaimed} job(s) from a worker that went silent")
-            if not has_more or time.monotonic() - began > 0.1:
-                return bool(has_more)
-
-    def _fire_schedules(self) -> float:
-        if not (ticker := self.ticker):
-            return math.inf
-        due = self._store.run(ticker.fire_due(self.redis_time(time.monotonic())))
-        return (due - self.redis_time(time.monotonic())) / 1000 + 0.001
+        return 0 if self._is_leaving else self.chores.do(self._clock_offset)
 
     def _report_trouble(self, trouble: str) -> None:
         if not self._trouble:

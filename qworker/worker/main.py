@@ -15,7 +15,7 @@ from qworker import link
 from qworker.config import WorkOptions
 from qworker.errors import QworkerError
 from qworker.output import Output
-from qworker.records import RunnerInfo, WorkerInfo
+from qworker.records import WorkerInfo
 from qworker.store import Store, embedded
 from qworker.text import plural, printable, shorten
 from qworker.version import __version__
@@ -25,7 +25,10 @@ from qworker.worker.processes import RunnerProcess
 from qworker.worker.reconcile import Scaler
 
 _TICK = 0.1
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+_EXPLANATIONS = {
+    link.Reason.MEMORY: "it is over --memory",
+    link.Reason.TIMEOUT: "a job had to be stopped",
+}
 
 
 class Worker:
@@ -48,7 +51,7 @@ class Worker:
 
     def run(self) -> int:
         for number in (
-            *_STOP_SIGNALS,
+            *link.STOP_SIGNALS,
             signal.SIGHUP,
             signal.SIGUSR2,
             signal.SIGCONT,
@@ -77,6 +80,8 @@ class Worker:
     def _tend(self) -> bool:
         """Returns False once there is nothing left to do."""
         pool, now = self._pool, time.monotonic()
+        if self._heartbeat:
+            self._heartbeat.attended = now
         for runner in pool.reap():
             self._post(self._on_exit, runner)
         pool.enforce_deadlines(self._cancels)
@@ -100,7 +105,7 @@ class Worker:
         if number == signal.SIGINT and self._stop_reason == name:
             self._exit_code = 1
             self._kill_all("was killed by a second Ctrl-C")
-        elif number in _STOP_SIGNALS:
+        elif number in link.STOP_SIGNALS:
             if self._options.grace is not None:
                 self._kill_at = min(self._kill_at, time.monotonic() + self._options.grace)
             self._stop(name)
@@ -126,16 +131,20 @@ class Worker:
             case link.Idle():
                 runner.was_idle = True
             case link.Leaving(reason):
-                runner.is_retiring = True
-                if reason == "restart":
-                    self._stop(reason)
-                elif reason in ("max-jobs", "empty"):
-                    self._wind_down()
-                elif reason in ("memory", "timeout") and not self._stop_reason:
-                    why = "it is over --memory" if reason == "memory" else "a job had to be stopped"
-                    self._output.info("worker", f"replacing runner {runner.pid}: {why}")
-                if not self._is_winding_down or reason in ("max-jobs", "empty"):
-                    return
+                self._on_leaving(runner, reason)
+
+    def _on_leaving(self, runner: RunnerProcess, reason: str) -> None:
+        runner.is_retiring = True
+        if reason == link.Reason.RESTART:
+            self._stop(reason)
+        elif reason in link.Reason.OUT_OF_WORK:
+            self._wind_down()
+        elif not self._stop_reason:
+            if reason in _EXPLANATIONS:
+                self._output.info(
+                    "worker", f"replacing runner {runner.pid}: {_EXPLANATIONS[reason]}"
+                )
+            if self._is_winding_down:
                 self._spawn_finisher([])
 
     def _on_hello(self, runner: RunnerProcess, hello: link.Hello) -> None:
@@ -153,7 +162,7 @@ class Worker:
         if runner.generation == self._pool.generation:
             self._import_error = "", 0
             if not self._options.stop_when_empty:
-                self._heartbeat.set_schedules(hello.schedules)
+                self._heartbeat.chores.set_schedules(hello.schedules)
         self._heartbeat.open_lease(runner.lease)
         if not self._heartbeat.ident:
             self._heartbeat.start()
@@ -166,14 +175,16 @@ class Worker:
             self._date(runner)
         self._pulse, self._cancels = pulse, set(pulse.cancels)
         if pulse.restart > self._heartbeat.born:
-            self._stop("restart")
+            self._stop(link.Reason.RESTART)
         if pulse.rolling > max(self._rolled_at, self._heartbeat.born):
             self._rolled_at = pulse.rolling
             self._roll("rolling restart")
         term = self._options.retry_after
         for runner in self._pool.runners:
             if runner.lease in pulse.lost:
-                runner.kill("lost its lease")
+                runner.kill(
+                    "was killed because its lease had run out, or Redis had lost recent writes"
+                )
             elif runner.lease in pulse.leases and not runner.is_dead:
                 # A little early, so that it is suspended before anyone can reclaim it.
                 self._pool.extend(runner, pulse.sent + term - min(term / 10, 0.5))
@@ -194,9 +205,9 @@ class Worker:
             size = f"{plural(self._scaler.count, 'runner')}, {plural(options.concurrency, 'slot')}"
             self._output.info("started", f"{self._store.name} on {where}: {queues}; {size} each")
         runner.is_ready = True
-        runner.link.send(link.Go(runner.lease, self._heartbeat.id, runner.follow, self._is_paused))
+        runner.send(link.Go(runner.lease, self._heartbeat.id, runner.follow, self._is_paused))
         if self._is_winding_down:
-            runner.link.send(link.WindDown())
+            runner.send(link.WindDown())
         self._heartbeat.beat_now()
 
     def _on_exit(self, runner: RunnerProcess) -> None:
@@ -208,7 +219,7 @@ class Worker:
             is_explained = runner.error and runner.exit_code == 1
             error = f"a runner {runner.cause_of_death()} while it imported the app"
             self._on_broken(runner.error if is_explained else error, runner.born)
-        elif jobs or not runner.is_retiring:
+        elif jobs or not runner.is_retiring or (runner.is_ready and runner.exit_code):
             self._output.warning(f"runner {runner.pid} {runner.cause_of_death()}")
             if not jobs:
                 self._pool.hold_off()
@@ -217,8 +228,10 @@ class Worker:
                 self._spawn_finisher(jobs)
 
     def _on_broken(self, error: str, born: float) -> None:
-        if self._is_winding_down or not (self._heartbeat or self._options.watch):
+        if not (self._heartbeat or self._options.watch):
             raise QworkerError(error)
+        if self._is_winding_down:
+            self._exit_code = 1
         if error != self._import_error[0] or (born > self._import_error[1] and self._options.watch):
             is_served = any(r.is_ready and not r.is_retiring for r in self._pool.runners)
             self._output.error(error + ("\nThe old runners keep working." if is_served else ""))
@@ -228,10 +241,11 @@ class Worker:
             self._heartbeat.beat_now()
 
     def _spawn_finisher(self, follow: list[str]) -> None:
-        if not self._stop_reason:
-            runner = self._pool.spawn()
-            runner.follow = follow if self._options.max_jobs else []
-            self._date(runner)
+        try:
+            if not self._stop_reason:
+                self._date(self._pool.spawn(follow if self._options.max_jobs else []))
+        except OSError as error:
+            self._on_broken(f"a runner could not be started: {error}", self._redis_now())
 
     def _date(self, runner: RunnerProcess) -> None:
         """Never before the last pulse, whose rolling flag may be why the runner exists."""
@@ -263,11 +277,11 @@ class Worker:
         running = sum(len(runner.board.deadlines()) for runner in self._pool.runners)
         waiting = f", once {plural(running, 'job')} can stop" if running else ""
         hint = "; press Ctrl-C again to kill" if running and reason == "SIGINT" else ""
-        self._output.info("stopping", f"{reason}{waiting}{hint}")
         for runner in self._pool.runners:
             self._pool.retire(runner, reason)
+        self._output.info("stopping", f"{reason}{waiting}{hint}")
         if self._heartbeat:
-            self._heartbeat.ticker = None
+            self._heartbeat.chores.set_schedules([])
             self._heartbeat.beat_now()
 
     def _kill_all(self, reason: str) -> None:
@@ -277,23 +291,13 @@ class Worker:
     def _tell_all(self, message: link.Message) -> None:
         for runner in self._pool.runners:
             if runner.is_ready:
-                runner.link.send(message)
+                runner.send(message)
         if self._heartbeat:
             self._heartbeat.beat_now()
 
     def _describe(self) -> WorkerInfo:
         """Called on the heartbeat's thread."""
         assert self._heartbeat
-        runners = [
-            RunnerInfo(
-                r.lease,
-                r.pid,
-                r.born or self._heartbeat.born,
-                "retiring" if r.is_retiring else "working" if r.is_ready else "starting",
-                printable(str(r.directory)),
-            )
-            for r in self._pool.runners
-        ]
         error, error_at = self._import_error
         return WorkerInfo(
             socket.gethostname(),
@@ -303,7 +307,7 @@ class Worker:
             self._options.queue.names,
             self._options.concurrency,
             __version__,
-            runners,
+            self._pool.describe(self._heartbeat.born),
             printable(shorten(error, 8000)),
             error_at,
         )

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection
 
 from qworker import link
 from qworker.config import WorkOptions
-from qworker.records import Closing
+from qworker.records import Closing, RunnerInfo
+from qworker.text import printable
 from qworker.worker.deadlines import Enforcer
 from qworker.worker.processes import Guard, Interpreter, RunnerProcess
 from qworker.worker.reconcile import reconcile
@@ -38,11 +39,17 @@ class Pool:
         """Returns the runners that it started."""
         missing, surplus = reconcile(self.runners, self.generation, count)
         for runner in surplus:
-            self.retire(runner, "scale-down" if runner.generation == self.generation else "restart")
-        return [self.spawn() for _ in range(missing if time.monotonic() >= self._next_spawn else 0)]
+            self.retire(
+                runner,
+                "scale-down" if runner.generation == self.generation else link.Reason.RESTART,
+            )
+        return [
+            self.spawn([]) for _ in range(missing if time.monotonic() >= self._next_spawn else 0)
+        ]
 
-    def spawn(self) -> RunnerProcess:
+    def spawn(self, follow: list[str]) -> RunnerProcess:
         runner = RunnerProcess(self._options, self._interpreter, self.generation, self._deliver)
+        runner.follow = follow
         self._enforcers[runner] = Enforcer(runner)
         self._guard.watch(runner.pid, math.inf)
         return runner
@@ -59,7 +66,7 @@ class Pool:
     def retire(self, runner: RunnerProcess, reason: str) -> None:
         runner.is_retiring = True
         if runner.is_ready:
-            runner.link.send(link.Stop(reason))
+            runner.send(link.Stop(reason))
         else:
             runner.kill("was no longer needed")
 
@@ -73,7 +80,7 @@ class Pool:
     def enforce_deadlines(self, cancels: Collection[str]) -> None:
         for runner, enforcer in self._enforcers.items():
             if not runner.is_dead and enforcer.check(cancels) and not runner.is_retiring:
-                self.retire(runner, "timeout")
+                self.retire(runner, link.Reason.TIMEOUT)
 
     def reap(self) -> list[RunnerProcess]:
         """Waits for any child, since as PID 1 the worker inherits every orphan."""
@@ -99,6 +106,19 @@ class Pool:
             return Closing(runner.lease, clean=True)
         error = f"its runner {runner.cause_of_death()}"
         return Closing(runner.lease, error=error, overdue=dict.fromkeys(overdue, True) or None)
+
+    def describe(self, default_birth: float) -> list[RunnerInfo]:
+        return [
+            RunnerInfo(
+                runner.lease,
+                runner.pid,
+                runner.born or default_birth,
+                "retiring" if runner.is_retiring else "working" if runner.is_ready else "starting",
+                printable(str(runner.directory)),
+                runner.board.exchanges,
+            )
+            for runner in self.runners
+        ]
 
     def close(self) -> None:
         """The guard kills whatever is left."""

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import queue
 import signal
 import socket
 import subprocess
@@ -54,7 +55,8 @@ class RunnerProcess:
         self.directory, python = interpreter.locate()
 
         ours, theirs = socket.socketpair()
-        self.link = Link(ours)
+        self._link = Link(ours)
+        self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         with theirs, tempfile.TemporaryFile() as file:
             file.truncate(Board.size(options.concurrency))
             self.board = Board(options.concurrency, file.fileno())
@@ -69,14 +71,24 @@ class RunnerProcess:
                 start_new_session=True,
             )
         self.pid = self._process.pid
-        self.link.send(Setup(options))
+        self.send(Setup(options))
+        threading.Thread(target=self._write, daemon=True).start()
         self._reader = threading.Thread(target=self._read, args=(deliver,), daemon=True)
         self._reader.start()
 
     def _read(self, deliver: Callable[["RunnerProcess", Message], None]) -> None:
-        for message in self.link:
+        for message in self._link:
             deliver(self, message)
-        self.link.close()
+        self._outbox.put(None)
+
+    def _write(self) -> None:
+        for message in iter(self._outbox.get, None):
+            self._link.send(message)
+        self._link.close()
+
+    def send(self, message: Message) -> None:
+        """Never blocks, not even on a runner that has stopped reading."""
+        self._outbox.put(message)
 
     @property
     def is_busy(self) -> bool:
@@ -97,7 +109,13 @@ class RunnerProcess:
 
     def kill_unless_changed(self, deadlines: dict[str, float], reason: str) -> None:
         """Freezes the runner first, so that the kill cannot hit a job that has just started."""
+        import psutil
+
         self.signal_group(signal.SIGSTOP)
+        with contextlib.suppress(psutil.Error):
+            process, give_up = psutil.Process(self.pid), time.monotonic() + 0.1
+            while process.status() != psutil.STATUS_STOPPED and time.monotonic() < give_up:
+                time.sleep(0.001)
         if self.board.deadlines() == deadlines:
             self.kill(reason)
         elif time.monotonic() < self.lease_end:

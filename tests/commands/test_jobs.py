@@ -1,4 +1,11 @@
+from datetime import timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
 import pytest
+
+from qworker.cli.values import read_values
 
 JOBS = """
 from datetime import date
@@ -45,6 +52,9 @@ def test_dispatch_reads_values_by_their_annotations(project, jobs):
         (["batch", "show", "abc"], 1, "there is no batch"),
         (["pause", "--for", "soon"], 2, "90s, 5m"),
         (["stats"], 2, "Did you mean 'status'"),
+        (["retry"], 2, "failed retry"),
+        (["status", "--url", ""], 2, "empty"),
+        (["failed", "prune", "--older-than", "3M"], 2, "minutes or months"),
     ],
 )
 def test_bad_input_gets_one_clear_message(project, jobs, arguments, code, words):
@@ -112,3 +122,27 @@ def test_cache_clear_leaves_the_jobs(project, jobs):
     project.run("cache", "clear", code=2)
     assert project.json("cache", "clear", "--force") == {"deleted": 1}
     assert jobs.app.total_size() == 1
+
+
+@pytest.mark.parametrize(
+    ("annotation", "text", "value"),
+    [
+        (str | None, "None", "None"),
+        (str | None, "null", None),
+        (bytes, "test", b"test"),
+        (timedelta, "5m", timedelta(minutes=5)),
+        (bool, "Yes", True),
+        (int, "007", 7),
+        (float, ".5", 0.5),
+        (Decimal, "1.10", Decimal("1.10")),
+        (Path, "2027", Path("2027")),
+        (Any, "12", 12),
+        (Any, "a b ", "a b "),
+    ],
+)
+def test_a_typed_value_means_what_it_looks_like(app, annotation, text, value):
+    def job(x): ...
+
+    job.__annotations__["x"] = annotation
+    read = read_values(app.dispatcher.definitions[app.job(job).name], (f"x={text}",))["x"]
+    assert repr(read) == repr(value)

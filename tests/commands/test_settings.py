@@ -87,7 +87,7 @@ def test_help_lists_every_command(project):
 
 
 @pytest.mark.parametrize(
-    "text", ["5400", "90m", " 90 M ", "1.5h", "1h30m", "1 hour 30 minutes", "5400s"]
+    "text", ["5400", "90m", " 90 Min ", "1.5h", "1h30m", "1 hour 30 minutes", "5400s"]
 )
 def test_a_duration_has_many_spellings(text):
     assert durations.parse(text) == 5400

@@ -3,10 +3,11 @@
 import dataclasses
 import enum
 import math
+from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ import pytest
 
 from qworker import App, InvalidArguments, JobError
 from qworker.admin import failed
+from qworker.codec import Codec
 
 
 class Colour(enum.Enum):
@@ -98,6 +100,10 @@ def nested(depth):
         (Order, Order(id=uuid4(), lines=[Line("a", Decimal(1))], placedAt=datetime.now(UTC))),
         (str | UUID, uuid4()),
         (str | UUID, str(uuid4())),
+        (str | Path, Path("a")),
+        (list[int] | list[str], [1]),
+        (Annotated[Line | Gift, "note"], Gift("a", Decimal(1))),
+        (Iterable[UUID], [uuid4()]),
         (Line | Gift, Gift("a", Decimal(1))),
     ],
     ids=lambda each: type(each).__name__,
@@ -124,20 +130,20 @@ circular.append(circular)
     [
         (float, math.nan, "does not fit|cannot hold"),
         (Any, [math.inf], r"\[0\] is inf"),
-        (Any, {1: 2}, "has a key that is a int"),
-        (Any, {"a": (1, 2)}, r"\['a'\] is a tuple and would arrive as a list"),
+        (Any, {1: 2}, "has a key that is of type int"),
+        (Any, {"a": (1, 2)}, r"\['a'\] is of type tuple and would arrive as list"),
         (Any, uuid4(), "annotate it"),
         (Any, object(), "cannot be stored"),
         (int, "1", "Expected `int`"),
         (int, True, "Expected `int`"),
         (str, "\ud800", "surrogate"),
-        (str, Colour.RED, "would arrive as a str"),
-        (Line, Gift("a", Decimal(1)), "would arrive as a Line"),
-        (list[Line], [Line("a", 1)], r"\[0\].price is a int"),
+        (str, Colour.RED, "would arrive as str"),
+        (Line, Gift("a", Decimal(1)), "would arrive as Line"),
+        (list[Line], [Line("a", 1)], r"\[0\].price is of type int"),
         (Any, nested(101), "nested more than 100"),
         (Any, nested(100_000), "nested more than 100"),
         (Any, circular, "contains itself"),
-        ("OnlyForTypeCheckers", Line("a", Decimal(1)), "annotate it"),
+        ("OnlyForTypeCheckers", Line("a", Decimal(1)), "cannot be read at run time"),
     ],
     ids=lambda each: type(each).__name__,
 )
@@ -193,3 +199,30 @@ def test_a_result_that_cannot_be_stored_does_not_fail_the_job(app, queue):
     assert handle.status() == "succeeded"
     with pytest.raises(JobError, match="succeeded, but the result"):
         handle.result(0)
+
+
+class Patch(pydantic.BaseModel):
+    name: str | None = None
+    email: str | None = None
+    id: UUID = pydantic.Field(default_factory=uuid4)
+    children: list["Patch"] = []
+
+
+def test_a_model_remembers_which_fields_were_set():
+    patch, codec = Patch(name="a", children=[Patch(email=None)]), Codec(list[Patch])
+    [back] = codec.decode(codec.encode([patch], "it"))
+    assert back == patch
+    assert back.model_dump(exclude_unset=True) == {"name": "a", "children": [{"email": None}]}
+
+
+def test_a_models_refusal_does_not_quote_the_input():
+    with pytest.raises(InvalidArguments, match="Patch refuses id") as caught:
+        Codec(Patch).encode({"id": "sk_live_SECRET"}, "it")
+    assert "SECRET" not in str(caught.value)
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+def test_a_time_in_the_hour_that_repeats_keeps_its_instant(fold):
+    moment = datetime(2026, 10, 25, 2, 30, fold=fold, tzinfo=ZoneInfo("Europe/Paris"))
+    codec = Codec(datetime)
+    assert codec.decode(codec.encode(moment, "it")).timestamp() == moment.timestamp()

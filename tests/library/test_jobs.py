@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import contextvars
 import functools
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -331,3 +332,61 @@ def test_a_script_stores_the_name_that_a_worker_imports(project):
     assert project.start(sys.executable, file).wait() == 0
     project.drain()
     assert len(project.journal("ran")) == 1
+
+
+def test_what_could_never_run_is_refused_or_fails(app, queue):
+    def generator(job):
+        yield
+
+    for function, words in [
+        (dict, "is a class"),
+        (generator, "yields"),
+        (lambda self: 1, "method"),
+    ]:
+        with pytest.raises(ConfigError, match=words):
+            app.job(function, name="job")
+    for middleware in (generator, contextlib.asynccontextmanager(_asynchronous)):
+        with pytest.raises(ConfigError, match="@contextmanager"):
+            App("other", middleware=[middleware])
+    with pytest.raises(ConfigError, match=r"@app\.on\(JobFailed\)"):
+        app.on(generator)
+    hidden = app.job(functools.wraps(generator)(lambda *args: generator(*args)))
+    with pytest.raises(ConfigError, match="`failure` before 'job'"):
+        hidden.on_failure(lambda job: None)
+    hidden.dispatch(1)
+    with pytest.raises(Fail, match="returned a generator"):
+        queue.drain()
+
+
+async def _asynchronous(job):
+    yield
+
+
+def test_what_a_failed_coroutine_waited_for_has_stopped_before_its_retry(app, queue):
+    trace, released = [], threading.Event()
+
+    def blocking():
+        released.wait()
+        trace.append("thread ended")
+
+    async def sibling():
+        try:
+            await asyncio.sleep(600)
+        finally:
+            trace.append("sibling stopped")
+            threading.Timer(0.05, released.set).start()
+
+    async def exits():
+        await asyncio.sleep(0.01)
+        raise SystemExit
+
+    @app.job(tries=2, backoff=0)
+    async def job():
+        if current_job().attempt == 2:
+            return trace.append(f"retry, pool cancelled: {trace.pop(0).cancelled()}")
+        trace.append(asyncio.create_task(asyncio.sleep(600)))
+        await asyncio.gather(asyncio.to_thread(blocking), sibling(), exits())
+
+    job.dispatch()
+    queue.drain()
+    assert trace == ["sibling stopped", "thread ended", "retry, pool cancelled: False"]

@@ -236,3 +236,16 @@ def test_a_key_or_count_that_goes_wrong_at_dispatch_is_refused(app, define):
     with pytest.raises(ConfigError, match="uses 'user'"):
         app.attempt(RateLimit("{user}", 1, per=1), usr=1)
     assert app.total_size() == 0
+
+
+def test_a_key_comes_from_the_arguments_as_they_were_at_the_call(app, define):
+    job, page, calls = define(unique=True), {}, []
+    for page["n"] in range(3):
+        calls.append(job.call(page))
+    assert [handle.duplicate for handle in app.dispatch_many(calls)] == [False] * 3
+
+
+def test_a_function_cannot_put_a_redacted_value_in_a_key(define):
+    job = define(redact=["key"], limits=[WithoutOverlapping(lambda key: f"api:{key}")])
+    with pytest.raises(InvalidArguments, match="would show the redacted 'key'"):
+        job.dispatch("sk_live_SECRET")

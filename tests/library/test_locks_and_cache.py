@@ -88,7 +88,7 @@ def test_a_hit_and_a_miss_have_the_same_type_until_the_ttl(app, queue):
     queue.travel(61)
     assert app.cache.remember("s", 60, compute) == Sales(date(2027, 1, 2))
     assert app.cache.remember("t", 60, lambda: (1, 2), type=tuple[int, int]) == (1, 2)
-    with pytest.raises(InvalidArguments, match="would arrive as a list"):
+    with pytest.raises(InvalidArguments, match="would arrive as list"):
         app.cache.remember("u", 60, lambda: (1, 2))
     assert app.cache.remember("u", 60, lambda: None, wait=0) is None
     assert app.cache.remember("u", 60, lambda: 1 / 0) is None

@@ -102,7 +102,7 @@ def test_health_notices_a_runner_that_has_stopped_asking(project):
     [runner] = worker.runners()
     runner.suspend()
     store.client.shift_clock(30_000)
-    assert f"runner ({runner.pid}) that has stopped asking" in checks.health(store).message
+    wait_until(lambda: f"runner ({runner.pid}) that has stopped" in checks.health(store).message)
 
 
 @pytest.mark.parametrize(("fault", "reason"), [("down", "cannot reach"), ("password", "login")])

@@ -188,8 +188,21 @@ def test_an_idle_waiter_is_woken_again_after_redis_restarts(own_server):
     wait_until(is_blocked)
 
     own_server.client.zadd("marker", {"": 0})
-    waiter.wait([b"marker"])
+    waiter.wait([b"marker"], 5)
 
     assert not waiter.is_blocked
     assert not own_server.client.exists("marker")
     waiter.close()
+
+
+def test_a_claim_waits_in_redis_only_when_nothing_stands_in_between(server, app):
+    marker, replies = app.name.encode(), {}
+    with Proxy(server.port) as proxy:
+        for route, url in (("direct", server.url), ("proxy", proxy.url)):
+            store = App(app.name, url=url).store
+            store.call("size")
+            server.client.zadd(marker, {"": 0})
+            waiter = Waiter(store)
+            replies[route] = waiter.wait([marker], 5, then=["size"])
+            waiter.close()
+    assert replies == {"direct": 0, "proxy": None}

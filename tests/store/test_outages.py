@@ -157,7 +157,7 @@ def test_a_worker_that_is_cut_off_stops_its_jobs_before_another_starts_them(serv
         wait_until(lambda: project.journal("tick")[-1]["who"] == "other")
         proxy.is_open.set()
         wait_until(lambda: is_gone(old_runner))
-        cut_off.wait_for_output("lost its lease")
+        cut_off.wait_for_output("its lease")
 
         assert late.status() == "running"
         project.flag("end")

@@ -396,3 +396,43 @@ def test_cancel_asks_a_running_job_and_then_stops_it(project, obeys):
     assert (handle.status(), hook["cause"]) == ("cancelled", "cancelled")
     assert len(project.journal("start")) == len(project.wait_for("asked")) == 1
     assert obeys or hook["at"] - asked_at >= 5
+
+
+def test_a_timed_out_coroutines_thread_is_killed_before_its_retry(project):
+    jobs = project.define("""
+        @app.job(timeout=0.5, tries=2, backoff=0)
+        async def job():
+            note("start")
+            if current_job().attempt == 1:
+                await asyncio.to_thread(time.sleep, 600)
+    """)
+    handle = jobs.job.dispatch()
+    project.drain()
+    first, second = project.journal("start")
+    assert first["pid"] != second["pid"] and handle.status() == "succeeded"
+
+
+def test_a_runner_that_reads_no_messages_is_still_killed(project):
+    jobs = project.define("""
+        import ctypes
+
+        @app.job(timeout=1)
+        async def job(blocks: bool):
+            await asyncio.sleep(0 if blocks else 600)
+            ctypes.PyDLL(None).sleep(600)
+    """)
+    jobs.app.dispatch_many(jobs.job.call(n == 200) for n in range(700))
+    project.drain("--concurrency", 700, "--quiet")
+    assert project.json("status")["failed"] == 700
+
+
+def test_a_claim_that_redis_has_lost_stops_its_run(project, server):
+    handle = project.define(REPORTS.replace("timeout=1", "timeout=0")).report.dispatch("hang")
+    project.work()
+    [start] = project.wait_for("in progress")
+    for key in server.keys_of(project.name):
+        if key.startswith("lease:"):
+            server.client.hdel(f"qworker:{{{project.name}}}:{key}", "number")
+    [hook] = project.wait_for("failed")
+    assert "lost recent writes" in hook["error"] and is_gone(start["pid"])
+    assert handle.status() == "failed"

@@ -233,3 +233,23 @@ def test_a_terminal_gets_colour_and_a_debugger_outlasts_the_timeout(project):
     while b"stopped" not in screen:
         screen += os.read(ours, 65536)
     assert b"\x1b[32msucceeded" in screen
+
+
+def test_an_unfinished_print_is_scrubbed_for_the_job_that_made_it(project):
+    jobs = project.define("""
+        @app.job(redact=["token"])
+        def secret(token: str):
+            print("using", token, end="")
+
+        @app.job
+        def after():
+            print(" next")
+    """)
+    jobs.secret.dispatch("hunter2"), jobs.after.dispatch()
+    assert project.drain("--quiet") == "using [redacted] next\n"
+
+
+def test_jobs_that_come_one_at_a_time_share_one_thread(project):
+    jobs = project.define("@app.job\ndef job(): return __import__('threading').get_ident()")
+    project.work("--concurrency", 8)
+    assert len({jobs.job.dispatch().result(30) for _ in range(8)}) == 1

@@ -105,7 +105,8 @@ end
 
 function rest_until(queue, moment)
   call('DEL', '@wake:' .. queue)
-  if moment < math.huge then call('ZADD', '@active', moment, queue) else call('ZREM', '@active', queue) end
+  if moment < math.huge then return call('ZADD', '@active', moment, queue) end
+  if call('ZREM', '@active', queue) == 1 then call('ZADD', '@queues', now_text, queue) end
 end
 
 function claim_from(claim, queue)

@@ -1,9 +1,13 @@
 -- Notes that a queue has work at `moment`, and wakes an idle runner to learn of it.
 function wake(queue, moment)
   call('ZADD', '@active', 'LT', moment, queue)
-  call('ZADD', '@queues', now_text, queue)
   call('ZADD', '@wake:' .. queue, '0', '')
   call('ZADD', '@wake:*', '0', '')
+end
+
+-- `queues` learns of a queue only as it comes to rest, which spares a waiting runner that delay.
+function all_queues()
+  return call('ZUNION', '2', '@queues', '@active')
 end
 
 function enqueue(job, at_front)

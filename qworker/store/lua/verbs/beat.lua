@@ -12,7 +12,10 @@ for _, lease in ipairs(beat.open or {}) do
 end
 local lost = {}
 for _, lease in ipairs(beat.renew or {}) do
-  if not renew_lease(lease) then lost[#lost + 1] = lease end
+  -- Fewer exchanges than were answered: Redis has lost a claim, and may hand that job out again.
+  local answered = beat.exchanges and beat.exchanges[lease] or 0
+  local is_behind = tonumber(call('HGET', '@lease:' .. lease, 'number') or 0) < answered
+  if is_behind or not renew_lease(lease) then lost[#lost + 1] = lease end
 end
 if beat.leaving then
   close_lease(beat.worker, {})

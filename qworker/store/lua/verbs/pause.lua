@@ -2,7 +2,6 @@
 -- @once
 local queue, span = ARGV[1], tonumber(ARGV[2])
 call('HSET', '@paused', queue, span > 0 and now + span or 0)
-if queue ~= '*' then call('ZADD', '@queues', now_text, queue) end
 -- An earlier, longer pause may have put the queue to rest.
-for _, name in ipairs(queue == '*' and call('ZRANGE', '@queues', '0', '-1') or { queue }) do wake(name, now_text) end
+for _, name in ipairs(queue == '*' and all_queues() or { queue }) do wake(name, now_text) end
 return 1

@@ -7,12 +7,12 @@ local function pause_of(queue)
   return moment == math.huge and -1 or moment
 end
 
-local queues, flat = {}, call('ZRANGE', '@queues', '0', '-1', 'WITHSCORES')
-for i = 1, #flat, 2 do
-  local queue = flat[i]
+local queues = {}
+for _, queue in ipairs(all_queues()) do
   local delayed, ready, blocked, running = queue_sizes(queue)
   local failed = counted('failed ' .. queue)
-  local unused = delayed + ready + blocked + running + failed == 0 and tonumber(flat[i + 1]) < now - DAY
+  local rested = tonumber(call('ZSCORE', '@queues', queue) or now)
+  local unused = delayed + ready + blocked + running + failed == 0 and rested < now - DAY
   if unused and not paused_until(queue) then
     call('ZREM', '@queues', queue)
     call('HDEL', '@paused', queue)

@@ -3,7 +3,7 @@
 -- @once
 local queue = ARGV[1]
 if queue == '*' then call('DEL', '@paused') else call('HDEL', '@paused', queue) end
-for _, name in ipairs(call('ZRANGE', '@queues', '0', '-1')) do
+for _, name in ipairs(all_queues()) do
   if queue == '*' or queue == name then wake(name, now_text) end
 end
 return paused_until(queue) and 1 or 0

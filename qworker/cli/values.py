@@ -1,0 +1,68 @@
+"""Reads `name=value` from the command line by each parameter's annotation."""
+
+import contextlib
+import json
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+
+from qworker import durations
+from qworker.codec import Codec
+from qworker.definition import Definition
+from qworker.errors import InvalidArguments
+from qworker.text import one_line, suggestion
+
+_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def read_values(definition: Definition, pairs: tuple[str, ...]) -> dict[str, Any]:
+    codecs, values = definition.signature.codecs, {}
+    for number, pair in enumerate(pairs, 1):
+        name, has_value, text = pair.partition("=")
+        name = name.strip().replace("-", "_")
+        if not has_value:
+            raise InvalidArguments(f"write argument {number} as name=value ({', '.join(codecs)})")
+        if name not in codecs:
+            hint = suggestion(name, codecs)
+            raise InvalidArguments(f"{definition.name} has no parameter {one_line(name)!r}.{hint}")
+        if name in values:
+            raise InvalidArguments(f"{name} is given twice")
+        try:
+            values[name] = _read(codecs[name], text)
+        except Exception as error:  # A dataclass's own checks may raise anything.
+            problem = (
+                "" if name in definition.redact else f": {one_line(str(error) or repr(error))}"
+            )
+            raise InvalidArguments(
+                f"argument {name!r} does not fit {definition.name}{problem}. Write lists and "
+                "objects as JSON, and times like 2027-01-31T10:00:00Z"
+            ) from None
+    return values
+
+
+def _read(codec: Codec, text: str) -> Any:
+    kinds, word = [kind for kind in codec.kinds if kind is not type(None)], text.strip().lower()
+    if text == "null" and len(kinds) < len(codec.kinds):
+        return None
+    if kinds in ([str], [bytes]):
+        return text if kinds == [str] else text.encode(errors="surrogateescape")
+    if kinds == [timedelta]:
+        return timedelta(seconds=durations.parse(text))
+    if kinds == [bool] and word in _WORDS:
+        return _WORDS[word]
+    if kinds in ([int], [float]):
+        with contextlib.suppress(ValueError):
+            return kinds[0](text)
+    spelling = {"true": "true", "false": "false", "none": "null"}.get(word, text)
+    try:
+        msgspec.json.decode(spelling)
+    except ValueError:
+        return codec.decode(json.dumps(text if Any in kinds else text.strip()))
+    try:
+        return codec.decode(spelling)
+    except msgspec.ValidationError:
+        if word.startswith(("[", "{")):
+            raise
+        # Such as a Path or an enum whose text is a number.
+        return codec.decode(json.dumps(text.strip()))
