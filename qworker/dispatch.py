@@ -1,6 +1,7 @@
 """Turns calls into stored jobs."""
 
 import contextvars
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -28,6 +29,8 @@ CHUNK_JOBS = 500
 CHUNK_BYTES = 1_000_000
 # A job with a spec is several times the work, so fewer of them fit.
 _SPEC_WEIGHT = CHUNK_BYTES // 150
+# Lua hashes every string that it makes, so a large job's record is put together here.
+_LARGE = 8000
 MOST_TAGS = 50
 
 
@@ -191,7 +194,10 @@ class Dispatcher:
             request: list[str | bytes] = ["dispatch"]
             room = CHUNK_BYTES
             for handle, route, body in parcels[start : start + CHUNK_JOBS]:
-                request += handle.id, body
+                if len(body) < _LARGE:
+                    request += handle.id, body
+                else:
+                    request += "+" + handle.id, b"1 %d %b" % (time.time() * 1000, body)
                 room -= len(body) if route.is_plain else len(body) + _SPEC_WEIGHT
                 if room <= 0:
                     break

@@ -17,7 +17,7 @@ from qworker.records import Failure
 from qworker.runner.policy import Policy
 from qworker.runner.run import Run
 
-_NOTHING = contextlib.nullcontext()
+_LAZY = {CoroutineType, GeneratorType, AsyncGeneratorType}
 _forks = 0
 
 
@@ -34,16 +34,12 @@ async def execute(run: Run, policy: Policy) -> None:
             run.has_begun = True
             assert run.definition
             app = run.app
-            is_bare = not (
-                app.middleware or run.definition.middleware or app.dispatcher.events.listeners
-            )
-            with _NOTHING if is_bare else _surroundings(run):
+            if app.middleware or run.definition.middleware or app.dispatcher.events.listeners:
+                with _surroundings(run):
+                    run.result = await _completed(run, function(*args, **kwargs))
+            else:
                 result = function(*args, **kwargs)
-                if type(result) is CoroutineType:
-                    result = await result if run.is_async else _run_alone(result)
-                elif type(result) in (GeneratorType, AsyncGeneratorType):
-                    raise Fail("the job returned a generator, so its code did not run")
-                run.result = result
+                run.result = await _completed(run, result) if type(result) in _LAZY else result
         finally:
             run.is_exposed = False
     except BaseException as caught:
@@ -59,11 +55,17 @@ async def execute(run: Run, policy: Policy) -> None:
         policy.handle(run, error)
 
 
-def _run_alone(coroutine: Any) -> Any:
-    """For an async function behind a plain decorator."""
+async def _completed(run: Run, result: Any) -> Any:
+    if type(result) not in _LAZY:
+        return result
+    if type(result) is not CoroutineType:
+        raise Fail("the job returned a generator, so its code did not run")
+    if run.is_async:
+        return await result
+    # An async function behind a plain decorator.
     import asyncio
 
-    return asyncio.run(coroutine)
+    return asyncio.run(result)
 
 
 def _prepare(run: Run) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:

@@ -83,6 +83,8 @@ class FakeQueue:
         return "\n".join(calls) or "  nothing"
 
     def _record(self, job_id: str, body: bytes) -> None:
+        if job_id.startswith("+"):
+            job_id, body = job_id[1:], body.split(b" ", 2)[2]
         record = Record.read(b"1 0 " + body)
         signature = self._definitions[record.name].signature
         args = signature.with_defaults(signature.decode(record.payload))
@@ -98,7 +100,7 @@ class FakeQueue:
             case "dispatch", _:
                 for job_id, body in zip(arguments[::2], arguments[1::2], strict=True):
                     self._record(job_id, body)
-                return []
+                return None
             case "flow_write", (_, _, _, _, _, *steps):
                 for step, entry in zip(steps[::3], steps[2::3], strict=True):
                     job_id, _, body = entry.partition(b" ")

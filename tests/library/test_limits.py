@@ -16,6 +16,7 @@ from qworker import (
     current_job,
 )
 from qworker.admin import control, failed, history, jobs
+from qworker.testing import fake
 
 
 @pytest.fixture
@@ -249,3 +250,15 @@ def test_a_function_cannot_put_a_redacted_value_in_a_key(define):
     job = define(redact=["key"], limits=[WithoutOverlapping(lambda key: f"api:{key}")])
     with pytest.raises(InvalidArguments, match="would show the redacted 'key'"):
         job.dispatch("sk_live_SECRET")
+
+
+def test_a_large_job_is_admitted_like_any_other(app, queue, define, ran):
+    large, job = "x" * 100_000, define(unique=Unique("key"))
+    first, second = job.using(delay=60).dispatch(large), job.dispatch(large)
+    assert (second.duplicate, second.id, first.status()) == (True, first.id, "delayed")
+    plain = define("plain").dispatch(large)
+    queue.travel(61)
+    queue.drain()
+    assert (ran, plain.status()) == ([(large, 0)] * 2, "succeeded")
+    with fake(app) as faked:
+        assert job.dispatch(large).id == faked.dispatched(job)[0].id

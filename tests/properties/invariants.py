@@ -130,7 +130,7 @@ def callbacks_follow_their_workflow(store, ledger):
 def work_is_advertised(store, ledger):
     """No waiter sits behind a free gate: a claim looks only at the queues that are marked."""
     for queue, moment in next_work(store, ledger).items():
-        assert store["active"].get(queue, math.inf) < max(moment, store.now) + 2, queue
+        assert store["active"].get(queue, math.inf) / 1000 < max(moment, store.now) + 2, queue
 
 
 def next_work(store, ledger):

@@ -105,7 +105,7 @@ end
 
 function rest_until(queue, moment)
   call('DEL', '@wake:' .. queue)
-  if moment < math.huge then return call('ZADD', '@active', moment, queue) end
+  if moment < math.huge then return call('ZADD', '@active', moment * 1000, queue) end
   if call('ZREM', '@active', queue) == 1 then call('ZADD', '@queues', now_text, queue) end
 end
 
@@ -128,22 +128,21 @@ end
 
 -- Claims from every queue, the one that has waited longest for its turn first.
 function claim_in_turn(claim)
-  local first, second = unpack(call('ZRANGE', '@active', '0', '1'))
-  if not second then return first and claim_from(claim, first) end
-  while claim.want > 0 and budget > 0 do
-    -- Rounded up, so that a queue whose turn ended in this millisecond is included.
-    local queues = call('ZRANGE', '@active', '-inf', now_text .. '.9999', 'BYSCORE', 'LIMIT', '0', '2')
-    if not queues[1] then return end
-    if queues[2] then call('ZADD', '@active', precise_now, queues[1]) end
+  local queue, another = unpack(call('ZRANGE', '@active', '0', '1'))
+  while queue and budget > 0 do
+    -- Whole microseconds: turns within a millisecond keep their order, and fractions are slow.
+    if another then call('ZADD', '@active', string.format('%d', precise_now * 1000), queue) end
     budget = budget - 1
-    claim_from(claim, queues[1])
+    claim_from(claim, queue)
+    if claim.want <= 0 or not another then return end
+    queue, another = unpack(call('ZRANGE', '@active', '-inf', now_text .. '999', 'BYSCORE', 'LIMIT', '0', '2'))
   end
 end
 
 function claim_in_order(claim, queues)
   for i, moment in ipairs(call('ZMSCORE', '@active', unpack(queues))) do
     if claim.want <= 0 or budget <= 0 then return end
-    if moment and tonumber(moment) < now + 1 then claim_from(claim, queues[i]) end
+    if moment and moment / 1000 < now + 1 then claim_from(claim, queues[i]) end
   end
 end
 
@@ -160,10 +159,10 @@ end
 
 -- When the given queues, or any, next have work.
 function next_work(queues)
-  if not queues then return select(2, first_of('@active')) end
   local earliest
-  for _, moment in ipairs(call('ZMSCORE', '@active', unpack(queues))) do
-    if moment then earliest = math.min(tonumber(moment), earliest or math.huge) end
+  local moments = queues and call('ZMSCORE', '@active', unpack(queues)) or { select(2, first_of('@active')) }
+  for _, moment in ipairs(moments) do
+    if moment then earliest = math.min(moment / 1000, earliest or math.huge) end
   end
   return earliest
 end

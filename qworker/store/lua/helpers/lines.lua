@@ -59,7 +59,7 @@ function open_stops(name)
   for _, waiter in ipairs(call('SMEMBERS', '@waiters:' .. name)) do
     local queue, size = string.match(waiter, '^(%S+) (%d+)')
     open_stop(queue, size .. ' ' .. name)
-    wake(queue, now_text)
+    wake(queue)
   end
 end
 

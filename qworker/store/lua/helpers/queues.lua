@@ -1,6 +1,6 @@
--- Notes that a queue has work at `moment`, and wakes an idle runner to learn of it.
+-- Notes that a queue has work, now or at `moment`, and wakes an idle runner to learn of it.
 function wake(queue, moment)
-  call('ZADD', '@active', 'LT', moment, queue)
+  call('ZADD', '@active', 'LT', moment and moment * 1000 or now_text .. '000', queue)
   call('ZADD', '@wake:' .. queue, '0', '')
   call('ZADD', '@wake:*', '0', '')
 end
@@ -18,7 +18,7 @@ function enqueue(job, at_front)
     save(job)
   end
   if call(at_front and 'LPUSH' or 'RPUSH', '@ready:' .. job.queue, job.id) == 1 then
-    wake(job.queue, now_text)
+    wake(job.queue)
   end
 end
 

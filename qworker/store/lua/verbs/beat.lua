@@ -26,13 +26,13 @@ else
 end
 -- A runner that died may have taken a wake-up marker with it.
 if beat.close then
-  for _, queue in ipairs(call('ZRANGE', '@active', '0', '99')) do wake(queue, '+inf') end
+  for _, queue in ipairs(call('ZRANGE', '@active', '0', '99')) do wake(queue, math.huge) end
 end
 
 local oldest
 if beat.backlog_of then
   local queues = beat.backlog_of
-  if not queues[1] then queues = call('ZRANGE', '@active', '-inf', now + 1, 'BYSCORE', 'LIMIT', '0', '100') end
+  if not queues[1] then queues = call('ZRANGE', '@active', '-inf', now_text .. '999', 'BYSCORE', 'LIMIT', '0', '100') end
   for _, queue in ipairs(queues) do
     local _, due = first_of('@delayed:' .. queue)
     if not paused_until(queue) then oldest = math.min(oldest or now, oldest_ready(queue) or now, due or now) end
