@@ -236,6 +236,16 @@ class Outcome(Struct, omit_defaults=True):
     hook: bool = False
 
 
+# What each action is called once it has been carried out.
+FATES = {
+    "retry": "retrying",
+    "release": "released",
+    "interrupt": "interrupted",
+    "unknown": "postponed",
+    "fail": "failed",
+}
+
+
 def filter_term(field: str, value: str) -> str:
     """A part of a line on the failed list, which `failed_find` matches as plain text."""
     return f"\x1f{field}={value}\x1f"

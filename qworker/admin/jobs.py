@@ -11,6 +11,7 @@ from msgspec import Struct
 from qworker.errors import NotFound
 from qworker.owner import process_of
 from qworker.records import (
+    FATES,
     Attempt,
     Failure,
     Progress,
@@ -208,7 +209,7 @@ def _add_detail(view: JobView, detail: dict[str, bytes]) -> None:
         run = msgspec.json.decode(data, type=Attempt)
         view.history.append(
             AttemptView(
-                run.attempt, moment(run.started), run.runtime or None, run.outcome, run.error
+                run.attempt, moment(run.started), run.runtime or None, FATES[run.outcome], run.error
             )
         )
     if "progress" in detail:
@@ -259,7 +260,7 @@ def _add_summary(view: JobView, summary: Summary) -> None:
     if summary.status is not Status.SUCCEEDED:
         return
     view.runtime, view.started_at = summary.runtime / 1000, moment(summary.ended - summary.runtime)
-    view.history.append(AttemptView(view.attempts, view.started_at, view.runtime, "succeed"))
+    view.history.append(AttemptView(view.attempts, view.started_at, view.runtime, "succeeded"))
     if summary.result.startswith(b"!"):
         view.error = summary.result[1:].decode()
     else:

@@ -12,7 +12,7 @@ import click
 from qworker import durations
 from qworker.app import App
 from qworker.config import read_project
-from qworker.errors import ConfigError
+from qworker.errors import ConfigError, NotFound
 from qworker.loading import load_app
 from qworker.store import Store, embedded
 from qworker.text import checked_name
@@ -114,7 +114,13 @@ def find_store() -> Store:
 
 
 def open_store() -> Store:
-    return _started(find_store())
+    store = find_store()
+    # A misspelt name would otherwise start a server, and report an empty queue.
+    if given("name") and not store.url and not embedded.Server(store.name).directory.exists():
+        raise NotFound(
+            f"no embedded server has data of {store.name!r}; check --name, or pass --url"
+        )
+    return _started(store)
 
 
 def open_app() -> App:

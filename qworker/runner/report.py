@@ -9,14 +9,9 @@ from qworker.app import App
 from qworker.durations import human
 from qworker.metrics import Recorder
 from qworker.output import Output
+from qworker.records import FATES
 from qworker.runner.run import Run
 
-_WORDS = {
-    "retry": "retrying",
-    "release": "released",
-    "interrupt": "interrupted",
-    "unknown": "postponed",
-}
 _LEVELS = {
     **dict.fromkeys(("retrying", "postponed", "dropped", "refused"), logging.WARNING),
     "failed": logging.ERROR,
@@ -39,7 +34,7 @@ class Reporter:
         self.recorder = Recorder(app.store)
 
     def report(self, runs: list[Run], notes: list[Note]) -> None:
-        fates = {n.id: _WORDS.get(n.became, n.became) for n in notes if not n.job} if notes else {}
+        fates = {n.id: FATES.get(n.became, n.became) for n in notes if not n.job} if notes else {}
         for run in runs:
             if run.is_hook or run.is_silent:
                 continue

@@ -91,3 +91,10 @@ def test_help_lists_every_command(project):
 )
 def test_a_duration_has_many_spellings(text):
     assert durations.parse(text) == 5400
+
+
+def test_a_misspelt_name_starts_no_server(project):
+    assert (
+        "check --name"
+        in project.run("status", "--name", "shpo", env={"QWORKER_URL": ""}, code=1).stderr
+    )
