@@ -55,6 +55,10 @@ def parse(text: str) -> float:
     return seconds(sum(float(number) * _UNITS[unit] for number, unit in parts), "a duration")
 
 
+def parse_positive(text: str) -> float:
+    return seconds(parse(text), "it", positive=True)
+
+
 def human(span: float) -> str:
     if span < 0.00995:
         return f"{span * 1000:.2g}ms" if span >= 0.00001 else "0s"

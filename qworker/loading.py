@@ -16,7 +16,10 @@ class ImportFailed(QworkerError):
     """The application's code raised as it was imported. The message holds the traceback."""
 
 
-def load_app(reference: str, *, with_jobs: bool = True) -> App:
+def load_app(reference: str, *, url: str | None = None, with_jobs: bool = True) -> App:
+    """`url` replaces the app's own."""
+    if url:
+        os.environ["QWORKER_URL"] = url
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     path, _, attribute = (part.strip() for part in reference.partition(":"))
@@ -24,6 +27,8 @@ def load_app(reference: str, *, with_jobs: bool = True) -> App:
     app = _find_app(_import(module_name), attribute)
     if with_jobs:
         import_jobs(app)
+    if url:
+        app.store.use_url(url)
     return app
 
 

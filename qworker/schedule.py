@@ -1,5 +1,6 @@
 """Jobs that recur. Any worker fires a tick; Redis lets only the first one through."""
 
+import functools
 import math
 import zoneinfo
 from collections.abc import Iterator
@@ -56,11 +57,17 @@ def define(
 def _zone_name(name: str) -> str:
     if name.upper() == "UTC":
         return "UTC"
-    known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
+    known = _zones()
     if name.lower() not in known:
         hint = suggestion(name, known.values()) or " Use a name such as 'Asia/Jakarta'."
         raise ConfigError(f"{name!r} is not a time zone.{hint}")
     return known[name.lower()]
+
+
+@functools.cache
+def _zones() -> dict[str, str]:
+    """Listing them opens every file of the time zone database."""
+    return {zone.lower(): zone for zone in zoneinfo.available_timezones()}
 
 
 def _ticks_after(spec: ScheduleSpec, moment: float) -> Iterator[int]:

@@ -109,7 +109,7 @@ def _server(store: Store) -> Iterator[Finding]:
 
 def _unserved_queues(overview: status.Overview) -> Iterator[Finding]:
     for queue in overview.queues:
-        if (waiting := queue.size - queue.running) and not queue.workers:
+        if (waiting := queue.waiting) and not queue.workers:
             message = f"no worker serves the queue {queue.name}, which has {plural(waiting, 'job')}"
             yield Finding("problem", message, f"run `qworker work --queue {queue.name}`")
         elif waiting and queue.paused:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from qworker.admin.status import WorkerStatus, workers
 from qworker.durations import milliseconds
 from qworker.errors import QworkerError
-from qworker.store import Store
+from qworker.store import Store, tidy_up
 from qworker.text import checked_name
 
 
@@ -67,9 +67,7 @@ def clear(store: Store, queue: str) -> Iterator[int]:
 
 
 def finish_workflows(store: Store) -> None:
-    """Does what large workflows have left to do, so that it need not wait for a worker."""
-    while store.call("tidy", 0)[0]:
-        pass
+    store.run(tidy_up())
 
 
 def _queue_or_all(queue: str | None) -> str:

@@ -28,7 +28,11 @@ class QueueStatus(Struct):
 
     @property
     def size(self) -> int:
-        return self.delayed + self.ready + self.blocked + self.running
+        return self.waiting + self.running
+
+    @property
+    def waiting(self) -> int:
+        return self.delayed + self.ready + self.blocked
 
 
 class RunnerStatus(Struct):

@@ -2,11 +2,9 @@ import click
 
 from qworker.admin import checks, history
 from qworker.cli.options import app_options, find_store, json_option, open_app_if_named, open_store
-from qworker.cli.printing import report, to_json
+from qworker.cli.printing import COLOURS, report, to_json
 from qworker.errors import QworkerError
 from qworker.text import one_line
-
-_MARKS = {"ok": "green", "note": "yellow", "problem": "red"}
 
 
 @click.command()
@@ -37,7 +35,7 @@ def doctor(as_json: bool) -> None:
     if as_json:
         click.echo(to_json(findings))
     for finding in () if as_json else findings:
-        mark = click.style(f"{finding.level:<8}", _MARKS[finding.level])
+        mark = click.style(f"{finding.level:<8}", COLOURS[finding.level])
         click.echo(f"{mark} {one_line(finding.message)}")
         if finding.fix:
             click.echo(f"{'':<8} fix: {one_line(finding.fix)}")

@@ -69,7 +69,7 @@ def _warn_of_other_folders(store: Store) -> None:
 def pause(queue: str | None, span: float | None, as_json: bool) -> None:
     """Start no more jobs of QUEUE, or of any queue. Running jobs finish."""
     store = open_store()
-    _warn_if_unknown(store, queue)
+    _warn_if_unknown(status.overview(store), queue)
     control.pause(store, queue, span)
     length = f"for {human(span)}" if span else "until `qworker resume`"
     report(
@@ -84,7 +84,7 @@ def pause(queue: str | None, span: float | None, as_json: bool) -> None:
 def resume(queue: str | None, as_json: bool) -> None:
     """End the pause of QUEUE, or every pause."""
     store = open_store()
-    _warn_if_unknown(store, queue)
+    _warn_if_unknown(status.overview(store), queue)
     if not control.resume(store, queue):
         raise QworkerError(f"{queue} stays paused, because all queues are; run `qworker resume`")
     report(as_json, {"resumed": queue or "*"}, f"Resumed {queue or 'every queue'}.")
@@ -115,8 +115,9 @@ def cancel(job_id: str, as_json: bool) -> None:
 def clear(queue: str, force: bool, as_json: bool) -> None:
     """Cancel every waiting job of QUEUE. Running and failed jobs stay."""
     store = open_store()
-    _warn_if_unknown(store, queue)
-    waiting = sum(q.size - q.running for q in status.overview(store).queues if q.name == queue)
+    overview = status.overview(store)
+    _warn_if_unknown(overview, queue)
+    waiting = sum(q.waiting for q in overview.queues if q.name == queue)
     confirm(f"Cancel {plural(waiting, 'waiting job')} of {queue}?", force)
     total = 0
     with progress_bar("Clearing", lambda: waiting) as advance:
@@ -126,8 +127,8 @@ def clear(queue: str, force: bool, as_json: bool) -> None:
     report(as_json, {"cancelled": total}, f"Cancelled {plural(total, 'job')}.")
 
 
-def _warn_if_unknown(store: Store, queue: str | None) -> None:
-    known = [each.name for each in status.overview(store).queues]
+def _warn_if_unknown(overview: status.Overview, queue: str | None) -> None:
+    known = [each.name for each in overview.queues]
     if queue and queue not in known:
         say(
             f"Warning: no job has used the queue {queue!r} lately.{suggestion(queue, known)}",

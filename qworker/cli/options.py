@@ -38,12 +38,8 @@ class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
             self.fail(f"{error}{origin}", param, ctx)
 
 
-def _positive_duration(text: str) -> float:
-    return durations.seconds(durations.parse(text), "it", positive=True)
-
-
 DURATION = Parsed("duration", durations.parse)
-POSITIVE_DURATION = Parsed("duration", _positive_duration)
+POSITIVE_DURATION = Parsed("duration", durations.parse_positive)
 QUEUE = Parsed("queue", lambda text: checked_name(text.strip(), "queue"))
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -97,15 +93,9 @@ def app_reference(directory: Path = Path()) -> str:
 
 
 def find_app(*, with_jobs: bool = True) -> App:
-    url = given("url")
-    if url:
-        os.environ["QWORKER_URL"] = url
     # What the app prints as it is imported must not end up in a command's JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        app = load_app(app_reference(), with_jobs=with_jobs)
-    if url:
-        app.store.use_url(url)
-    return app
+        return load_app(app_reference(), url=given("url"), with_jobs=with_jobs)
 
 
 def find_store() -> Store:

@@ -17,8 +17,8 @@ from qworker.cli.printing import (
     when,
 )
 from qworker.errors import QworkerError
-from qworker.records import Progress
 from qworker.workflows import FlowState
+from qworker.workflows.handles import progress_of
 
 
 @click.group()
@@ -108,7 +108,7 @@ def retry(batch_id: str, as_json: bool) -> None:
 
 
 def _bar(state: FlowState) -> str:
-    return bar(Progress(state.total - state.pending, state.total))
+    return bar(progress_of(state))
 
 
 @click.group()

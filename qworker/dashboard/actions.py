@@ -65,7 +65,7 @@ def _clear(store: Store, form: Fields) -> str | Question:
     queue = _required(form.queue(), "queue")
     if form.number("confirmed"):
         return f"Cancelled {plural(sum(control.clear(store, queue)), 'job')}."
-    waiting = sum(q.size - q.running for q in status.overview(store).queues if q.name == queue)
+    waiting = sum(q.waiting for q in status.overview(store).queues if q.name == queue)
     effect = "They are cancelled, and cannot be brought back. Running and failed jobs stay."
     return Question("Clear", f"{plural(waiting, 'waiting job')} from {queue}", effect)
 

@@ -40,9 +40,7 @@ class Fields(QueryParams):
         return self._parsed(name, lambda text: checked_name(text, "queue"))
 
     def duration(self, name: str) -> float | None:
-        return self._parsed(
-            name, lambda text: durations.seconds(durations.parse(text), "it", positive=True)
-        )
+        return self._parsed(name, durations.parse_positive)
 
     def failures(self) -> failed.Filter:
         return failed.Filter(

@@ -74,11 +74,7 @@ class Runner:
     def _load(self) -> App:
         if self._options.json:
             capture_prints(self._output)
-        if self._options.url:
-            os.environ["QWORKER_URL"] = self._options.url
-        app = load_app(self._options.app)
-        if self._options.url:
-            app.store.use_url(self._options.url)
+        app = load_app(self._options.app, url=self._options.url)
         capture_logging(app, self._output)
         return app
 

@@ -20,6 +20,7 @@ from qworker.runner.policy import Policy
 from qworker.runner.report import Note, Reporter
 from qworker.runner.run import Run
 from qworker.runner.slots import Slots
+from qworker.store import tidy_up
 from qworker.store.waiter import Waiter
 
 _decode_notes = msgspec.msgpack.Decoder(list[Note]).decode
@@ -52,7 +53,7 @@ class Loop:
         tell: Callable[[Message], None],
     ) -> None:
         self._app, self._options, self._board, self._tell = app, options, board, tell
-        self._lease, self._number, self._follow = go.lease, 0, list(go.follow)
+        self._lease, self._follow = go.lease, list(go.follow)
         self._quota_of = go.worker if options.max_jobs else None
         self._has_terms = bool(options.queue.names or self._quota_of)
         self._events = app.dispatcher.events
@@ -146,7 +147,6 @@ class Loop:
         if not (ended or want or self._is_idle):
             return b"ok", math.inf
         verdict, now, claimed, *rest = reply or self._app.store.call(*self._request(ended, want))
-        self._number += 1
         self._board.count_exchange()
         if verdict in (b"lost", b"outdated"):
             raise LeaseLost("its lease has run out, or Redis has lost recent writes")
@@ -182,7 +182,13 @@ class Loop:
 
     def _request(self, ended: list[Run], want: int) -> list[Any]:
         terms = self._terms(want) if self._has_terms or self._is_idle else b""
-        request = ["exchange", self._lease, b"%d" % (self._number + 1), b"%d" % want, terms]
+        request = [
+            "exchange",
+            self._lease,
+            b"%d" % (self._board.exchanges + 1),
+            b"%d" % want,
+            terms,
+        ]
         for run in ended:
             request += run.settlement
         return request
@@ -196,8 +202,7 @@ class Loop:
     def _take_notes(self, ended: list[Run], notes: list[Note]) -> None:
         for note in notes:
             if note.became == "untidy":
-                while self._app.store.call("tidy", 0)[0]:
-                    pass
+                self._app.store.run(tidy_up())
             elif self._quota_of and note.hook:
                 self._follow.append(note.hook)
         if self._quota_of:

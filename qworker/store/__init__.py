@@ -17,7 +17,7 @@ from qworker.store.client import Client, Wait
 from qworker.store.connection import drive
 from qworker.text import checked_name
 
-__all__ = ["Invoke", "Operation", "Store", "Wait"]
+__all__ = ["Invoke", "Operation", "Store", "Wait", "tidy_up"]
 
 T = TypeVar("T")
 Operation = Generator[Any, Any, T]
@@ -95,6 +95,12 @@ class Store:
                     request = operation.send(reply)
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
+
+
+def tidy_up() -> Operation[None]:
+    """Does what large workflows have left to do, so that it need not wait for a worker."""
+    while (yield ("tidy", 0))[0]:
+        pass
 
 
 def _not_awaitable(result: Any) -> Any:

@@ -22,7 +22,7 @@ from qworker.records import Beat, Closing, Failure, Status, new_id, pack
 from qworker.runner.loop import Loop, Terms
 from qworker.runner.run import Run
 from qworker.schedule import Ticker
-from qworker.store import embedded
+from qworker.store import embedded, tidy_up
 from qworker.store.client import Client
 from qworker.store.url import Endpoint
 
@@ -114,8 +114,7 @@ class Sandbox:
 
     def _fire_schedules(self) -> None:
         self._store.run(self._ticker.fire_due(self._store.call("clock")[0] / 1000))
-        while self._store.call("tidy", 0)[0]:
-            pass
+        self._store.run(tidy_up())
 
     @contextlib.contextmanager
     def _lease(self, error: str | None = None) -> Iterator[str]:

@@ -11,7 +11,7 @@ from qworker.durations import Duration
 from qworker.errors import JobError, ResultTimeout
 from qworker.handle import Patience
 from qworker.records import Progress, Status, Summary
-from qworker.store import Operation
+from qworker.store import Operation, tidy_up
 from qworker.workflows.writer import member_steps, write
 
 if TYPE_CHECKING:
@@ -85,10 +85,10 @@ class _FlowHandle:
         return (await self.acounts()).status
 
     def progress(self) -> Progress:
-        return _progress(self.counts())
+        return progress_of(self.counts())
 
     async def aprogress(self) -> Progress:
-        return _progress(await self.acounts())
+        return progress_of(await self.acounts())
 
     def wait(self, timeout: Duration | None = None) -> FlowState:
         """Returns once it has ended, however it did. Raises ResultTimeout."""
@@ -148,11 +148,11 @@ class BatchHandle(_FlowHandle):
 
 
 def cancel(flow: str) -> Operation[bool]:
-    was_running = more = yield ("cancel", flow)
-    while more:
-        more, _ = yield ("tidy", 0)
+    was_running = yield ("cancel", flow)
+    if was_running:
+        yield from tidy_up()
     return bool(was_running)
 
 
-def _progress(state: FlowState) -> Progress:
+def progress_of(state: FlowState) -> Progress:
     return Progress(state.total - state.pending, state.total)

@@ -9,7 +9,7 @@ from qworker.events import JobQueued
 from qworker.limits import Debounce
 from qworker.owner import Owner
 from qworker.records import new_id, pack
-from qworker.store import Operation
+from qworker.store import Operation, tidy_up
 from qworker.text import one_line
 
 MAX_NESTING = 32
@@ -133,8 +133,8 @@ def _send_part(
     if verdict == b"lost":
         raise QworkerError(f"the workflow {root} has failed: its producer was silent for too long")
     handle.duplicate = bool(original)
-    while is_untidy:
-        is_untidy, _ = yield ("tidy", 0)
+    if is_untidy:
+        yield from tidy_up()
     if dispatcher.events.listeners and not original:
         for step, _, entry in part:
             if step == "add" and b" " in entry:
