@@ -43,6 +43,7 @@ test-tools:
 	@sh scripts/system-packages.sh redis luacheck chromium
 
 $(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
+	@PYTHON="$(BIN)/python" sh scripts/system-packages.sh compiler
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	@touch $@
 

@@ -28,18 +28,18 @@ class Owner:
         """The first three arguments of a verb. Only the first use creates the lease."""
         term, self._term = self._term, 0
         if term:
-            keeper.keep(self._store, self.lease, term / 1000)
+            keeper().keep(self._store, self.lease, term / 1000)
         return self.id, self.lease, term
 
     def release(self, verb: str, *arguments: Any) -> Operation[Any]:
         try:
             return (yield (verb, self.id, self.lease, *arguments))
         finally:
-            keeper.drop(self.lease)
+            keeper().drop(self.lease)
 
     def abandon(self, error: BaseException, verb: str, *arguments: Any) -> Operation[None]:
         """Releases after `error`, without hiding it. Failing that, the lease runs out."""
-        keeper.drop(self.lease)
+        keeper().drop(self.lease)
         if isinstance(error, GeneratorExit) or type(error) is StoreUnavailable:
             return
         try:

@@ -3,8 +3,7 @@
 import enum
 import functools
 import hashlib
-import os
-import random
+from os import urandom
 from typing import Any, Literal
 
 import msgspec
@@ -14,13 +13,10 @@ Cause = Literal["exception", "timeout", "crash", "invalid", "cancelled"]
 
 pack = msgspec.msgpack.Encoder().encode
 
-# Our own generator: an application's `random.seed` must not repeat ids, nor may a fork.
-_random = random.Random()
-os.register_at_fork(after_in_child=_random.seed)
-
 
 def new_id() -> str:
-    return _random.getrandbits(80).to_bytes(10).hex()
+    # Not a generator of our own: a fork would copy its state, and uWSGI runs no fork hooks.
+    return urandom(10).hex()
 
 
 class Status(enum.StrEnum):

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs those of the named tools that are missing, with the system's package manager.
-# Usage: system-packages.sh [redis] [luacheck] [chromium] [venv]
+# Usage: system-packages.sh [redis] [luacheck] [chromium] [venv] [compiler]
 set -eu
 
 has() {
@@ -22,6 +22,12 @@ for tool in "$@"; do
     chromium) has chromium chromium-browser || lacks chromium chromium chromium ;;
     # Debian's Python cannot make a virtual environment without a second package.
     venv) "${PYTHON:-python3}" -c "import ensurepip" 2>/dev/null || lacks venv python3-venv python ;;
+    # pip builds uWSGI, for the tests, from its source.
+    compiler)
+        has cc || lacks cc build-essential gcc
+        headers=$("${PYTHON:-python3}" -c "import sysconfig; print(sysconfig.get_path('include'))")
+        [ -f "$headers/Python.h" ] || lacks Python.h python3-dev python
+        ;;
     *) echo "$0: unknown tool: $tool" >&2 && exit 2 ;;
     esac
 done

@@ -18,12 +18,11 @@ from qworker.runner.policy import Policy
 from qworker.runner.run import Run
 
 _LAZY = {CoroutineType, GeneratorType, AsyncGeneratorType}
-_forks = 0
 
 
 async def execute(run: Run, policy: Policy) -> None:
     """For both kinds of job. With a plain function it never suspends, so it needs no loop."""
-    began, forks, error = time.perf_counter(), _forks, None
+    began, pid, error = time.perf_counter(), os.getpid(), None
     running.set(run)
     try:
         try:
@@ -44,7 +43,7 @@ async def execute(run: Run, policy: Policy) -> None:
             run.is_exposed = False
     except BaseException as caught:
         error = caught
-    if forks != _forks:
+    if pid != os.getpid():
         # The job forked, and this is its child, which must not carry on as the runner.
         code = error.code if isinstance(error, SystemExit) else error
         os._exit(code if isinstance(code, int) else int(code is not None))
@@ -117,11 +116,3 @@ def _surroundings(run: Run) -> contextlib.ExitStack:
             run.variables = contextvars.copy_context()
             run.app.dispatcher.events.emit(JobStarted(run.id, run.name, run.queue, run.attempt))
         return stack.pop_all()
-
-
-def _count_fork() -> None:
-    global _forks
-    _forks += 1
-
-
-os.register_at_fork(after_in_child=_count_fork)

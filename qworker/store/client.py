@@ -8,7 +8,6 @@ import math
 import os
 import re
 import time
-import weakref
 from typing import Any, NamedTuple
 
 from hiredis import ReplyError
@@ -27,8 +26,6 @@ _WRONG_LOGIN = ("NOAUTH", "WRONGPASS", "ERR AUTH")
 _REFUSED_CERTIFICATE = re.compile("ALERT_.*(CERTIFICATE|UNKNOWN_CA|DECRYPT_ERROR)")
 _MOST_IDLE = 64
 _SENTINEL_INTERVAL = 1.0
-
-_clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
 
 
 class Wait(NamedTuple):
@@ -50,7 +47,7 @@ class Client:
         self._seeds = list(endpoint.addresses)
         self._primary: Address | None = None
         self._next_sentinel_check = 0 if endpoint.sentinel_service else math.inf
-        _clients.add(self)
+        self._pid = os.getpid()
 
     def shift_clock(self, milliseconds: int) -> None:
         self._clock_offset += milliseconds
@@ -156,6 +153,9 @@ class Client:
         return self._primary in (None, connection.address)
 
     def _take_idle(self) -> Connection | None:
+        # Compared here, since uWSGI forks without running Python's fork hooks.
+        if self._pid != os.getpid():
+            self._idle, self._pid = [], os.getpid()
         try:
             return self._idle.pop()
         except IndexError:
@@ -267,11 +267,3 @@ def _raise_if_foreign(error: Exception) -> None:
     """The application's signal handler may raise TimeoutError, which is an OSError."""
     if isinstance(error, TimeoutError) and error.errno is None:
         raise error
-
-
-def _leave_the_parents_sockets() -> None:
-    for client in _clients:
-        client.disconnect()
-
-
-os.register_at_fork(after_in_child=_leave_the_parents_sockets)

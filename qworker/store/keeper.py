@@ -40,6 +40,9 @@ class _Keeper:
                 store.call("renew", *leases)
 
 
-keeper = _Keeper()
-# A child must not keep its parent's locks alive.
-os.register_at_fork(after_in_child=keeper.__init__)  # type: ignore[misc]
+_keepers: dict[int, _Keeper] = {}
+
+
+def keeper() -> _Keeper:
+    """This process's own. A forked child has no threads, and must not renew its parent's leases."""
+    return _keepers.get(os.getpid()) or _keepers.setdefault(os.getpid(), _Keeper())

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
@@ -9,12 +10,13 @@ from tests.support.servers import free_port
 
 @pytest.fixture
 def serve():
-    """Runs `python ARGUMENTS` as a web server on loopback, and returns a client for it."""
+    """Runs one of this environment's commands as a web server, and returns a client for it."""
     clients = []
 
-    def start(project, arguments):
+    def start(project, command):
         port = free_port()
-        process = project.start(sys.executable, *arguments.format(port=port).split())
+        program, *arguments = command.format(port=port).split()
+        process = project.start(Path(sys.executable).with_name(program), *arguments)
         client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=20, trust_env=False)
         clients.append(client)
 

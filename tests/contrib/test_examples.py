@@ -24,7 +24,7 @@ def copy_of(make_project, own_server):
 def test_a_django_report_always_ends_at_done_or_failed(copy_of, serve, own_server):
     project = copy_of("django_reports")
     assert project.start(sys.executable, "manage.py", "migrate", "--run-syncdb").wait() == 0
-    site = serve(project, "manage.py runserver --noreload 127.0.0.1:{port}")
+    site = serve(project, "python manage.py runserver --noreload 127.0.0.1:{port}")
     urls = [
         f"/reports/{site.post('/reports', data={'fault': fault}).json()['id']}"
         for fault in ("", "raise", "crash", "hang")
@@ -51,7 +51,7 @@ def test_a_django_report_always_ends_at_done_or_failed(copy_of, serve, own_serve
 def test_the_fastapi_service_shows_progress_and_shares_its_rate_limit(copy_of, serve):
     project = copy_of("fastapi_service")
     project.work()
-    api = serve(project, "-m uvicorn api:api --host 127.0.0.1 --port {port}")
+    api = serve(project, "uvicorn api:api --host 127.0.0.1 --port {port}")
 
     def start_import(customer, skus):
         url = f"/imports/{api.post(f'/customers/{customer}/imports', json=skus).json()['id']}"

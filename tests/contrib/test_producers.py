@@ -2,9 +2,13 @@
 
 import asyncio
 import gc
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
+
+from tests.support import wait_until
 
 JOBS = """
 @app.job
@@ -22,10 +26,20 @@ def assert_each_request_gets_its_own_result(project, client):
     assert sorted(entry["number"] for entry in project.journal("ran")) == list(range(120))
 
 
-def test_gunicorn_may_fork_and_thread_an_app_that_has_connected(project, serve):
-    project.write(
-        JOBS
-        + """
+PREFORKING = pytest.mark.parametrize(
+    "command",
+    [
+        "gunicorn --preload --workers 4 --threads 3 --worker-connections 3 --keep-alive 0 "
+        "-b 127.0.0.1:{{port}} {module}:site",
+        # It forks in C, and runs none of Python's fork hooks.
+        "uwsgi --master --processes 4 --threads 3 --need-app --http-socket 127.0.0.1:{{port}} "
+        f"--virtualenv {sys.prefix} --module {{module}}:site",
+    ],
+    ids=["gunicorn", "uwsgi"],
+)
+
+# The parent connects and takes a lock before it forks. `answer` serves the path /NUMBER.
+SITE = """
 app.total_size()
 with app.lock("warm-up", wait=20):
     pass
@@ -33,22 +47,62 @@ with app.lock("warm-up", wait=20):
 def site(environ, start_response):
     path = environ["PATH_INFO"][1:]
     start_response("200 OK" if path.isdigit() else "404 Not Found", [("Connection", "close")])
-    if not path.isdigit():
-        return []
-    note("served")
-    # Keeps the first process busy until the second has taken requests too.
-    while len({line.split(",")[1] for line in open(HOME / "journal") if "served" in line}) < 2:
-        time.sleep(0.01)
-    with app.lock(f"request:{path}"):
-        return [b"%d" % double.dispatch(int(path)).result(timeout=20)]
+    return [str(answer(int(path))).encode()] if path.isdigit() else []
 """
-    )
+
+
+def serve_forked(project, serve, command):
     # Where gunicorn puts its control socket.
     project.env["HOME"] = project.env["XDG_RUNTIME_DIR"] = str(project.path)
-    options = "--preload --workers 2 --threads 4 --worker-connections 4 --keep-alive 0"
-    client = serve(project, f"-m gunicorn {options} -b 127.0.0.1:{{port}} {project.module}:site")
+    return serve(project, command.format(module=project.module))
 
-    assert_each_request_gets_its_own_result(project, client)
+
+@PREFORKING
+def test_a_web_server_may_fork_and_thread_an_app_that_has_connected(command, project, serve):
+    project.write(
+        JOBS
+        + SITE
+        + """
+def answer(number):
+    note("served")
+    # Keeps the first process busy until another has taken requests too.
+    while len({line.split(",")[1] for line in open(HOME / "journal") if "served" in line}) < 2:
+        time.sleep(0.01)
+    with app.lock(f"request:{number}"):
+        return double.dispatch(number).result(timeout=20)
+"""
+    )
+    assert_each_request_gets_its_own_result(project, serve_forked(project, serve, command))
+
+
+@PREFORKING
+def test_a_forked_web_process_renews_its_own_locks(command, project, serve, server):
+    project.write(
+        SITE
+        + """
+def answer(number):
+    with app.lock("long"):
+        note("locked")
+        until("go")
+    return number
+""",
+        app_options=", retry_after=5",
+    )
+    client = serve_forked(project, serve, command)
+
+    def lease_ends():
+        leases = f"qworker:{{{project.name}}}:leases"
+        return server.client.zrange(leases, 0, -1, withscores=True)
+
+    with ThreadPoolExecutor(1) as pool:
+        request = pool.submit(client.get, "/7")
+        try:
+            project.wait_for("locked")
+            at_first = lease_ends()
+            wait_until(lambda: lease_ends() > at_first, 15, "the lease is renewed")
+        finally:
+            project.flag("go")
+    assert request.result().text == "7"
 
 
 def test_uvicorn_may_dispatch_from_its_loop_and_from_threads(project, serve):
@@ -66,7 +120,7 @@ async def site(scope, receive, send):
 """
     )
     options = "--lifespan off --host 127.0.0.1 --port {port}"
-    client = serve(project, f"-m uvicorn {options} {project.module}:site")
+    client = serve(project, f"uvicorn {options} {project.module}:site")
 
     assert_each_request_gets_its_own_result(project, client)
 

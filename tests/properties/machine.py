@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import random
 import sys
 from unittest import mock
 
@@ -57,7 +58,7 @@ class StoreMachine(RuleBasedStateMachine):
         super().__init__()
         self.redis, self.ledger = server.client, Ledger()
         self.redis.flushall()
-        records._random.seed(0)
+        records.urandom = random.Random(0).randbytes
         app.store.use_url(proxy.url)
         app.store.stand_in = None
         self.clock_offset, self.lost_replies = 0, iter(())

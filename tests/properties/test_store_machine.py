@@ -23,7 +23,7 @@ def make_machine(tmp_path_factory):
         wait_until(lambda: server.client.info()["uptime_in_seconds"] >= 1)
         yield lambda: StoreMachine(server, proxy)
     # The machine seeds it, so that ids are the same in every run.
-    records._random.seed()
+    records.urandom = os.urandom
 
 
 @pytest.fixture
