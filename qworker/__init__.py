@@ -1,8 +1,15 @@
 """A job queue for Python on Redis."""
 
-from qworker.app import App
-from qworker.context import Fail, Interrupted, JobContext, JobTimeout, Release, current_job
-from qworker.dispatch import Call
+from qworker.app import App, Integration
+from qworker.coordination.limits import (
+    Concurrency,
+    Debounce,
+    RateLimit,
+    Unique,
+    Verdict,
+    WithoutOverlapping,
+)
+from qworker.coordination.locks import Lock
 from qworker.errors import (
     ConfigError,
     InvalidArguments,
@@ -15,14 +22,15 @@ from qworker.errors import (
     StoreFull,
     StoreUnavailable,
 )
-from qworker.handle import Handle
-from qworker.integration import Integration
-from qworker.job import Job
-from qworker.limits import Concurrency, Debounce, RateLimit, Unique, Verdict, WithoutOverlapping
-from qworker.locks import Lock
-from qworker.records import Failure, Progress, Status
+from qworker.jobs.context import JobContext, current_job
+from qworker.jobs.control import Fail, Interrupted, JobTimeout, Release
+from qworker.jobs.dispatch import Call
+from qworker.jobs.flow_handles import BatchHandle, ChainHandle, FlowState
+from qworker.jobs.handle import Handle
+from qworker.jobs.job import Job
+from qworker.status import Failure, Progress, Status
 from qworker.version import __version__
-from qworker.workflows import Batch, BatchHandle, Chain, ChainHandle, FlowState
+from qworker.workflows.plans import Batch, Chain
 
 __all__ = [
     "App",

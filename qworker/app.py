@@ -1,39 +1,59 @@
-"""An application's settings and registries."""
+"""The App, through which a program uses qworker, and the Integration that extends one.
 
+It holds the settings and registries, and hands each call to the part that does the work.
+"""
+
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
 from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
-import msgspec
-
-from qworker.cache import Cache
 from qworker.codec.annotations import unwrapped
-from qworker.context import JobContext
-from qworker.definition import Definition, JobOptions, Middleware, checked_middleware, listed
-from qworker.dispatch import Call, Carry, Dispatcher
-from qworker.durations import Duration, seconds
+from qworker.coordination.cache import Cache
+from qworker.coordination.limits import RateLimit, Verdict
+from qworker.coordination.locks import Lock
 from qworker.errors import ConfigError
 from qworker.events import Event
-from qworker.handle import Handle
-from qworker.integration import Integration
-from qworker.job import Job
-from qworker.limits import RateLimit, Verdict
-from qworker.locks import Lock
-from qworker.records import ScheduleSpec, new_id
-from qworker.store import Operation, Store
-from qworker.text import checked_name
-from qworker.workflows import Batch, BatchHandle, Chain, ChainHandle, Member
+from qworker.jobs.definition import Definition, JobOptions, Middleware, checked_middleware, listed
+from qworker.jobs.dispatch import Call, Carry, Dispatcher
+from qworker.jobs.flow_handles import BatchHandle, ChainHandle, Member
+from qworker.jobs.handle import Handle
+from qworker.jobs.hooks import DispatchHooks
+from qworker.jobs.job import Job
+from qworker.jobs.running import current_owner
+from qworker.store import Store
+from qworker.store.operations.gates import SpendStart
+from qworker.store.operations.queues import CountPending
+from qworker.store.operations.request import Operation
+from qworker.store.operations.schedules import Schedule
+from qworker.util.durations import Duration, seconds
+from qworker.util.ids import new_id
+from qworker.util.text import checked_name
+from qworker.workflows.plans import Batch, Chain
+from qworker.workflows.writer import Writer
 
 P = ParamSpec("P")
 R = TypeVar("R")
 E = TypeVar("E", bound=Event)
 
 
+class Integration(DispatchHooks):
+    """Override what you need. The integrations in `qworker.contrib` use nothing else."""
+
+    def attach(self, app: "App") -> None:
+        """Called as the app is created: the place to add middleware and listeners."""
+
+    def prepare(self, app: "App") -> Iterable[str]:
+        """Called before a worker or command imports the jobs. Returns more modules to import."""
+        return ()
+
+
 class App:
     """Creating one opens no connection.
 
     `imports` names the modules or packages whose jobs a worker loads. `retry_after` is how
-    long a lock that was taken outside a job outlives its holder.
+    long a lock that was taken outside a job outlives its holder. `credentials` is the import path
+    of a redis-py credential provider, as in `shop.login:provider`.
     """
 
     def __init__(
@@ -41,6 +61,7 @@ class App:
         name: str,
         *,
         url: str | None = None,
+        credentials: str | None = None,
         imports: Sequence[str] = (),
         middleware: Sequence[Middleware] = (),
         integrations: Sequence[Integration] = (),
@@ -57,12 +78,14 @@ class App:
         self.name = name
         self.imports: list[str] = listed(imports)
         self.middleware = checked_middleware(middleware)
-        self.schedules: dict[str, ScheduleSpec] = {}
-        self.store = Store(name, url, seconds(retry_after, "retry_after", positive=True))
+        self.schedules: dict[str, Schedule] = {}
+        self.store = Store(
+            name, url, credentials, seconds(retry_after, "retry_after", positive=True)
+        )
         self.dispatcher = Dispatcher(self.store, max_payload, carry, self.integrations)
-        self.cache = Cache(self.store)
-        # Set by the test sandbox.
-        self.after_checkpoint: Callable[[JobContext], None] | None = None
+        self._workflows = Writer(self.dispatcher)
+        self._owners = functools.partial(current_owner, self.store)
+        self.cache = Cache(self.store, self._owners)
         for integration in self.integrations:
             integration.attach(self)
 
@@ -106,7 +129,7 @@ class App:
         name: str = "",
     ) -> None:
         # Imported here: most programs have no schedule, and cronsim is slow to load.
-        from qworker.schedule import define
+        from qworker.workflows.schedules import define
 
         spec = define(self.dispatcher.checked(call), cron, every, timezone, name)
         if self.schedules.setdefault(spec.name, spec) != spec:
@@ -128,7 +151,7 @@ class App:
             raise ConfigError(
                 "write app.chain(*calls), or app.batch(calls) to run them side by side"
             )
-        return Chain(self.dispatcher, links, name, {"catch": catch})
+        return Chain(self._workflows, links, name, {"catch": catch})
 
     def batch(
         self,
@@ -143,22 +166,19 @@ class App:
         if not isinstance(members, Iterable):
             raise ConfigError("app.batch takes a list or a generator of calls")
         callbacks = {"then": then, "catch": catch, "finally": finally_}
-        batch = Batch(self.dispatcher, members, name, callbacks)
-        if allow_failures:
-            batch.fields["tolerant"] = "1"
-        return batch
+        return Batch(self._workflows, members, name, callbacks, allow_failures)
 
     def handle(self, job_id: str) -> Handle[Any]:
         return Handle(self.dispatcher, _checked_id(job_id))
 
     def batch_handle(self, batch_id: str) -> BatchHandle:
-        return BatchHandle(self.dispatcher, _checked_id(batch_id))
+        return BatchHandle(self._workflows, _checked_id(batch_id))
 
     def chain_handle(self, chain_id: str) -> ChainHandle:
-        return ChainHandle(self.dispatcher, _checked_id(chain_id))
+        return ChainHandle(self._workflows, _checked_id(chain_id))
 
     def lock(self, key: str, wait: Duration = 0) -> Lock:
-        return Lock(self.store, key, wait)
+        return Lock(self.store, self._owners, key, wait)
 
     def attempt(self, limit: RateLimit, /, **values: Any) -> Verdict:
         """Spends one start of the limit's budget, if it has one left."""
@@ -169,16 +189,16 @@ class App:
 
     def size(self, queue: str = "default") -> int:
         """How many of the queue's jobs are delayed, ready, blocked or running."""
-        return self.store.run(_size(checked_name(queue, "queue")))
+        return self.store.call(CountPending([checked_name(queue, "queue")]))
 
     async def asize(self, queue: str = "default") -> int:
-        return await self.store.arun(_size(checked_name(queue, "queue")))
+        return await self.store.acall(CountPending([checked_name(queue, "queue")]))
 
     def total_size(self) -> int:
-        return self.store.run(_size())
+        return self.store.call(CountPending())
 
     async def atotal_size(self) -> int:
-        return await self.store.arun(_size())
+        return await self.store.acall(CountPending())
 
     def _attempt(self, limit: RateLimit, values: dict[str, Any]) -> Operation[Verdict]:
         if not isinstance(limit, RateLimit):
@@ -186,13 +206,8 @@ class App:
         values = self.dispatcher.carried_values() | values
         for template in limit.templates:
             template.check("app.attempt", values)
-        gate = msgspec.json.encode(limit.gate(values))
-        allowed, remaining, wait = yield ("attempt", gate, new_id())
-        return Verdict(bool(allowed), remaining, wait / 1000)
-
-
-def _size(*queues: str) -> Operation[int]:
-    return int((yield ("size", *queues)))
+        spent = yield from SpendStart(limit.gate(values), new_id())
+        return Verdict(spent.allowed, spent.remaining, spent.wait / 1000)
 
 
 def _checked_id(text: str) -> str:

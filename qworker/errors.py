@@ -1,11 +1,6 @@
 """The errors that qworker raises. Each message names the cause and the fix."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from qworker.records import Failure, Status
+from qworker.status import Failure, Status
 
 
 class QworkerError(Exception):

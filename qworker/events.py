@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from qworker.errors import ConfigError
-from qworker.records import Failure
+from qworker.status import Failure
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from qworker.app import App
 from qworker.errors import ConfigError, QworkerError
-from qworker.text import suggestion
+from qworker.util.text import suggestion
 
 
 class ImportFailed(QworkerError):

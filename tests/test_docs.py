@@ -9,7 +9,7 @@ import click
 import pytest
 
 from qworker.cli import qworker
-from qworker.definition import JobOptions
+from qworker.jobs.definition import JobOptions
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -2,9 +2,11 @@
 
 from qworker.admin import failed
 from qworker.errors import NotFound
+from qworker.jobs.flow_handles import FlowState, flow_states
 from qworker.store import Store
-from qworker.text import one_line
-from qworker.workflows import FlowState, look
+from qworker.store.operations.failures import Retried
+from qworker.store.operations.flows import ListBatches
+from qworker.util.text import one_line
 
 _PAGE = 200
 
@@ -12,17 +14,17 @@ _PAGE = 200
 def newest(store: Store, offset: int = 0, limit: int = 50) -> list[FlowState]:
     states: list[FlowState] = []
     for start in range(offset, offset + limit, _PAGE):
-        ids = store.call("batches", start, min(_PAGE, offset + limit - start))
+        ids = store.call(ListBatches(start, min(_PAGE, offset + limit - start)))
         if not ids:
             break
-        states += store.run(look(batch.decode() for batch in ids))
+        states += store.run(flow_states(ids))
     return [state for state in states if state.kind]
 
 
 def show(store: Store, prefix: str) -> FlowState:
     """A batch or chain by its id, or a recent batch by the start of its id."""
     prefix = one_line(prefix, 100).lower()
-    found = [state for state in store.run(look([prefix])) if state.kind]
+    found = [state for state in store.run(flow_states([prefix])) if state.kind]
     found = found or [s for s in newest(store, limit=2000) if prefix and s.id.startswith(prefix)]
     if len(found) != 1:
         problem = "several batches start with" if found else "there is no batch"
@@ -30,6 +32,6 @@ def show(store: Store, prefix: str) -> FlowState:
     return found[0]
 
 
-def retry(store: Store, batch_id: str) -> failed.Retried:
+def retry(store: Store, batch_id: str) -> Retried:
     """Retries the failed members, which lets those that their failure stopped go on too."""
     return failed.retry(store, failed.matching(store, failed.Filter(batch=batch_id)))

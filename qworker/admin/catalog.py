@@ -7,11 +7,13 @@ from msgspec import Struct
 
 from qworker.admin.jobs import moment
 from qworker.app import App
-from qworker.definition import Definition
-from qworker.durations import human
 from qworker.errors import NotFound
-from qworker.schedule import next_tick
-from qworker.text import suggestion
+from qworker.jobs.definition import Definition
+from qworker.store.operations.schedules import ReadLastTicks
+from qworker.store.operations.server import ReadClock
+from qworker.util.durations import human
+from qworker.util.text import suggestion
+from qworker.workflows.schedules import next_tick
 
 
 class JobPolicy(Struct):
@@ -73,14 +75,21 @@ def find_job(app: App, name: str) -> Definition:
 
 
 def schedules(app: App) -> list[ScheduleView]:
-    now = app.store.call("clock")[0] / 1000
+    now = app.store.call(ReadClock()).now
     views = []
-    last_runs = app.store.call("schedules", *app.schedules)
+    last_runs = app.store.call(ReadLastTicks(list(app.schedules)))
     for spec, last in zip(app.schedules.values(), last_runs, strict=True):
-        queue, job, _ = spec.body.decode().split(" ", 2)
         when, due = spec.cron or f"every {human((spec.every or 0) / 1000)}", next_tick(spec, now)
         next_run = moment(due) if due < math.inf else None
         views.append(
-            ScheduleView(spec.name, job, queue, when, spec.timezone, moment(last), next_run)
+            ScheduleView(
+                spec.name,
+                spec.job.name,
+                spec.job.queue,
+                when,
+                spec.timezone,
+                moment(last),
+                next_run,
+            )
         )
     return views

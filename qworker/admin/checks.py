@@ -1,17 +1,21 @@
 """`health`, a probe for one host, and `doctor`, a check of the whole set-up."""
 
 import collections
-import os
 import socket
 from collections.abc import Iterator
 from typing import Literal
 
+import psutil
 from msgspec import Struct
 
 from qworker.admin import status
 from qworker.app import App
+from qworker.errors import ConfigError, StoreError, StoreUnavailable
+from qworker.status import Status
 from qworker.store import Store
-from qworker.text import one_line, plural
+from qworker.store.operations.jobs import PageThroughJobs
+from qworker.store.operations.server import ReadServerInfo
+from qworker.util.text import one_line, plural
 
 # An idle runner asks for a job every five seconds.
 _LONGEST_SILENCE = 15
@@ -30,10 +34,17 @@ class Finding(Struct):
 
 
 def health(store: Store, pid: int | None = None) -> Health:
+    found = _health_of_workers(store, pid)
+    return (
+        found if store.url else Health(found.healthy, f"{found.message} (on the embedded server)")
+    )
+
+
+def _health_of_workers(store: Store, pid: int | None) -> Health:
     host = socket.gethostname()
     local = [w for w in status.workers(store) if w.host == host and pid in (None, w.pid)]
     # The lease of a worker that was killed stays for a while, also beside its successor's.
-    newest = {w.pid: w for w in sorted(local, key=lambda w: -w.uptime) if _is_alive(w.pid)}
+    newest = {w.pid: w for w in sorted(local, key=lambda w: -w.uptime) if psutil.pid_exists(w.pid)}
     if not newest:
         which = f"no worker of {store.name}{f' with the pid {pid}' if pid else ''}"
         return Health(False, f"{which} is running on {host}")
@@ -41,14 +52,6 @@ def health(store: Store, pid: int | None = None) -> Health:
         if problem := _problem_of(worker):
             return Health(False, f"the worker {worker.pid} {problem}")
     return Health(True, ", ".join(f"worker {w.pid} is {w.state}" for w in newest.values()))
-
-
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
 
 
 def _problem_of(worker: status.WorkerStatus) -> str:
@@ -87,11 +90,19 @@ def doctor(store: Store, app: App | None) -> list[Finding]:
 
 
 def _server(store: Store) -> Iterator[Finding]:
-    lines = store.call("server_info").decode(errors="replace").splitlines()
-    info = dict(line.split(":", 1) for line in lines if ":" in line)
-    server = f"Valkey {info['valkey_version']}" if "valkey_version" in info else None
-    yield Finding("ok", f"{server or 'Redis ' + info.get('redis_version', '')} answers")
-    policy = info.get("maxmemory_policy", "noeviction")
+    if not store.url:
+        message = "this is the embedded server, which serves only this user on this host"
+        yield Finding("note", message, "in production, set QWORKER_URL")
+    try:
+        info = store.call(ReadServerInfo())
+    except StoreUnavailable:
+        raise
+    except (ConfigError, StoreError):
+        message = "Redis refuses INFO, so its eviction and persistence settings were not checked"
+        yield Finding("note", message, "allow INFO, or see that they are noeviction and appendonly")
+        return
+    yield Finding("ok", f"{info.product} answers")
+    policy = info.eviction_policy
     fix = "set maxmemory-policy to noeviction, or give qworker a Redis of its own"
     if policy.startswith("allkeys"):
         yield Finding("problem", f"the eviction policy {policy} can drop jobs", fix)
@@ -100,7 +111,7 @@ def _server(store: Store) -> Iterator[Finding]:
         yield Finding("note", message + "receipts that keep a resent request from repeating", fix)
     else:
         yield Finding("ok", "Redis evicts nothing")
-    if info.get("aof_enabled") == "1":
+    if info.has_append_only_file:
         yield Finding("ok", "the append-only file is on")
     else:
         message = "persistence is off or by snapshot only, so a restart of Redis can lose jobs"
@@ -135,18 +146,18 @@ def _undefined_jobs(app: App | None, overview: status.Overview) -> Iterator[Find
     if not app:
         yield Finding("note", "the waiting jobs were not compared with the code", "pass --app")
         return
-    names: collections.Counter[bytes] = collections.Counter()
+    counts: collections.Counter[str] = collections.Counter()
     for queue in overview.queues:
-        for state in ("delayed", "ready", "blocked"):
+        for state in (Status.DELAYED, Status.READY, Status.BLOCKED):
             offset, looked_at = 0, 1
             while looked_at and offset < _JOBS_LOOKED_AT:
-                looked_at, jobs = app.store.call("page", state, queue.name, offset, 2000, "")
-                names.update(name for _, _, name in jobs)
+                page = app.store.call(PageThroughJobs(state, queue.name, offset, 2000))
+                counts.update(job.name for job in page.matches)
+                looked_at = page.looked_at
                 offset += looked_at
             if looked_at:
                 message = f"only the first {offset:,} {state} jobs of {queue.name} were looked at"
                 yield Finding("note", message)
-    counts = {name.decode(errors="replace"): count for name, count in names.items()}
     undefined = sorted(counts.keys() - app.dispatcher.definitions.keys())
     for name in undefined:
         yield Finding(

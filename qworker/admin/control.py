@@ -6,16 +6,20 @@ import time
 from collections.abc import Iterator
 
 from qworker.admin.status import WorkerStatus, workers
-from qworker.durations import milliseconds
 from qworker.errors import QworkerError
-from qworker.store import Store, tidy_up
-from qworker.text import checked_name
+from qworker.jobs import flow_handles
+from qworker.store import Store
+from qworker.store.operations.leases import Restart
+from qworker.store.operations.queues import Cleared, ClearQueue, PauseQueue, ResumeQueue
+from qworker.store.operations.server import ReadClock, tidy_up
+from qworker.util.durations import milliseconds
+from qworker.util.text import checked_name
 
 
 def restart(store: Store, *, rolling: bool = False) -> int:
     """Returns how many workers it reached."""
     caller = f"{socket.gethostname()} {os.getppid()}"
-    return int(store.call("restart", "rolling" if rolling else "restart", caller)[1])
+    return store.call(Restart(rolling, caller))
 
 
 def wait_for_restart(store: Store, timeout: float, *, rolling: bool = False) -> list[WorkerStatus]:
@@ -40,29 +44,27 @@ def wait_for_restart(store: Store, timeout: float, *, rolling: bool = False) -> 
 
 def pause(store: Store, queue: str | None, span: float | None = None) -> None:
     """Running jobs finish, and none starts. No queue means all, also those yet to come."""
-    length = 0 if span is None else milliseconds(span, "the pause", positive=True)
-    store.call("pause", _queue_or_all(queue), length)
+    length = None if span is None else milliseconds(span, "the pause", positive=True)
+    store.call(PauseQueue(_checked(queue), length))
 
 
 def resume(store: Store, queue: str | None) -> bool:
     """False if the queue stays paused, because all queues are."""
-    return not store.call("resume", _queue_or_all(queue))
+    return store.call(ResumeQueue(_checked(queue)))
 
 
 def cancel(store: Store, job_or_workflow: str) -> bool:
     """False if it had ended."""
-    was_pending = store.call("cancel", job_or_workflow)
-    finish_workflows(store)
-    return bool(was_pending)
+    return store.run(flow_handles.cancel(job_or_workflow))
 
 
 def clear(store: Store, queue: str) -> Iterator[int]:
     """Cancels the queue's waiting jobs, and yields how many each step did."""
-    queue, began = checked_name(queue, "queue"), store.call("clock")[0] // 1000
-    spared, has_more = 0, True
-    while has_more:
-        cancelled, spared, has_more = store.call("clear", queue, began, spared)
-        yield cancelled
+    queue, began = checked_name(queue, "queue"), int(store.call(ReadClock()).now)
+    part = Cleared(0, 0, has_more=True)
+    while part.has_more:
+        part = store.call(ClearQueue(queue, began, part.spared))
+        yield part.cancelled
     finish_workflows(store)
 
 
@@ -70,5 +72,5 @@ def finish_workflows(store: Store) -> None:
     store.run(tidy_up())
 
 
-def _queue_or_all(queue: str | None) -> str:
-    return "*" if queue is None else checked_name(queue, "queue")
+def _checked(queue: str | None) -> str | None:
+    return None if queue is None else checked_name(queue, "queue")

@@ -7,12 +7,20 @@ from typing import Any
 from msgspec import Struct
 
 from qworker.admin.control import finish_workflows
-from qworker.admin.jobs import JobView, by_field, describe, moment
+from qworker.admin.jobs import JobView, describe, moment
+from qworker.coordination.templates import bounded
 from qworker.errors import NotFound
-from qworker.keys import bounded
-from qworker.records import filter_term
 from qworker.store import Store
-from qworker.text import one_line
+from qworker.store.operations.failures import (
+    CountFailures,
+    Criteria,
+    FindFailures,
+    ForgetFailures,
+    Retried,
+    RetryFailures,
+)
+from qworker.store.operations.server import ReadClock
+from qworker.util.text import one_line
 
 _PART = 100
 
@@ -64,20 +72,13 @@ class Page(Struct):
     next: str | None
 
 
-class Retried(Struct):
-    retried: int = 0
-    missing: int = 0
-    # Left failed, because a pending job has their unique key: id → that job's id.
-    duplicates: dict[str, str] = {}
-
-
 def page(store: Store, wanted: Filter, limit: int = 50, after: str | None = None) -> Page:
     """Newest first. `after` is a page's `next`."""
     ids: list[str] = []
-    bound = None
-    for part, bound in _scan(store, wanted, True, limit, after):  # noqa: B007
+    cursor = None
+    for part, cursor in _scan(store, wanted, True, limit, after):  # noqa: B007
         ids += part
-    return Page(_still_failed(store, ids), bound.hex() if bound else None)
+    return Page(_still_failed(store, ids), cursor)
 
 
 def newest(store: Store, wanted: Filter, limit: int | None) -> Iterator[JobView]:
@@ -100,16 +101,12 @@ def count(store: Store, wanted: Filter) -> int:
 
 def summary(store: Store) -> list[Group]:
     """By job and error type, the largest group first."""
-    counts, latest = (by_field(flat) for flat in store.call("failed_groups"))
     groups: dict[tuple[str, str], Group] = {}
-    for name in sorted(counts, key=lambda name: latest[name], reverse=True):
-        queue, job, error_type = name.split(" ", 2)
-        at, _, error = latest[name].decode().partition(" ")
-        group = groups.setdefault(
-            (job, error_type), Group(job, error_type, 0, [], error, moment(int(at)))
-        )
-        group.count += int(counts[name])
-        group.queues.append(queue)
+    for each in sorted(store.call(CountFailures()), key=lambda each: -each.latest_at):
+        first = Group(each.job, each.error_type, 0, [], each.latest_error, moment(each.latest_at))
+        group = groups.setdefault((each.job, each.error_type), first)
+        group.count += each.count
+        group.queues.append(each.queue)
     return sorted(groups.values(), key=lambda group: -group.count)
 
 
@@ -117,7 +114,9 @@ def resolve(store: Store, prefix: str) -> str:
     """The id of the one failed job that starts with `prefix`."""
     prefix = one_line(prefix, 100).lower()
     found = [view.id for view in _still_failed(store, [prefix])]
-    for ids, _ in _scan(store, Filter(), True, None, text=prefix) if prefix and not found else ():
+    for ids, _ in (
+        _scan(store, Filter(), True, None, id_part=prefix) if prefix and not found else ()
+    ):
         found += [job_id for job_id in ids if job_id.startswith(prefix)]
         if len(found) > 1:
             raise NotFound(
@@ -133,19 +132,16 @@ def retry(store: Store, parts: Iterable[list[str]], *, fresh: bool = False) -> R
     """Gives each job a new budget of tries. With `fresh`, it also loses its cursor."""
     tally = Retried()
     for ids in parts:
-        for job_id, result in zip(ids, store.call("failed_retry", int(fresh), *ids), strict=True):
-            if result == b"retried":
-                tally.retried += 1
-            elif result == b"missing":
-                tally.missing += 1
-            else:
-                tally.duplicates[job_id] = result.decode()
+        part = store.call(RetryFailures(ids, drop_cursors=fresh))
+        tally.retried += part.retried
+        tally.missing += part.missing
+        tally.duplicates |= part.duplicates
     finish_workflows(store)
     return tally
 
 
 def forget(store: Store, parts: Iterable[list[str]]) -> int:
-    forgotten: int = sum(store.call("failed_forget", *ids) for ids in parts)
+    forgotten = sum(store.call(ForgetFailures(ids)) for ids in parts)
     finish_workflows(store)
     return forgotten
 
@@ -160,27 +156,30 @@ def _scan(
     newest_first: bool,
     limit: int | None,
     after: str | None = None,
-    text: str = "",
+    id_part: str = "",
     part: int = _PART,
-) -> Iterator[tuple[list[str], bytes | None]]:
-    now = store.call("clock")[0]
-    oldest = b"-" if wanted.since is None else b"[%016d" % max(now - wanted.since * 1e6, 0)
-    latest = b"(%016d" % max(now + 1 - round((wanted.older_than or 0) * 1e6), 0)
-    if newest_first and not wanted.older_than:
-        latest = b"+"  # A new primary's clock may be behind the old one's.
-    bound, end = (latest, oldest) if newest_first else (oldest, latest)
-    start: bytes | None = b"(" + bytes.fromhex(after)[1:] if after else bound
-    job = wanted.job and _full_job_name(store, wanted.job)
-    fields = [("q", wanted.queue), ("j", job), ("e", wanted.error_type), ("b", wanted.batch)]
-    fields += [("t", bounded(tag)) for tag in wanted.tags]
-    terms = [filter_term(field, one_line(value)) for field, value in fields if value]
-    terms += [text] if text else []
-    error = one_line(wanted.error or "").lower()
-    while start and limit != 0:
-        most = min(limit or part, part)
-        start, ids = store.call("failed_find", start, end, int(newest_first), most, error, *terms)
-        limit = limit and limit - len(ids)
-        yield [job_id.decode(errors="replace") for job_id in ids], start
+) -> Iterator[tuple[list[str], str | None]]:
+    """Yields ids, and the cursor to go on from after them."""
+    now = store.call(ReadClock()).microseconds
+    # Newest first there is no end, since a new primary's clock may be behind the old one's.
+    has_end = wanted.older_than or not newest_first
+    criteria = Criteria(
+        queue=wanted.queue and one_line(wanted.queue),
+        job=wanted.job and one_line(_full_job_name(store, wanted.job)),
+        error_type=wanted.error_type and one_line(wanted.error_type),
+        batch=wanted.batch and one_line(wanted.batch),
+        tags=[one_line(bounded(tag)) for tag in wanted.tags],
+        error_part=one_line(wanted.error or ""),
+        id_part=id_part,
+        earliest=None if wanted.since is None else now - wanted.since * 1e6,
+        latest=now - round((wanted.older_than or 0) * 1e6) if has_end else None,
+    )
+    while limit != 0:
+        found = store.call(FindFailures(criteria, newest_first, min(limit or part, part), after))
+        limit, after = limit and limit - len(found.ids), found.cursor
+        yield found.ids, after
+        if not after:
+            break
 
 
 def _full_job_name(store: Store, name: str) -> str:

@@ -1,29 +1,27 @@
 """Throughput and percentiles over time, from the counters that runners keep."""
 
 import bisect
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
-from qworker.admin.jobs import by_field, moment
-from qworker.metrics import BUCKETS, OUTCOMES
+from qworker.admin.jobs import moment
 from qworker.store import Store
+from qworker.store.format.metrics import OUTCOMES, Counters, Measure, histogram
+from qworker.store.operations.metrics import ReadMetrics
+from qworker.store.operations.server import ReadClock
 
 Span = Literal["hour", "week"]
-Counters = dict[str, float]
 Name = tuple[str, str]  # a queue and a job
 
-_SPANS = {"hour": ("minute", 60, 60), "week": ("hour", 3600, 168)}
+_SPANS: dict[Span, tuple[Literal["minute", "hour"], int, int]] = {
+    "hour": ("minute", 60, 60),
+    "week": ("hour", 3600, 168),
+}
 _STEPS_PER_REQUEST = 12
-_BOUNDS = [bound / 1000 for bound in BUCKETS]
-_BUCKET_NAMES = {prefix: [f"{prefix}{i}" for i in range(len(BUCKETS))] for prefix in "wr"}
-
-_decode = msgspec.msgpack.Decoder(Counters).decode
 
 
 class Percentiles(Struct):
@@ -69,13 +67,13 @@ def history(
     store: Store, span: Span = "hour", *, queue: str | None = None, job: str | None = None
 ) -> History:
     unit, step, length = _SPANS[span]
-    last = store.call("clock")[0] // 1_000_000 // step
+    last = store.call(ReadClock()).microseconds // 1_000_000 // step
     numbers = range(last - length + 1, last + 1)
     steps = []
     sums: dict[Name, Counters] = defaultdict(dict)
     succeeded: dict[Name, list[int]] = defaultdict(lambda: [0] * length)
     failed: dict[Name, list[int]] = defaultdict(lambda: [0] * length)
-    for index, series in enumerate(_read(store, [f"{unit}:{n}" for n in numbers], queue, job)):
+    for index, series in enumerate(_read(store, unit, numbers, queue, job)):
         steps.append(_stats(series.values()))
         for name, counters in series.items():
             _add(sums[name], counters)
@@ -101,25 +99,21 @@ def history(
 
 def totals(store: Store) -> dict[Name, Counters]:
     """Each queue and job's counters since the app began."""
-    return next(_read(store, ["total"]))
-
-
-def histogram(counters: Counters, prefix: Literal["w", "r"]) -> list[tuple[float, int]]:
-    """Upper bounds in seconds, each with how many waits or runs were at most that long."""
-    amounts = [int(counters.get(name, 0)) for name in _BUCKET_NAMES[prefix]]
-    running = zip(_BOUNDS, itertools.accumulate(amounts), strict=True)
-    return list(itertools.compress(running, amounts))
+    return store.call(ReadMetrics("total"))[0]
 
 
 def _read(
-    store: Store, spans: list[str], queue: str | None = None, job: str | None = None
+    store: Store,
+    unit: Literal["minute", "hour"],
+    numbers: range,
+    queue: str | None,
+    job: str | None,
 ) -> Iterator[dict[Name, Counters]]:
-    for start in range(0, len(spans), _STEPS_PER_REQUEST):
-        for flat in store.call("metrics_read", *spans[start : start + _STEPS_PER_REQUEST]):
-            named = ((field.partition(" ")[::2], data) for field, data in by_field(flat).items())
+    for start in range(0, len(numbers), _STEPS_PER_REQUEST):
+        for step in store.call(ReadMetrics(unit, numbers[start : start + _STEPS_PER_REQUEST])):
             yield {
-                name: _decode(data)
-                for name, data in named
+                name: counters
+                for name, counters in step.items()
                 if queue in (None, name[0]) and job in (None, name[1])
             }
 
@@ -135,8 +129,8 @@ def _stats(parts: Iterable[Counters]) -> Stats:
         _add(counters, part)
     return Stats(
         **{outcome: int(counters.get(outcome, 0)) for outcome in OUTCOMES},
-        wait=_percentiles(histogram(counters, "w")),
-        runtime=_percentiles(histogram(counters, "r")),
+        wait=_percentiles(histogram(counters, Measure.WAIT)),
+        runtime=_percentiles(histogram(counters, Measure.RUN)),
     )
 
 

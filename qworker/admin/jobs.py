@@ -8,25 +8,25 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from qworker.coordination.owner import process_of
 from qworker.errors import NotFound
-from qworker.owner import process_of
-from qworker.records import (
-    FATES,
-    Attempt,
-    Failure,
-    Progress,
-    Record,
-    Status,
-    Summary,
-    decode_state,
-    new_id,
-)
+from qworker.status import Progress, Status
 from qworker.store import Store
-from qworker.text import HIDDEN, one_line, printable, shorten
+from qworker.store.format.gates import GateKind, GateState
+from qworker.store.format.records import Record
+from qworker.store.format.states import FATES, State, Summary
+from qworker.store.operations.jobs import PageThroughJobs, StoredJob, inspect_jobs
+from qworker.util.ids import ID_LENGTH
+from qworker.util.text import HIDDEN, one_line, printable, shorten
 
 _IDS_PER_REQUEST = 50
 _SCAN_STEP = 2000
 _MOST_STEPS = 10
+_GATE_KINDS = {
+    GateKind.LOCK: "lock",
+    GateKind.RATE: "rate limit",
+    GateKind.CACHE: "cache computation",
+}
 
 
 class Holder(Struct):
@@ -94,41 +94,23 @@ class Page(Struct):
     next: int | None
 
 
-class _Holding(Struct):
-    lease: str
-    owner: str
-    since: float
-    token: int | None = None
-
-
-class _StoredGate(Struct):
-    name: str
-    holders: list[_Holding]
-    waiting: int
-    opens: float | None = None
-
-
 def moment(milliseconds: float) -> datetime | None:
     return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else None
 
 
-def by_field(flat: list[bytes]) -> dict[str, bytes]:
-    return {name.decode(): value for name, value in zip(flat[::2], flat[1::2], strict=True)}
-
-
 def describe(store: Store, ids: Iterable[str]) -> list[JobView]:
     """Leaves out the ids that no job has."""
-    views, remaining = [], iter(ids)
+    views: list[JobView] = []
+    remaining = iter(ids)
     while part := list(itertools.islice(remaining, _IDS_PER_REQUEST)):
-        now, jobs = store.call("inspect", *part)
-        views += [_view(now, *job) for job in jobs if any(job[1:4])]
+        views += map(_view, store.run(inspect_jobs(part)))
     return views
 
 
 def show(store: Store, job_id: str) -> JobView:
     for view in describe(store, [one_line(job_id).lower()]):
         return view
-    is_whole = len(job_id.strip()) >= len(new_id())
+    is_whole = len(job_id.strip()) >= ID_LENGTH
     advice = "it may have ended longer ago than its `keep`" if is_whole else "give the whole id"
     raise NotFound(f"there is no job {one_line(job_id, 60)!r} in {store.name}; {advice}")
 
@@ -141,10 +123,10 @@ def page(
     search = search.strip().lower()
     for _ in range(_MOST_STEPS):
         step = _SCAN_STEP if search else limit
-        looked_at, matches = store.call("page", status.value, queue, offset, step, search)
-        if not looked_at:
+        found = store.call(PageThroughJobs(status, queue, offset, step, search))
+        if not found.looked_at:
             return Page(views, None)
-        positions = {job_id.decode(): position for position, job_id, _ in matches[: 2 * limit]}
+        positions = {match.id: match.position for match in found.matches[: 2 * limit]}
         for view in describe(store, positions):
             is_due = status is Status.DELAYED and view.status is Status.READY
             # Again, or a search could spell out a redacted value.
@@ -155,16 +137,12 @@ def page(
                 if len(views) == limit:
                     return Page(views, positions[view.id] - 1)
                 views.append(view)
-        offset = max(positions.values()) if len(positions) < len(matches) else offset + looked_at
+        is_cut_short = len(positions) < len(found.matches)
+        offset = max(positions.values()) if is_cut_short else offset + found.looked_at
     return Page(views, offset)
 
 
-def gate_view(packed: bytes, now: float) -> GateView:
-    gate = msgspec.msgpack.decode(packed, type=_StoredGate)
-    prefix, _, key = gate.name.partition(":")
-    kind = {"lock": "lock", "cache": "cache computation"}.get(prefix, "unique key")
-    if prefix == "rate":
-        kind, key = "rate limit", key.partition(":")[2]
+def gate_view(gate: GateState, now: float) -> GateView:
     holders = [
         Holder(
             each.owner,
@@ -175,57 +153,42 @@ def gate_view(packed: bytes, now: float) -> GateView:
         )
         for each in sorted(gate.holders, key=lambda each: each.since)
     ]
-    return GateView(kind, key, holders, gate.waiting, gate.opens and (gate.opens - now) / 1000)
+    kind = _GATE_KINDS.get(gate.kind, "unique key")
+    return GateView(kind, gate.key, holders, gate.waiting, gate.opens and (gate.opens - now) / 1000)
 
 
-def _view(
-    now: float,
-    job_id: bytes,
-    record: bytes | None,
-    state: bytes | None,
-    summary: bytes | None,
-    flat_detail: list[bytes],
-    gate: bytes | None,
-    is_paused: int,
-    key_owner: bytes | None,
-) -> JobView:
-    view = JobView(id=job_id.decode(errors="replace"), job="?", queue="", status=Status.READY)
-    _add_detail(view, by_field(flat_detail))
-    if record:
-        _add_record(view, record)
-    if state:
-        _add_state(view, state, now)
-    elif summary and not record:
-        _add_summary(view, Summary.read(summary))
-    view.is_paused = bool(is_paused) and view.status in ("delayed", "ready", "blocked")
-    view.waits_for = gate_view(gate, now) if gate else None
-    if view.waits_for and key_owner:
-        view.waits_for.holders = [Holder(key_owner.decode(), True, 0, None)]
+def _view(job: StoredJob) -> JobView:
+    view = JobView(id=job.id, job="?", queue="", status=Status.READY)
+    _add_detail(view, job)
+    if job.record:
+        _add_record(view, job.record, job.raw_record)
+    if job.state:
+        _add_state(view, job.state, job.now)
+    if job.summary:
+        _add_summary(view, job.summary)
+    view.is_paused = job.is_paused and view.status in ("delayed", "ready", "blocked")
+    if job.waits_for:
+        view.waits_for = gate_view(job.waits_for, job.now)
+        if job.key_owner:
+            view.waits_for.holders = [Holder(job.key_owner, True, 0, None)]
     return view
 
 
-def _add_detail(view: JobView, detail: dict[str, bytes]) -> None:
-    for _, data in sorted((int(name[4:]), v) for name, v in detail.items() if name[:4] == "run "):
-        run = msgspec.json.decode(data, type=Attempt)
-        view.history.append(
-            AttemptView(
-                run.attempt, moment(run.started), run.runtime or None, FATES[run.outcome], run.error
-            )
+def _add_detail(view: JobView, job: StoredJob) -> None:
+    view.history = [
+        AttemptView(
+            run.attempt, moment(run.started), run.runtime or None, FATES[run.outcome], run.error
         )
-    if "progress" in detail:
-        view.progress = msgspec.json.decode(detail["progress"], type=Progress)
-    if "cursor" in detail:
-        view.cursor = msgspec.json.decode(detail["cursor"])
-    if "failure" in detail:
-        failure = msgspec.json.decode(detail["failure"], type=Failure)
+        for run in job.history
+    ]
+    view.progress, view.cursor = job.progress, job.cursor
+    view.hook_status, view.hook_error = job.hook_status, job.hook_error
+    if failure := job.failure:
         view.cause, view.error_type = failure.cause, failure.error_type
         view.error, view.traceback = failure.error, failure.traceback
-    view.hook_status = detail.get("hook_status", b"").decode() or None
-    view.hook_error = detail.get("hook_error", b"").decode() or None
 
 
-def _add_record(view: JobView, data: bytes) -> None:
-    record = Record.salvage(data)
+def _add_record(view: JobView, record: Record, data: bytes) -> None:
     view.job, view.queue, view.tags = record.name, record.queue, record.meta.tags
     view.dispatched_at = moment(record.dispatched)
     view.batch, view.chain = next(reversed(record.meta.batches), None), record.meta.chain
@@ -238,8 +201,7 @@ def _add_record(view: JobView, data: bytes) -> None:
         view.damaged_record = HIDDEN if b'"redact"' in data else text
 
 
-def _add_state(view: JobView, data: bytes, now: float) -> None:
-    state = decode_state(data)
+def _add_state(view: JobView, state: State, now: float) -> None:
     view.status, view.queue, view.attempts = Status(state.status), state.queue, state.attempts
     view.hook_of = state.spec.hook if state.spec else None
     view.started_at, view.is_cancelling = moment(state.started), state.cancelled
@@ -249,7 +211,7 @@ def _add_state(view: JobView, data: bytes, now: float) -> None:
     elif view.status is Status.RUNNING:
         view.runtime = (now - state.started) / 1000
     elif view.status is Status.FAILED:
-        view.ended_at = moment(int(state.entry[:16]) / 1000)
+        view.ended_at = moment(state.failed_at)
 
 
 def _add_summary(view: JobView, summary: Summary) -> None:
@@ -259,9 +221,10 @@ def _add_summary(view: JobView, summary: Summary) -> None:
     view.cursor = None
     if summary.status is not Status.SUCCEEDED:
         return
-    view.runtime, view.started_at = summary.runtime / 1000, moment(summary.ended - summary.runtime)
+    view.runtime = summary.microseconds / 1e6
+    view.started_at = moment(summary.ended - summary.microseconds / 1000)
     view.history.append(AttemptView(view.attempts, view.started_at, view.runtime, "succeeded"))
-    if summary.result.startswith(b"!"):
-        view.error = summary.result[1:].decode()
+    if summary.problem:
+        view.error = summary.problem
     else:
         view.result = HIDDEN if summary.is_secret else msgspec.json.decode(summary.result)

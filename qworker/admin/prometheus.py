@@ -1,12 +1,18 @@
 """The app's state in Prometheus's text format."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 from qworker.admin import history, status
 from qworker.errors import MissingExtra
-from qworker.metrics import BUCKETS, OUTCOMES
 from qworker.store import Store
+from qworker.store.format.metrics import (
+    BUCKETS,
+    OUTCOMES,
+    Counters,
+    Measure,
+    histogram,
+    total_seconds,
+)
 
 try:
     from prometheus_client import CONTENT_TYPE_LATEST as CONTENT_TYPE
@@ -42,8 +48,12 @@ class _AppCollector(Collector):
             for outcome in OUTCOMES:
                 runs.add_metric([self._store.name, queue, job, outcome], counters.get(outcome, 0))
         yield runs
-        yield self._histogram("qworker_wait_seconds", "From being due to starting.", totals, "w")
-        yield self._histogram("qworker_run_seconds", "From starting to ending.", totals, "r")
+        yield self._histogram(
+            "qworker_wait_seconds", "From being due to starting.", totals, Measure.WAIT
+        )
+        yield self._histogram(
+            "qworker_run_seconds", "From starting to ending.", totals, Measure.RUN
+        )
 
     def _gauges(self, overview: status.Overview) -> Iterator[Metric]:
         app = self._store.name
@@ -74,16 +84,16 @@ class _AppCollector(Collector):
         self,
         name: str,
         meaning: str,
-        totals: dict[tuple[str, str], history.Counters],
-        prefix: Literal["w", "r"],
+        totals: dict[tuple[str, str], Counters],
+        measure: Measure,
     ) -> Metric:
         family = HistogramMetricFamily(name, meaning, labels=["app", "queue", "name"])
         for (queue, job), counters in totals.items():
-            cumulative = history.histogram(counters, prefix)
+            cumulative = histogram(counters, measure)
             buckets = [
                 (label, max((count for upper, count in cumulative if upper <= bound), default=0))
                 for label, bound in [*((str(b), b) for b in _BOUNDS), ("+Inf", float("inf"))]
             ]
-            total = counters.get(prefix + "_sum", 0) / 1000
+            total = total_seconds(counters, measure)
             family.add_metric([self._store.name, queue, job], buckets, total)
         return family

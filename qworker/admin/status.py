@@ -2,16 +2,15 @@
 
 import itertools
 from datetime import datetime
-from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from qworker.admin.jobs import GateView, JobView, describe, gate_view, moment
-from qworker.records import WorkerInfo
 from qworker.store import Store
-
-_LEASES_PER_PAGE = 1000
+from qworker.store.format.workers import WorkerInfo
+from qworker.store.operations.gates import ListHeldGates
+from qworker.store.operations.leases import Fleet, read_fleet
+from qworker.store.operations.queues import ListQueues
 
 
 class QueueStatus(Struct):
@@ -74,72 +73,50 @@ class Overview(Struct):
     workers: list[WorkerStatus]
 
 
-class _Lease(NamedTuple):
-    ends: float
-    info: bytes | None
-    seen: float
-    jobs: list[str]
-
-
-class _Fleet(NamedTuple):
-    now: float
-    restart: float
-    rolling: float
-    leases: dict[str, _Lease]
-
-
 def overview(store: Store) -> Overview:
     fleet = workers(store)
-    now, all_paused, rows = store.call("queues")
-    queues = []
-    for raw_name, delayed, ready, blocked, running, failed, oldest, pause_end in sorted(rows):
-        name = raw_name.decode(errors="replace")
-        counts = delayed, ready, blocked, running, failed
-        pause = bool(pause_end), moment(max(pause_end, 0))
-        serving = sum(worker.serves(name) for worker in fleet)
-        queues.append(QueueStatus(name, *counts, (now - oldest) / 1000, *pause, serving))
+    listing = store.call(ListQueues())
+    queues = [
+        QueueStatus(
+            *(each.name, each.delayed, each.ready, each.blocked, each.running, each.failed),
+            oldest_age=(listing.now - each.oldest) / 1000,
+            paused=each.is_paused,
+            paused_until=moment(each.paused_until or 0),
+            workers=sum(worker.serves(each.name) for worker in fleet),
+        )
+        for each in listing.queues
+    ]
     total, failed = sum(queue.size for queue in queues), sum(queue.failed for queue in queues)
-    return Overview(total, failed, bool(all_paused), queues, fleet)
+    return Overview(total, failed, listing.are_all_paused, queues, fleet)
 
 
 def workers(store: Store) -> list[WorkerStatus]:
-    fleet = _read_fleet(store)
-    found = [_worker(fleet, worker) for worker, lease in fleet.leases.items() if lease.info]
+    fleet = store.run(read_fleet())
+    found = [
+        _worker(fleet, name, each.worker) for name, each in fleet.leases.items() if each.worker
+    ]
     return sorted(found, key=lambda worker: (worker.host, worker.pid))
 
 
 def running_jobs(store: Store, offset: int = 0, limit: int = 100) -> list[JobView]:
-    ids = sorted(job for lease in _read_fleet(store).leases.values() for job in lease.jobs)
+    ids = sorted(job for lease in store.run(read_fleet()).leases.values() for job in lease.jobs)
     views = [view for view in describe(store, ids[offset:][:limit]) if view.status == "running"]
     return sorted(views, key=lambda view: -(view.runtime or 0))
 
 
 def locks(store: Store) -> list[GateView]:
-    fleet = _read_fleet(store)
+    fleet = store.run(read_fleet())
     owners = iter([*fleet.leases, *(job for lease in fleet.leases.values() for job in lease.jobs)])
     gates = {}
     while part := list(itertools.islice(owners, 200)):
-        for packed in store.call("gates", *part):
-            gate = gate_view(packed, fleet.now)
+        for held in store.call(ListHeldGates(part)):
+            gate = gate_view(held, fleet.now)
             gates[gate.kind, gate.key] = gate
     return [gates[name] for name in sorted(gates)]
 
 
-def _read_fleet(store: Store) -> _Fleet:
-    leases: dict[str, _Lease] = {}
-    for offset in itertools.count(0, _LEASES_PER_PAGE):
-        now, flags, rows = store.call("leases", offset)
-        for lease, (ends, info, seen), held in rows:
-            jobs = [job_id.decode() for job_id in held]
-            leases[lease.decode()] = _Lease(float(ends or 0), info, float(seen or now), jobs)
-        if len(rows) < _LEASES_PER_PAGE:
-            break
-    return _Fleet(now, float(flags[0] or 0), float(flags[1] or 0), leases)
-
-
-def _worker(fleet: _Fleet, worker: str) -> WorkerStatus:
+def _worker(fleet: Fleet, worker: str, info: WorkerInfo) -> WorkerStatus:
     own = fleet.leases[worker]
-    info = msgspec.json.decode(own.info or b"", type=WorkerInfo)
     runners = []
     for runner in info.runners:
         lease = fleet.leases.get(runner.lease)

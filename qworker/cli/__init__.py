@@ -7,7 +7,7 @@ import click
 
 from qworker.cli.options import app_options
 from qworker.errors import QworkerError
-from qworker.text import printable, suggestion
+from qworker.util.text import printable, suggestion
 from qworker.version import __version__
 
 # Imported on use, so that a worker does not carry the other commands' libraries.

@@ -1,9 +1,11 @@
+"""`qworker cache`."""
+
 import click
 
-from qworker.cache import Cache
 from qworker.cli.options import app_options, confirm, force_option, json_option, open_store
 from qworker.cli.printing import report
-from qworker.text import plural
+from qworker.store.operations.cache import clear_cache
+from qworker.util.text import plural
 
 
 @click.group()
@@ -20,5 +22,5 @@ def clear(force: bool, as_json: bool) -> None:
     """Delete every cached value. Jobs, locks and limits stay."""
     store = open_store()
     confirm(f"Delete every cached value of {store.name}?", force)
-    total = Cache(store).clear()
+    total = store.run(clear_cache())
     report(as_json, {"deleted": total}, f"Deleted {plural(total, 'cached value')}.")

@@ -1,10 +1,12 @@
+"""`qworker health`, `doctor` and `metrics`."""
+
 import click
 
 from qworker.admin import checks, history
 from qworker.cli.options import app_options, find_store, json_option, open_app_if_named, open_store
 from qworker.cli.printing import COLOURS, report, to_json
 from qworker.errors import QworkerError
-from qworker.text import one_line
+from qworker.util.text import one_line
 
 
 @click.command()

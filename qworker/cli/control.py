@@ -1,3 +1,5 @@
+"""Steering workers and queues: `qworker restart`, `pause`, `resume`, `cancel` and `clear`."""
+
 import os
 import socket
 
@@ -12,14 +14,15 @@ from qworker.cli.options import (
     confirm,
     force_option,
     json_option,
+    note_if_embedded,
     open_app_if_named,
     open_store,
 )
 from qworker.cli.printing import progress_bar, report, say
-from qworker.durations import human
 from qworker.errors import QworkerError
 from qworker.store import Store
-from qworker.text import one_line, plural, suggestion
+from qworker.util.durations import human
+from qworker.util.text import one_line, plural, suggestion
 
 
 @click.command()
@@ -34,6 +37,7 @@ def restart(wait: bool, rolling: bool, timeout: float, as_json: bool) -> None:
     Each worker finishes its jobs and exits with 0, for its process manager to start it again.
     """
     store, app = open_app_if_named()
+    note_if_embedded(store)
     reached = control.restart(store, rolling=rolling)
     if not as_json:
         say(f"Asked {plural(reached, 'worker')} to {'swap runners' if rolling else 'restart'}.")
@@ -44,7 +48,7 @@ def restart(wait: bool, rolling: bool, timeout: float, as_json: bool) -> None:
         lines = [f"  {w.pid} on {w.host}, running {' '.join(w.jobs) or 'no job'}" for w in behind]
         raise QworkerError("\n".join([f"still on the old code after {human(timeout)}:", *lines]))
     if wait and not as_json:
-        say("No worker runs the old code.")
+        say(f"No worker{'' if store.url else ' of the embedded server'} runs the old code.")
     if wait and rolling and app:
         _warn_of_other_folders(store)
 

@@ -1,3 +1,5 @@
+"""`qworker dashboard`: chooses the address and the token, and serves the dashboard."""
+
 import contextlib
 import ipaddress
 import os
@@ -45,7 +47,7 @@ def dashboard(host: str, port: int, names: tuple[str, ...]) -> None:
             f"{_VARIABLE} needs at least 16 ASCII characters and no spaces; "
             "`openssl rand -hex 16` makes one."
         )
-    store, app = open_app_if_named()
+    store, app = open_app_if_named(may_create=True)
     # A page that says Redis is away is better than one that hangs.
     store.patience = 0
     listener = serving.listen(host.strip(), port)

@@ -1,3 +1,5 @@
+"""`qworker failed`: listing, retrying and forgetting failed jobs."""
+
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -17,18 +19,12 @@ from qworker.cli.options import (
     json_option,
     open_store,
 )
-from qworker.cli.printing import (
-    arguments,
-    print_table,
-    progress_bar,
-    relative,
-    report,
-    say,
-    to_json,
-)
-from qworker.durations import human
+from qworker.cli.printing import arguments, progress_bar, relative, report, say, to_json
+from qworker.cli.tables import print_table
 from qworker.store import Store
-from qworker.text import plural
+from qworker.store.operations.failures import Retried
+from qworker.util.durations import human
+from qworker.util.text import plural
 
 _dry_run_option = click.option("--dry-run", is_flag=True, help="Only say how many it would be.")
 _EVERYTHING = failures.Filter()
@@ -144,7 +140,7 @@ def retry(
     print_retried(failures.retry(store, parts, fresh=fresh), as_json)
 
 
-def print_retried(tally: failures.Retried, as_json: bool) -> None:
+def print_retried(tally: Retried, as_json: bool) -> None:
     report(as_json, tally, f"Retried {plural(tally.retried, 'job')}.")
     if tally.missing:
         say(f"{plural(tally.missing, 'job')} had just left the failed list.", err=True)

@@ -1,3 +1,5 @@
+"""The commands about single jobs: `dispatch`, `show` and `jobs`."""
+
 import contextlib
 from typing import Any
 
@@ -16,13 +18,14 @@ from qworker.cli.options import (
     open_app,
     open_store,
 )
-from qworker.cli.printing import arguments, bar, print_fields, print_table, report, to_json, when
+from qworker.cli.printing import arguments, bar, print_fields, report, to_json, when
+from qworker.cli.tables import print_table
 from qworker.cli.values import read_values
-from qworker.durations import human
 from qworker.errors import InvalidArguments, NotFound
-from qworker.job import Job
-from qworker.text import one_line, plural
-from qworker.workflows import look
+from qworker.jobs.flow_handles import flow_states
+from qworker.jobs.job import Job
+from qworker.util.durations import human
+from qworker.util.text import one_line, plural
 
 
 @click.command()
@@ -45,7 +48,7 @@ def dispatch(
 
     A value is read by its parameter's annotation: report_id=42 day=2027-01-31 'ids=[1, 2]'.
     """
-    app = open_app()
+    app = open_app(may_create=True)
     definition = catalog.find_job(app, job)
     target: Job[..., Any] = Job(app.dispatcher.route(definition, definition.queue))
     try:
@@ -69,7 +72,7 @@ def show(job_id: str, as_json: bool) -> None:
     """Show a job: its state, its attempts, its progress, and what it waits for."""
     store = open_store()
     if not views.describe(store, [one_line(job_id).lower()]):
-        if kind := store.run(look([one_line(job_id).lower()]))[0].kind:
+        if kind := store.run(flow_states([one_line(job_id).lower()]))[0].kind:
             raise NotFound(f"that is a {kind}; run `qworker batch show {one_line(job_id)}`")
         with contextlib.suppress(NotFound):
             job_id = failed.resolve(store, job_id)

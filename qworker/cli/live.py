@@ -7,22 +7,21 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rich.console import Console, Group, JustifyMethod, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.table import Table
 from rich.text import Text
 
 from qworker.admin import failed, history, status
-from qworker.cli.printing import COLOURS, bar, relative, text_of
-from qworker.cli.status import QUEUE_HEADERS, WORKER_HEADERS, headline, queue_row, worker_row
-from qworker.durations import human
+from qworker.cli.overview import QUEUE_HEADERS, WORKER_HEADERS, headline, queue_row, worker_row
+from qworker.cli.printing import bar, relative, text_of
+from qworker.cli.tables import build_table
 from qworker.errors import StoreUnavailable
 from qworker.store import Store
+from qworker.util.durations import human
 
 _LEVELS = "▁▂▃▄▅▆▇"
 _MINUTES_PER_MARK = 3
 _MOST_FAILURES = 5
-_UNBROKEN_COLUMNS = ("id", "state", "failed")
 
 
 class _Section(NamedTuple):
@@ -61,10 +60,10 @@ def render(store: Store, height: int) -> RenderableType:
     while 1 + sum(shown) + 2 * len(shown) > height and max(shown, default=0) > 1:
         longest = max(range(len(shown)), key=lambda i: (shown[i] - 1) / sections[i].weight)
         shown[longest] -= 1
-    parts: list[RenderableType] = [Text(headline(store.name, overview), style="bold")]
+    parts: list[RenderableType] = [Text(headline(store, overview), style="bold")]
     for ([title, *headers], rows, _), count in zip(sections, shown, strict=True):
         title += f" (+{len(rows) - count})" if rows[count:] else ""
-        parts += ["", _table([title, *headers], rows[:count])]
+        parts += ["", build_table([title, *headers], rows[:count], folds=False)]
     return Group(*parts)
 
 
@@ -105,20 +104,3 @@ def _trend(queue: str, series: history.Series) -> list[object]:
     )
     spans = [human(each.p95) if each else "" for each in (stats.wait, stats.runtime)]
     return [queue, line, stats.succeeded, stats.failed, *spans]
-
-
-def _table(headers: list[str], rows: list[list[object]]) -> Table:
-    grid = Table(box=None, pad_edge=False, header_style="bold dim")
-    for header, sample in zip(headers, rows[0], strict=True):
-        justify: JustifyMethod = "right" if type(sample) is int else "left"
-        grid.add_column(header.upper(), justify=justify, no_wrap=header in _UNBROKEN_COLUMNS)
-    for row in rows:
-        grid.add_row(*map(_cell, row))
-    return grid
-
-
-def _cell(value: object) -> Text:
-    text = value if isinstance(value, Text) else Text(text_of(value))
-    text.stylize("dim" if value == 0 else COLOURS.get(text.plain, ""))
-    text.no_wrap, text.overflow = True, "ellipsis"
-    return text

@@ -5,17 +5,17 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import click
 
-from qworker import durations
 from qworker.app import App
-from qworker.config import read_project
+from qworker.engine.project import read_project
 from qworker.errors import ConfigError, NotFound
 from qworker.loading import load_app
 from qworker.store import Store, embedded
-from qworker.text import checked_name
+from qworker.util import durations
+from qworker.util.text import checked_name
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,7 +23,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 _ORIGINS = {"DEFAULT_MAP": " (set in pyproject.toml)", "ENVIRONMENT": " (set in the environment)"}
 
 
-class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+class _NamesItsOrigin(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """A value that nobody typed says where it came from when it is refused."""
+
+    def fail(
+        self, message: str, param: click.Parameter | None = None, ctx: click.Context | None = None
+    ) -> NoReturn:
+        source = ctx and param and ctx.get_parameter_source(param.name or "")
+        super().fail(message + (_ORIGINS.get(source.name, "") if source else ""), param, ctx)
+
+
+class Parsed(_NamesItsOrigin):
     """Text read by one of our parsers. A TOML number or list is read as if it were typed."""
 
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
@@ -33,9 +43,17 @@ class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         try:
             return self._parse(",".join(map(str, value)) if isinstance(value, list) else str(value))
         except ConfigError as error:
-            source = ctx and param and ctx.get_parameter_source(param.name or "")
-            origin = _ORIGINS.get(source.name, "") if source else ""
-            self.fail(f"{error}{origin}", param, ctx)
+            self.fail(str(error), param, ctx)
+
+
+class Count(_NamesItsOrigin, click.IntRange):
+    name = "n"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        # click would call it "not a valid integer range", and trip over a TOML list.
+        if not str(value).strip().removeprefix("-").isdecimal():
+            self.fail(f"{value!r} is not a whole number", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 DURATION = Parsed("duration", durations.parse)
@@ -100,35 +118,51 @@ def find_app(*, with_jobs: bool = True) -> App:
 
 def find_store() -> Store:
     name = given("name")
-    return Store(name, given("url")) if name else find_app(with_jobs=False).store
+    if not name:
+        return find_app(with_jobs=False).store
+    # For the credential provider, if there is one.
+    sys.path.append(os.getcwd())
+    return Store(name, given("url"))
 
 
 def open_store() -> Store:
-    store = find_store()
-    # A misspelt name would otherwise start a server, and report an empty queue.
-    if given("name") and not store.url and not embedded.Server(store.name).directory.exists():
-        raise NotFound(
-            f"no embedded server has data of {store.name!r}; check --name, or pass --url"
-        )
-    return _started(store)
+    return _started(find_store(), may_create=False)
 
 
-def open_app() -> App:
+def open_app(*, may_create: bool = False) -> App:
+    """With `may_create`, an app that has neither a URL nor an embedded server is given one."""
     app = find_app()
-    _started(app.store)
+    _started(app.store, may_create)
     return app
 
 
-def open_app_if_named() -> tuple[Store, App | None]:
+def open_app_if_named(*, may_create: bool = False) -> tuple[Store, App | None]:
     """For commands that can do more with the app's code, and still work from --name."""
-    app = None if given("name") else open_app()
+    app = None if given("name") else open_app(may_create=may_create)
     return app.store if app else open_store(), app
 
 
-def _started(store: Store) -> Store:
-    if not store.url:
-        embedded.Server(store.name).start()
+def _started(store: Store, may_create: bool) -> Store:
+    if store.url:
+        return store
+    server = embedded.Server(store.name)
+    # A script that lacks its URL, or a misspelt name, must not find an empty queue and succeed.
+    if not (server.exists or may_create):
+        embedded.server_program()  # Without one, the advice below would be no use.
+        check = "check --name, and " if given("name") else ""
+        raise NotFound(
+            f"QWORKER_URL is not set, and no embedded server has data of {store.name!r}; "
+            f"{check}set it (or pass --url) to the Redis that the workers use. "
+            "To try qworker without one, run `qworker work` or `qworker server start` first"
+        )
+    server.start()
     return store
+
+
+def note_if_embedded(store: Store) -> None:
+    """For commands whose answer would mislead someone who believes that it is about production."""
+    if not store.url:
+        click.echo("QWORKER_URL is not set, so this is about the embedded server.", err=True)
 
 
 def confirm(question: str, force: bool) -> None:

@@ -4,17 +4,16 @@ import contextlib
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from datetime import datetime
-from shutil import get_terminal_size
 from typing import Any
 
 import click
 import msgspec
 
-from qworker.durations import human
-from qworker.records import Progress
-from qworker.text import one_line, printable
+from qworker.status import Progress
+from qworker.util.durations import human
+from qworker.util.text import one_line, printable
 
 COLOURS = {
     **dict.fromkeys(("succeeded", "working", "ok"), "green"),
@@ -38,28 +37,6 @@ def report(as_json: bool, value: Any, text: str) -> None:
 
 def text_of(value: object) -> str:
     return f"{value:,}" if type(value) is int else one_line("" if value is None else str(value))
-
-
-def print_table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], with_headers: bool = True
-) -> None:
-    """Not rich's table, which takes a millisecond a row and splits the words that people copy."""
-    from rich.cells import cell_len
-
-    rows = list(rows)
-    lines = [[header.upper() for header in headers], *([*map(text_of, row)] for row in rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    is_tight = sys.stdout.isatty() and sum(widths) + 2 * len(widths) > get_terminal_size().columns
-    for number, texts in enumerate(lines if with_headers else lines[1:], int(not with_headers)):
-        cells = []
-        for text, width, sample in zip(texts, widths, rows[0], strict=True):
-            padding = " " * (width - cell_len(text))
-            if not number or text in COLOURS:
-                text = click.style(text, COLOURS.get(text), dim=not number or None)
-            cells.append(padding + text if type(sample) is int else text + padding)
-        # In a narrow terminal, the last column gets a line of its own.
-        last = f"\n  {cells.pop().strip()}".rstrip() if is_tight else ""
-        click.echo("  ".join(cells).rstrip() + last)
 
 
 def print_fields(fields: dict[str, object]) -> None:

@@ -1,3 +1,5 @@
+"""`qworker server`: starting and stopping the embedded Redis."""
+
 import click
 
 from qworker.cli.options import app_options, find_store, json_option

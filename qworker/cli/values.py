@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from qworker import durations
 from qworker.codec import Codec
-from qworker.definition import Definition
 from qworker.errors import InvalidArguments
-from qworker.text import one_line, suggestion
+from qworker.jobs.definition import Definition
+from qworker.util import durations
+from qworker.util.text import one_line, suggestion
 
 _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 

@@ -1,3 +1,5 @@
+"""`qworker work`: reads its options from flags, variables and pyproject.toml, and runs a worker."""
+
 import os
 import sys
 from collections.abc import Callable
@@ -6,10 +8,10 @@ from typing import Any
 
 import click
 
-from qworker import config, durations
 from qworker.cli.options import (
     DURATION,
     POSITIVE_DURATION,
+    Count,
     F,
     Parsed,
     app_reference,
@@ -17,9 +19,13 @@ from qworker.cli.options import (
     given,
     project_settings,
 )
+from qworker.engine import options as config
+from qworker.engine.worker.main import Worker
 from qworker.errors import ConfigError
-from qworker.store import url
-from qworker.worker.main import Worker
+from qworker.store.transport.url import parse_url
+from qworker.util import durations
+
+_COUNT = Count(1, 10**9)
 
 
 def _option(flag: str, meaning: str, **settings: Any) -> Callable[[F], F]:
@@ -27,15 +33,6 @@ def _option(flag: str, meaning: str, **settings: Any) -> Callable[[F], F]:
     settings.setdefault("is_flag", "type" not in settings)
     shown = settings.pop("shown", "default" in settings)
     return click.option(flag, help=meaning, envvar=variable, show_default=shown, **settings)
-
-
-def _whole(most: int = 10**9) -> Parsed:
-    def parse(text: str) -> int:
-        if not (text.strip().isdecimal() and len(text) < 20 and 1 <= int(text) <= most):
-            raise ConfigError(f"{text!r} is not a whole number from 1 to {most:,}")
-        return int(text)
-
-    return Parsed("n", parse)
 
 
 def _megabytes(text: str) -> int:
@@ -83,13 +80,15 @@ def _read_project(ctx: click.Context, _: click.Parameter, directory: str | None)
     type=Parsed("n[:max]", config.parse_processes),
     default="1",
 )
-@_option("--concurrency", "Jobs at once in each runner.", type=_whole(config.MOST_SLOTS), default=1)
+@_option(
+    "--concurrency", "Jobs at once in each runner.", type=Count(1, config.MOST_SLOTS), default=1
+)
 @_option("--once", "Run one job to its end, with its failure hook, and exit.")
 @_option("--stop-when-empty", "Exit when no job is ready.")
-@_option("--max-jobs", "Exit after this many jobs.", type=_whole())
+@_option("--max-jobs", "Exit after this many jobs.", type=_COUNT)
 @_option("--max-time", "Stop gracefully after this long.", type=POSITIVE_DURATION)
 @_option("--memory", "Replace a runner above this many MB.", type=Parsed("mb", _megabytes))
-@_option("--tries", "For jobs that set none.", type=_whole(), default=1)
+@_option("--tries", "For jobs that set none.", type=_COUNT, default=1)
 @_option(
     "--backoff",
     "For jobs that set none: 10, or 10,1m,5m.",
@@ -125,7 +124,7 @@ def work(once: bool, **settings: Any) -> None:
     if once:
         settings |= {"max_jobs": 1, "stop_when_empty": True, "processes": (1, 1), "concurrency": 1}
     if redis_url := given("url"):
-        url.parse(redis_url)
+        parse_url(redis_url)
     # Runners start in another folder.
     if home := os.environ.get("QWORKER_HOME"):
         os.environ["QWORKER_HOME"] = str(Path(home).expanduser().absolute())

@@ -1,3 +1,5 @@
+"""`qworker batch` and `qworker schedule`."""
+
 import time
 
 import click
@@ -6,19 +8,10 @@ from qworker.admin import batches, catalog, control
 from qworker.admin.jobs import moment
 from qworker.cli.failed import print_retried
 from qworker.cli.options import app_options, code_options, json_option, open_app, open_store
-from qworker.cli.printing import (
-    bar,
-    print_fields,
-    print_table,
-    progress_bar,
-    relative,
-    report,
-    to_json,
-    when,
-)
+from qworker.cli.printing import bar, print_fields, progress_bar, relative, report, to_json, when
+from qworker.cli.tables import print_table
 from qworker.errors import QworkerError
-from qworker.workflows import FlowState
-from qworker.workflows.handles import progress_of
+from qworker.jobs.flow_handles import FlowState, progress_of
 
 
 @click.group()

@@ -11,7 +11,7 @@ from qworker.codec import models
 from qworker.codec.annotations import Unresolved, decodable, members_of
 from qworker.codec.changes import first_change
 from qworker.errors import InvalidArguments
-from qworker.text import one_line
+from qworker.util.text import one_line
 
 MAX_DEPTH = 100
 

@@ -5,10 +5,10 @@ import functools
 import os
 from collections.abc import Iterator
 
-from qworker.app import App
-from qworker.context import JobContext
+from qworker.app import App, Integration
 from qworker.errors import MissingExtra
-from qworker.integration import Integration, Pending
+from qworker.jobs.context import JobContext
+from qworker.jobs.hooks import Pending
 
 try:
     import django

@@ -14,10 +14,10 @@ from msgspec import Struct
 
 from qworker.admin.jobs import describe
 from qworker.app import App
-from qworker.context import current_job
 from qworker.errors import MissingExtra
-from qworker.job import Job
-from qworker.records import Failure, Status
+from qworker.jobs.context import current_job
+from qworker.jobs.job import Job
+from qworker.status import Failure, Status
 
 try:
     from django.apps import apps

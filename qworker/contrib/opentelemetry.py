@@ -4,10 +4,10 @@ import contextlib
 import traceback
 from collections.abc import Iterator
 
-from qworker.app import App
-from qworker.context import Interrupted, JobContext, Release
+from qworker.app import App, Integration
 from qworker.errors import MissingExtra
-from qworker.integration import Integration
+from qworker.jobs.context import JobContext
+from qworker.jobs.control import Interrupted, Release
 from qworker.version import __version__
 
 try:

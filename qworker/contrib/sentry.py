@@ -6,12 +6,12 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qworker.app import App
-from qworker.context import Interrupted, JobContext, Release, current_job
+from qworker.app import App, Integration
 from qworker.errors import MissingExtra
 from qworker.events import JobFailed, JobRetrying
-from qworker.integration import Integration
-from qworker.records import Failure
+from qworker.jobs.context import JobContext, current_job
+from qworker.jobs.control import Interrupted, Release
+from qworker.status import Failure
 
 try:
     import sentry_sdk
@@ -116,9 +116,9 @@ def _hide_secrets(job: JobContext, event: Any, _: object) -> Any:
             for frame in (value.get("stacktrace") or {}).get("frames", ()):
                 # A variable may hold a secret cut short or encoded, where no search finds it.
                 # The runner's variables hold other jobs' arguments and results.
-                if job.meta.redact or is_bare or (frame.get("module") or "").startswith("qworker."):
+                if job.has_secrets or is_bare or (frame.get("module") or "").startswith("qworker."):
                     frame.pop("vars", None)
-    return _scrubbed(job, event) if job.meta.redact else event
+    return _scrubbed(job, event) if job.has_secrets else event
 
 
 def _scrubbed(job: JobContext, value: Any, parents: tuple[int, ...] = ()) -> Any:

@@ -7,8 +7,9 @@ import sys
 import weakref
 from typing import Any
 
+from qworker.app import Integration
 from qworker.errors import ConfigError, MissingExtra
-from qworker.integration import Integration, Pending
+from qworker.jobs.hooks import Pending
 
 try:
     from sqlalchemy import Connection, Engine, event

@@ -13,9 +13,9 @@ from starlette.responses import Response
 from qworker.admin import batches, control, failed, jobs, status
 from qworker.dashboard.fields import Fields, read_form
 from qworker.dashboard.rendering import redirect, render
-from qworker.durations import human
 from qworker.store import Store
-from qworker.text import plural
+from qworker.util.durations import human
+from qworker.util.text import plural
 
 
 class Question(NamedTuple):

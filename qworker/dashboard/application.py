@@ -14,8 +14,8 @@ from qworker.app import App
 from qworker.dashboard import actions, pages
 from qworker.dashboard.guard import Authorize, Guard
 from qworker.dashboard.rendering import render
-from qworker.definition import listed
 from qworker.errors import ConfigError, NotFound, QworkerError
+from qworker.jobs.definition import listed
 from qworker.store import Store
 
 

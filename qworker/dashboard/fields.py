@@ -8,10 +8,10 @@ from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from qworker import durations
 from qworker.admin import failed
 from qworker.errors import ConfigError
-from qworker.text import checked_name, one_line
+from qworker.util import durations
+from qworker.util.text import checked_name, one_line
 
 T = TypeVar("T")
 Choice = TypeVar("Choice", bound=str)

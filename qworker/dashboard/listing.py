@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from qworker.admin import jobs, status
-from qworker.records import Status
+from qworker.status import Status
 from qworker.store import Store
 
 PAGE_SIZE = 50

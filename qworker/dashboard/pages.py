@@ -13,7 +13,7 @@ from qworker.dashboard.fields import Fields
 from qworker.dashboard.listing import PAGE_SIZE
 from qworker.dashboard.rendering import redirect, render
 from qworker.loading import import_jobs
-from qworker.records import Status
+from qworker.status import Status
 from qworker.store import Store
 
 ROUTES: dict[str, Callable[[Request], Response]] = {}

@@ -11,11 +11,11 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from qworker import durations
 from qworker.admin.jobs import moment
 from qworker.dashboard import charts
 from qworker.dashboard.fields import FILTER_NAMES
-from qworker.text import one_line, plural, printable, shorten
+from qworker.util import durations
+from qworker.util.text import one_line, plural, printable, shorten
 from qworker.version import __version__
 
 _NOTICE = "qworker_notice"

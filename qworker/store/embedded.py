@@ -4,21 +4,20 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import shutil
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from hiredis import ReplyError
 
 from qworker.errors import ConfigError, StoreError
-from qworker.store.connection import Connection
-from qworker.store.url import Endpoint
-
-if TYPE_CHECKING:
-    import subprocess
+from qworker.store.transport.opening import Opener
+from qworker.store.transport.url import Endpoint
 
 # macOS allows 104 bytes, Linux 108.
 _LONGEST_SOCKET_PATH = 100
@@ -27,8 +26,6 @@ _PATIENCE = 60
 
 
 def server_program() -> str:
-    import shutil
-
     program = shutil.which("valkey-server") or shutil.which("redis-server")
     if not program:
         raise ConfigError(
@@ -56,6 +53,12 @@ class Server:
             sockets = _private(Path(f"/tmp/qworker-{os.getuid()}"))
             self.socket = sockets / f"{_digest(str(self.directory))}.sock"
         self.url = f"unix://{quote(bytes(self.socket))}"
+        self.endpoint = Endpoint([str(self.socket)])
+
+    @property
+    def exists(self) -> bool:
+        """Whether it has ever run."""
+        return (self.directory / "appendonlydir").is_dir()
 
     def pid(self) -> int | None:
         """None unless the server answers, with its data loaded."""
@@ -118,9 +121,7 @@ class Server:
                 return True
         return False
 
-    def _spawn(self, lock: int) -> "subprocess.Popen[bytes]":
-        import subprocess
-
+    def _spawn(self, lock: int) -> subprocess.Popen[bytes]:
         program = server_program()
         try:
             with self.log.open("ab") as log:
@@ -158,7 +159,7 @@ class Server:
                 yield file.fileno()
 
     def _call(self, *command: str) -> Any:
-        return Connection(Endpoint([]), str(self.socket)).call(*command)
+        return Opener(self.endpoint).open(str(self.socket)).ask([command])[0]
 
     def _wait_until(self, condition: Callable[[], bool], problem: str) -> None:
         deadline = time.monotonic() + _PATIENCE

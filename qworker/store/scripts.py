@@ -1,4 +1,4 @@
-"""Assembles each verb in `lua/` with the helpers that it uses.
+"""Assembles each verb in `lua/` with the helpers that it uses, into one script.
 
 Redis builds a script's functions anew on every call, which for a claim would take longer than
 the claim. So the helpers become the branches of one function, and `save(job)` is rewritten to
@@ -8,101 +8,145 @@ the claim. So the helpers become the branches of one function, and `save(job)` i
 import functools
 import hashlib
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from qworker.store.format.keys import Keys, namespace
+
 LUA = Path(__file__).parent / "lua"
 
-_VARIABLE = re.compile(r"^local (\w+) = .*", re.M)
-_FUNCTION = re.compile(r"^function (\w+)\((.*?)\)\n(.*?)^end$", re.M | re.S)
-_COMMENT_OR_STRING = r"--[^\n]*|'[^'\n]*'"
+_VARIABLE = re.compile(r"local (\w+) = ")
+_FUNCTION = re.compile(r"function (\w+)\((.*)\)$")
+_COMMENT_OR_STRING = r"--.*|'[^']*'"
 # Not a field: neither `job.name` nor `{ name = ... }`.
 _NAME = re.compile(rf"{_COMMENT_OR_STRING}|(?<![\w.])([A-Za-z_]\w*)\b(?! = )(\(\)?)?")
+_PLACE_IN_SCRIPT = re.compile(r"@?user_script:(\d+)")
+
+
+class _Line(NamedTuple):
+    text: str
+    origin: str = "the assembler"  # or its file and line number
+
+
+class _Function(NamedTuple):
+    parameters: list[str]
+    body: list[_Line]
 
 
 class Script(NamedTuple):
     source: bytes
     sha: bytes
-    once: bool
+    once: bool  # it takes a receipt
 
 
-class _Function(NamedTuple):
-    parameters: list[str]
-    body: str
+class Scripts(dict[str, Script]):
+    """One app's scripts by verb, each assembled at its first use.
+
+    `clock_offset` is the milliseconds by which their clock is ahead of Redis's.
+    """
+
+    def __init__(self, app_name: str, clock_offset: int = 0) -> None:
+        self.app_name, self.clock_offset = app_name, clock_offset
+        self.named_keys = Keys(app_name)
+
+    def __missing__(self, verb: str) -> Script:
+        lines, once = _assemble(verb)
+        text = "\n".join(line.text for line in lines)
+        text = text.replace("CLOCK_OFFSET", str(self.clock_offset))
+        source = text.replace("'@", "'" + namespace(self.app_name)).encode()
+        sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
+        return self.setdefault(verb, Script(source, sha, once))
 
 
-def namespace(app_name: str) -> str:
-    # The braces keep all of an app's keys in one Cluster slot.
-    return f"qworker:{{{app_name}}}:"
+def with_source_lines(error: str, verb: str) -> str:
+    """Rewrites the line numbers in a script's error as places in the files under `lua/`."""
 
+    def origin(place: re.Match[str]) -> str:
+        lines = _assemble(verb)[0]
+        return lines[min(int(place[1]), len(lines)) - 1].origin
 
-def assemble(verb: str, app_name: str, clock_offset: int = 0) -> Script:
-    text, once = _template(verb)
-    text = text.replace("CLOCK_OFFSET", str(clock_offset))
-    source = text.replace("'@", "'" + namespace(app_name)).encode()
-    return Script(source, hashlib.sha1(source, usedforsecurity=False).hexdigest().encode(), once)
+    return _PLACE_IN_SCRIPT.sub(origin, error)
 
 
 @functools.cache
-def _sources() -> dict[str, str]:
+def _sources() -> dict[str, list[_Line]]:
     """Read together, so that a process keeps working after its release has been deleted."""
+    texts = {str(path.relative_to(LUA)): path.read_text("utf-8") for path in LUA.glob("*/*.lua")}
     return {
-        f"{path.parent.name}/{path.stem}": path.read_text("utf-8") for path in LUA.glob("*/*.lua")
+        name: [_Line(line, f"{name}:{number}") for number, line in enumerate(text.split("\n"), 1)]
+        for name, text in texts.items()
     }
 
 
 @functools.cache
-def _helpers() -> tuple[dict[str, str], dict[str, _Function]]:
+def _helpers() -> tuple[dict[str, _Line], dict[str, _Function]]:
+    variables, functions = {}, {}
     # The other files' variables are computed from those in basics.lua.
-    names = sorted(_sources(), key=lambda name: (name != "helpers/basics", name))
-    code = "\n".join(_sources()[name] for name in names if name.startswith("helpers/"))
-    functions = {m[1]: _Function(re.findall(r"\w+", m[2]), m[3]) for m in _FUNCTION.finditer(code)}
-    return {match[1]: match[0] for match in _VARIABLE.finditer(code)}, functions
+    names = sorted(_sources(), key=lambda name: (name != "helpers/basics.lua", name))
+    lines = (line for name in names if name.startswith("helpers/") for line in _sources()[name])
+    for line in lines:
+        if match := _VARIABLE.match(line.text):
+            variables[match[1]] = line
+        elif match := _FUNCTION.match(line.text):
+            functions[match[1]] = _Function(re.findall(r"\w+", match[2]), list(_until_end(lines)))
+    return variables, functions
+
+
+def _until_end(lines: Iterator[_Line]) -> Iterator[_Line]:
+    while (line := next(lines)).text != "end":
+        yield line
 
 
 @functools.cache
-def _template(verb: str) -> tuple[str, bool]:
-    body = _sources()[f"verbs/{verb}"]
-    directives = " ".join(re.findall(r"^-- (@.*)", body, re.M)).split()
+def _assemble(verb: str) -> tuple[list[_Line], bool]:
+    body = _sources()[f"verbs/{verb}.lua"]
+    directives = [word for line in body if line.text[:4] == "-- @" for word in line.text.split()]
     if "@once" in directives:
-        body = f"return once(function()\n{body}end)"
+        body = [_Line("return once(function()"), *body, _Line("end)")]
     variables, functions = _helpers()
     used_variables: set[str] = set()
     numbers: dict[str, int] = {}
 
-    def rewrite(match: re.Match[str]) -> str:
+    def rewrite_name(match: re.Match[str]) -> str:
         name, brackets = match.groups()
         if name in functions and brackets:
             number = numbers.setdefault(name, len(numbers))
             return f"helper({number})" if brackets == "()" else f"helper({number}, "
         if name in variables and name not in used_variables:
             used_variables.add(name)
-            _NAME.sub(rewrite, variables[name])
+            rewrite([variables[name]])
         return match[0]
 
-    body = _NAME.sub(rewrite, body)
+    def rewrite(lines: list[_Line]) -> list[_Line]:
+        return [_Line(_NAME.sub(rewrite_name, text), origin) for text, origin in lines]
+
+    body = rewrite(body)
     branches: list[_Function] = []
     while len(branches) < len(numbers):
         function = functions[list(numbers)[len(branches)]]
-        branches.append(function._replace(body=_NAME.sub(rewrite, function.body)))
-    lines = [
-        "#!lua" if "@grows" in directives else "#!lua flags=allow-oom",
+        branches.append(_Function(function.parameters, rewrite(function.body)))
+    return [
+        _Line("#!lua" if "@grows" in directives else "#!lua flags=allow-oom"),
         *(line for name, line in variables.items() if name in used_variables),
-        *([_one_function(branches)] if branches else []),
-        body,
-    ]
-    return "\n".join(lines), "@once" in directives
+        *(_one_function(branches) if branches else []),
+        *body,
+    ], "@once" in directives
 
 
-def _one_function(branches: list[_Function]) -> str:
+def _one_function(branches: list[_Function]) -> list[_Line]:
     slots = [f"arg{n}" for n in range(max(len(branch.parameters) for branch in branches))]
 
-    def choose(low: int, high: int) -> str:
+    def choose(low: int, high: int) -> list[_Line]:
         if high - low == 1:
-            slot_of = dict(zip(branches[low].parameters, slots, strict=False))
-            names = f"local {', '.join(slot_of)} = {', '.join(slot_of.values())}\n"
-            return (names if slot_of else "") + branches[low].body
+            names, body = branches[low]
+            renaming = _Line(f"local {', '.join(names)} = {', '.join(slots[: len(names)])}")
+            return [renaming, *body] if names else body
         middle = (low + high) // 2
-        return f"if which < {middle} then\n{choose(low, middle)}else\n{choose(middle, high)}end\n"
+        return [
+            *(_Line(f"if which < {middle} then"), *choose(low, middle)),
+            *(_Line("else"), *choose(middle, high), _Line("end")),
+        ]
 
-    return f"local function helper({', '.join(['which', *slots])})\n{choose(0, len(branches))}end"
+    start = _Line(f"local function helper({', '.join(['which', *slots])})")
+    return [start, *choose(0, len(branches)), _Line("end")]

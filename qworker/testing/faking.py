@@ -1,4 +1,4 @@
-"""Answers the store's verbs without a server."""
+"""`fake`: records what an app dispatches, without a server, so that a test can assert on it."""
 
 import contextlib
 import itertools
@@ -6,15 +6,35 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from qworker.admin.jobs import moment
 from qworker.app import App
-from qworker.dispatch import Call, describe_call
 from qworker.errors import QworkerError
-from qworker.job import Job
-from qworker.records import Record, Spec
+from qworker.jobs.dispatch import Call, describe_call
+from qworker.jobs.job import Job
+from qworker.status import Status
+from qworker.store.format.records import Envelope, Meta, Spec
+from qworker.store.operations.cache import (
+    CacheCleared,
+    ClaimComputation,
+    ClearCache,
+    ForgetCached,
+    GetCached,
+    IncrementCached,
+    PutCached,
+    StoreComputed,
+)
+from qworker.store.operations.dispatch import Dispatch
+from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict, Written
+from qworker.store.operations.gates import LockReply, SpendStart, Spent, TakeLock, Turn, Unlock
+from qworker.store.operations.jobs import JobLook, LookAtJob
+from qworker.store.operations.leases import RenewLeases
+from qworker.store.operations.queues import CountPending
+from qworker.store.operations.request import Request
+from qworker.store.scripts import Scripts
+from qworker.store.transport.client import Client
+from qworker.store.transport.url import Endpoint
 
 
 class Dispatched(Struct):
@@ -30,11 +50,8 @@ class Dispatched(Struct):
 
 
 class FakeQueue:
-    def __init__(self, app: App) -> None:
-        self._definitions = app.dispatcher.definitions
-        self._jobs: list[Dispatched] = []
-        self._cache: dict[str, bytes] = {}
-        self._tokens = itertools.count(1)
+    def __init__(self, app: App, jobs: list[Dispatched]) -> None:
+        self._definitions, self._jobs = app.dispatcher.definitions, jobs
 
     def dispatched(self, job: Job[..., Any] | None = None) -> list[Dispatched]:
         """In order, with the members of workflows and without their callbacks."""
@@ -82,65 +99,78 @@ class FakeQueue:
         )
         return "\n".join(calls) or "  nothing"
 
-    def _record(self, job_id: str, body: bytes) -> None:
-        if job_id.startswith("+"):
-            job_id, body = job_id[1:], body.split(b" ", 2)[2]
-        record = Record.read(b"1 0 " + body)
-        signature = self._definitions[record.name].signature
-        args = signature.with_defaults(signature.decode(record.payload))
-        sealed = body.partition(b"\n")[0].split(b" ", 2)[2]
-        spec = msgspec.json.decode(sealed[8:] or b"{}", type=Spec)
-        when = spec.delay and spec.delay / 1000, moment(spec.at or 0)
-        self._jobs.append(
-            Dispatched(job_id, record.name, record.queue, args, record.meta.tags, *when)
+
+class _FakeClient(Client):
+    """Answers a producer's requests from memory, and never connects."""
+
+    def __init__(self, app: App, jobs: list[Dispatched]) -> None:
+        super().__init__(Scripts(app.name), Endpoint([]))
+        self._definitions, self._jobs = app.dispatcher.definitions, jobs
+        self._cache: dict[str, bytes] = {}
+        self._tokens = itertools.count(1)
+
+    async def acall(self, request: Request[Any], patience: float) -> Any:
+        return self.call(request, patience)
+
+    def call(self, request: Request[Any], patience: float) -> Any:
+        match request:
+            case Dispatch(envelopes):
+                self._jobs += map(self._dispatched, envelopes)
+                return {}
+            case WriteFlow():
+                self._jobs += map(self._dispatched, request.members())
+                return Written(WriteVerdict.OK)
+            case CountPending(queues):
+                return sum(not queues or job.queue in queues for job in self._jobs)
+            case LookAtJob(job_id, token=""):
+                return JobLook(self._status_of(job_id), None, None, None)
+            case TakeLock():
+                return LockReply(Turn.HELD, next(self._tokens))
+            case ClaimComputation():
+                return Turn.HELD
+            case SpendStart(gate):
+                return Spent(True, gate.count - 1, 0)
+            case Unlock():
+                return True
+            case RenewLeases() | StoreComputed() | ReleaseFlows():
+                return None
+            case GetCached(key):
+                return self._cache.get(key)
+            case PutCached(key, value):
+                self._cache[key] = value
+                return None
+            case IncrementCached(key, amount):
+                self._cache[key] = b"%d" % (int(self._cache.get(key, 0)) + amount)
+                return int(self._cache[key])
+            case ForgetCached(key):
+                return self._cache.pop(key, None) is not None
+            case ClearCache():
+                total, self._cache = len(self._cache), {}
+                return CacheCleared(total, None)
+        raise QworkerError("under fake() no job runs, ends or is cancelled; use sandbox() for that")
+
+    def _dispatched(self, envelope: Envelope) -> Dispatched:
+        signature, spec = self._definitions[envelope.name].signature, envelope.spec or Spec()
+        return Dispatched(
+            envelope.id,
+            envelope.name,
+            envelope.queue,
+            signature.with_defaults(signature.decode(envelope.payload)),
+            Meta.decode(envelope.meta).tags,
+            spec.delay and spec.delay / 1000,
+            moment(spec.at or 0),
         )
 
-    def answer(self, verb: str, *arguments: Any) -> Any:
-        match verb, arguments:
-            case "dispatch", _:
-                for job_id, body in zip(arguments[::2], arguments[1::2], strict=True):
-                    self._record(job_id, body)
-                return None
-            case "flow_write", (_, _, _, _, _, *steps):
-                for step, entry in zip(steps[::3], steps[2::3], strict=True):
-                    job_id, _, body = entry.partition(b" ")
-                    if step == "add" and body:
-                        self._record(job_id.decode(), body)
-                return b"ok", b"", 0
-            case "size", queues:
-                return sum(not queues or job.queue in queues for job in self._jobs)
-            case "look", (job_id,):
-                job = next((job for job in self._jobs if job.id == job_id), None)
-                status = job and (b"delayed" if job.delay or job.at else b"ready")
-                return status, None, None, None, None
-            case "lock" | "cache_claim", _:
-                return b"held", next(self._tokens)
-            case "attempt", (gate, _):
-                return 1, msgspec.json.decode(gate)["count"] - 1, 0
-            case "unlock" | "renew" | "cache_fill" | "flow_release", _:
-                return 1
-            case "cache_get", (key,):
-                return self._cache.get(key)
-            case "cache_put", (key, value, _):
-                self._cache[key] = value
-                return 1
-            case "cache_increment", (key, amount, _):
-                self._cache[key] = b"%d" % (int(self._cache.get(key, 0)) + amount)
-                return self._cache[key]
-            case "cache_forget", (key,):
-                return self._cache.pop(key, None) is not None
-            case "cache_clear", _:
-                total, self._cache = len(self._cache), {}
-                return b"0", total
-        raise QworkerError("under fake() no job runs, ends or is cancelled; use sandbox() for that")
+    def _status_of(self, job_id: str) -> Status:
+        for job in self._jobs:
+            if job.id == job_id:
+                return Status.DELAYED if job.delay or job.at else Status.READY
+        return Status.UNKNOWN
 
 
 @contextlib.contextmanager
 def fake(app: App) -> Iterator[FakeQueue]:
     """Records what is dispatched, and runs nothing. Locks are granted, and `remember` computes."""
-    queue, before = FakeQueue(app), app.store.stand_in
-    app.store.stand_in = queue.answer
-    try:
-        yield queue
-    finally:
-        app.store.stand_in = before
+    jobs: list[Dispatched] = []
+    with app.store.using(_FakeClient(app, jobs)):
+        yield FakeQueue(app, jobs)

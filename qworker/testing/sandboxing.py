@@ -1,39 +1,89 @@
-"""Runs an app's jobs in the test's own process, on a private server, with the real loop."""
+"""`sandbox`: runs an app's jobs in the test's process, with the real loop and a private server."""
 
+import asyncio
 import atexit
 import contextlib
 import functools
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from qworker.app import App
-from qworker.config import Queues, WorkOptions
-from qworker.context import JobContext
-from qworker.durations import Duration, milliseconds
+from qworker.engine.board import Board
+from qworker.engine.options import Queues, WorkOptions
+from qworker.engine.output import Output
+from qworker.engine.protocol import Go
+from qworker.engine.runner.loop import Loop
+from qworker.engine.runner.run import Run
 from qworker.errors import JobError, QworkerError
-from qworker.handle import Handle
-from qworker.link import Board, Go
+from qworker.jobs.handle import Handle
 from qworker.loading import import_jobs
-from qworker.output import Output
-from qworker.records import Beat, Closing, Failure, Status, new_id, pack
-from qworker.runner.loop import Loop, Terms
-from qworker.runner.run import Run
-from qworker.schedule import Ticker
-from qworker.store import embedded, tidy_up
-from qworker.store.client import Client
-from qworker.store.url import Endpoint
+from qworker.status import Failure, Status
+from qworker.store import embedded
+from qworker.store.operations.exchange import Exchange, Terms
+from qworker.store.operations.jobs import SaveCursor
+from qworker.store.operations.leases import Beat, Closing
+from qworker.store.operations.request import Request
+from qworker.store.operations.server import ReadClock, age_keys, delete_everything, tidy_up
+from qworker.store.scripts import Scripts
+from qworker.store.transport.client import Client
+from qworker.store.transport.url import Endpoint
+from qworker.util.durations import Duration, milliseconds
+from qworker.util.ids import new_id
+from qworker.workflows.schedules import Ticker
 
 # Longer than any test, so that nothing needs to renew a lease.
 _TERM = 10**12
 _MOST_RUNS = 100_000
 
+T = TypeVar("T")
+
+
+class SandboxClient(Client):
+    """A real client whose clock can be moved, and which tells of each checkpoint."""
+
+    def __init__(self, app_name: str, endpoint: Endpoint) -> None:
+        super().__init__(Scripts(app_name), endpoint)
+        self.after_checkpoint: Callable[[], None] = lambda: None
+
+    def shift_clock(self, milliseconds: int) -> None:
+        self.scripts = Scripts(self.scripts.app_name, self.scripts.clock_offset + milliseconds)
+
+    def call(self, request: Request[T], patience: float) -> T:
+        return self._noting(request, super().call(request, patience))
+
+    async def acall(self, request: Request[T], patience: float) -> T:
+        return self._noting(request, await super().acall(request, patience))
+
+    def _noting(self, request: object, reply: T) -> T:
+        if isinstance(request, SaveCursor):
+            self.after_checkpoint()
+        return reply
+
+
+class _Witness:
+    """The observer of one drain. It keeps the ended runs, and ends a drain that cannot go on."""
+
+    def __init__(self) -> None:
+        self.runs: list[Run] = []
+
+    def before_settling(self, ended: list[Run]) -> None:
+        self.runs += ended
+        for run in ended:
+            # Such as Ctrl-C, or pytest.fail: meant for the test, not for the retry policy.
+            is_spent = run.setback and run.setback.action != "interrupt"
+            if is_spent and run.exception and not isinstance(run.exception, Exception | SystemExit):
+                raise run.exception
+        if len(self.runs) > _MOST_RUNS and len({run.id for run in self.runs[-1000:]}) < 500:
+            name = ended[0].record.name
+            raise QworkerError(f"{name} keeps coming back at once, so drain would never end")
+
 
 class Sandbox:
-    def __init__(self, app: App) -> None:
-        self._app, self._store = app, app.store
+    def __init__(self, app: App, client: SandboxClient) -> None:
+        self._app, self._store, self._client = app, app.store, client
         self._ticker = Ticker(list(app.schedules.values()))
         self._checkpoints_left = 0
         self.failures: list[Failure] = []
@@ -47,28 +97,28 @@ class Sandbox:
         """
         self._fire_schedules()
         options = WorkOptions(queue=Queues.parse(queue), tries=tries)
-        ended: list[Run] = []
+        witness = _Witness()
         with self._lease() as lease:
             go, output = Go(lease, "", []), Output(quiet=True)
-            self._loop = Loop(self._app, options, go, Board(1), output, lambda _: None)
-            self._loop.before_settling = functools.partial(self._observe, ended)
+            self._loop = Loop(self._app, options, go, Board(1), output, lambda _: None, witness)
             self._loop.wind_down()
             self._loop.run()
             self._loop.reporter.recorder.flush()
-        failed = [run for run in ended if run.outcome and run.outcome.action == "fail"]
-        self.failures += [run.failure for run in failed if run.failure]
+        failed = [
+            (run.setback.failure, run.exception)
+            for run in witness.runs
+            if run.setback and run.setback.action == "fail" and run.setback.failure
+        ]
+        self.failures += [failure for failure, _ in failed]
         if failed and raise_errors:
-            failure = failed[0].failure
-            assert failure
-            if isinstance(failed[0].exception, Exception):
-                raise failed[0].exception
+            failure, exception = failed[0]
+            if isinstance(exception, Exception):
+                raise exception
             raise JobError(f"{failure.job} failed: {failure.error}", Status.FAILED, failure)
-        return sum(run.has_begun and not run.is_hook for run in ended)
+        return sum(run.has_begun and not run.is_hook for run in witness.runs)
 
     async def adrain(self, *, queue: str = "*", tries: int = 1, raise_errors: bool = True) -> int:
         """For async tests. The jobs run on another thread, with an event loop of their own."""
-        import asyncio
-
         return await asyncio.to_thread(
             self.drain, queue=queue, tries=tries, raise_errors=raise_errors
         )
@@ -76,15 +126,15 @@ class Sandbox:
     def travel(self, span: Duration) -> None:
         """Moves the store's clock: delays, backoff, limits, the cache and schedules follow it."""
         shift = milliseconds(span, "the time to travel")
-        self._store.client.shift_clock(shift)
-        _age_keys(self._app, shift)
+        self._client.shift_clock(shift)
+        self._store.run(age_keys(shift))
         self._fire_schedules()
 
     def crash(self, handle: Handle[Any]) -> None:
         """Lets a runner claim the job and die. The next `drain` retries or fails it."""
         terms = Terms(queues=[new_id()], follow=[handle.id])
         with self._lease("its runner was killed by sandbox.crash") as lease:
-            claimed = self._store.call("exchange", lease, 1, 1, pack(terms))[2]
+            claimed = self._store.call(Exchange(lease, 1, 1, terms)).claims
         if not claimed:
             raise QworkerError(f"the job {handle.id} cannot start: it is {handle.status()}")
 
@@ -93,61 +143,38 @@ class Sandbox:
         if after_checkpoints < 1:
             raise QworkerError("after_checkpoints must be at least 1")
         self._checkpoints_left = after_checkpoints
-        self._app.after_checkpoint = self._count_checkpoint
+        self._client.after_checkpoint = self._count_checkpoint
 
-    def _count_checkpoint(self, _: JobContext) -> None:
+    def _count_checkpoint(self) -> None:
         self._checkpoints_left -= 1
         if not self._checkpoints_left:
             self._loop.stop("sandbox.interrupt")
 
-    def _observe(self, ended: list[Run], runs: list[Run]) -> None:
-        ended += runs
-        for run in runs:
-            # Such as Ctrl-C, or pytest.fail: meant for the test, not for the retry policy.
-            is_spent = run.outcome and run.outcome.action != "interrupt"
-            if is_spent and run.exception and not isinstance(run.exception, Exception | SystemExit):
-                raise run.exception
-        if len(ended) > _MOST_RUNS and len({run.id for run in ended[-1000:]}) < 500:
-            raise QworkerError(
-                f"{runs[0].name} keeps coming back at once, so drain would never end"
-            )
-
     def _fire_schedules(self) -> None:
-        self._store.run(self._ticker.fire_due(self._store.call("clock")[0] / 1000))
+        self._store.run(self._ticker.fire_due(self._store.call(ReadClock()).now))
         self._store.run(tidy_up())
 
     @contextlib.contextmanager
     def _lease(self, error: str | None = None) -> Iterator[str]:
-        lease, born = new_id(), self._store.call("clock")[0] / 1000
-        beat = functools.partial(Beat, new_id(), born, _TERM, "", leaving=True)
-        self._store.call("beat", pack(beat(open=[lease])))
+        lease, born = new_id(), self._store.call(ReadClock()).now
+        beat = functools.partial(Beat, worker=new_id(), born=born, term=_TERM, leaving=True)
+        self._store.call(beat(open=[lease]))
         try:
             yield lease
         finally:
-            self._store.call("beat", pack(beat(close=[Closing(lease, not error, error)])))
+            self._store.call(beat(close=[Closing(lease, not error, error)]))
 
 
 @contextlib.contextmanager
 def sandbox(app: App) -> Iterator[Sandbox]:
     """Points the app at an empty private server, whatever its URL. Needs Redis on PATH."""
     import_jobs(app)
-    store = app.store
-    before = store.stand_in, vars(store).pop("client", None)
-    store.stand_in, store.client = None, Client(app.name, Endpoint([str(_server().socket)]))
-    try:
-        yield Sandbox(app)
-    finally:
-        _age_keys(app, -1)
-        store.stand_in, app.after_checkpoint = before[0], None
-        del store.client
-        if before[1]:
-            store.client = before[1]
-
-
-def _age_keys(app: App, shift: int) -> None:
-    cursor = app.store.call("travel", 0, shift)
-    while cursor != b"0":
-        cursor = app.store.call("travel", cursor, shift)
+    client = SandboxClient(app.name, _server().endpoint)
+    with app.store.using(client):
+        try:
+            yield Sandbox(app, client)
+        finally:
+            app.store.run(delete_everything())
 
 
 @functools.cache

@@ -1,6 +1,1 @@
-"""Chains and batches. `store/lua/helpers/flows.lua` moves them along."""
-
-from qworker.workflows.handles import BatchHandle, ChainHandle, FlowState, look
-from qworker.workflows.plans import Batch, Chain, Member
-
-__all__ = ["Batch", "BatchHandle", "Chain", "ChainHandle", "FlowState", "Member", "look"]
+"""Jobs that are queued by other jobs' ends or by the clock: chains, batches and schedules."""

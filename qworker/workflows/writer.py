@@ -1,142 +1,175 @@
-"""Writes a workflow to Redis in bounded parts."""
+"""Writes a chain or batch to Redis, in parts that are each small enough for one script."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
-from qworker.dispatch import CHUNK_BYTES, CHUNK_JOBS, Call, Deferred, Dispatcher, Place
+from qworker.coordination.limits import Debounce
 from qworker.errors import ConfigError, InvalidArguments, QworkerError
 from qworker.events import JobQueued
-from qworker.limits import Debounce
-from qworker.owner import Owner
-from qworker.records import new_id, pack
-from qworker.store import Operation, tidy_up
-from qworker.text import one_line
+from qworker.jobs.dispatch import NOWHERE, Call, Dispatcher, Place
+from qworker.jobs.flow_handles import FlowHandle, Member
+from qworker.jobs.hooks import Deferred
+from qworker.jobs.running import current_owner, running
+from qworker.store.format.records import NO_META, Envelope
+from qworker.store.format.states import Summary
+from qworker.store.operations.dispatch import CHUNK_BYTES, CHUNK_JOBS
+from qworker.store.operations.flows import (
+    AddMember,
+    FlowStep,
+    OpenFlow,
+    ReleaseFlows,
+    SealFlow,
+    WriteFlow,
+    WriteVerdict,
+)
+from qworker.store.operations.request import Operation
+from qworker.store.operations.server import tidy_up
+from qworker.util.ids import new_id
+from qworker.util.text import one_line
 
 MAX_NESTING = 32
 
-# What `flow_write` takes: 'open', 'add' or 'seal', the workflow, and the data.
-Step = tuple[str, str, bytes]
+
+class Plan:
+    """A workflow that is described, and not yet dispatched."""
+
+    kind: ClassVar[str]
+
+    def __init__(
+        self,
+        members: Iterable[Member],
+        name: str,
+        callbacks: dict[str, Call[Any] | None],
+        allows_failures: bool = False,
+    ) -> None:
+        self._members, self._is_spent = members, False
+        self.name, self.allows_failures = one_line(name, 200), allows_failures
+        self.callbacks = {event: call for event, call in callbacks.items() if call}
+
+    def members(self) -> Iterable[Member]:
+        if self._is_spent:
+            raise ConfigError("this batch's generator is used up; make a new batch")
+        self._is_spent = iter(self._members) is self._members
+        return self._members
 
 
-class Plan(Protocol):
-    kind: str
-    fields: dict[str, str]
-    callbacks: dict[str, Call[Any] | None]
+class Writer:
+    """One for each app. It is also the source of the handles of its workflows."""
 
-    def members(self) -> Iterable[Any]: ...
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self.store = dispatcher, dispatcher.store
 
+    def result_of(self, summary: Summary) -> Any:
+        return self._dispatcher.result_of(summary)
 
-class Target(Protocol):
-    dispatcher: Dispatcher
-    id: str
-    duplicate: bool
+    def create(self, handle: FlowHandle, plan: Plan, after_commit: bool) -> Operation[None]:
+        return self._write(handle, self._steps_of(plan, handle.id, NOWHERE), False, after_commit)
 
+    def add_members(
+        self, batch: FlowHandle, members: Iterable[Member], after_commit: bool
+    ) -> Operation[None]:
+        job = running.get(None)
+        meta = job.record.meta if job else NO_META
+        is_member = meta.batches[-1:] == (batch.id,)
+        around = (meta.batches, meta.chain) if is_member else ((batch.id,), None)
+        steps = self._member_steps(members, batch.id, Place(batch.id, False, *around))
+        return self._write(batch, steps, True, after_commit)
 
-def steps_of(
-    dispatcher: Dispatcher, plan: Plan, flow: str, outer: Place, depth: int = 0
-) -> Iterator[Step]:
-    if depth > MAX_NESTING:
-        raise ConfigError(f"workflows nest at most {MAX_NESTING} deep")
-    if plan.kind == "chain":
-        place = Place(flow, True, outer.batches, flow)
-    else:
-        place = Place(flow, False, (*outer.batches, flow), outer.chain)
-    fields = {"kind": plan.kind, **plan.fields}
-    for name, callback in plan.callbacks.items():
-        if callback:
-            fields[name] = _entry(
-                dispatcher, callback, place._replace(flow=None, link=False)
-            ).decode()
-    if outer.flow:
-        fields["parent"] = outer.flow
-    yield "open", flow, pack(fields)
-    # Before its members, so that if the producer dies, the workflow around it sees it fail.
-    if outer.flow:
-        yield "add", outer.flow, flow.encode()
-    yield from member_steps(dispatcher, plan.members(), place, depth)
-    yield "seal", flow, b""
-
-
-def member_steps(
-    dispatcher: Dispatcher, members: Iterable[Any], place: Place, depth: int = 0
-) -> Iterator[Step]:
-    for member in members:
-        if hasattr(member, "members"):
-            yield from steps_of(dispatcher, member, new_id(), place, depth + 1)
+    def _steps_of(self, plan: Plan, flow: str, outer: Place, depth: int = 0) -> Iterator[FlowStep]:
+        if depth > MAX_NESTING:
+            raise ConfigError(f"workflows nest at most {MAX_NESTING} deep")
+        if plan.kind == "chain":
+            place = Place(flow, True, outer.batches, flow)
         else:
-            yield "add", place.flow or "", _entry(dispatcher, member, place)
+            place = Place(flow, False, (*outer.batches, flow), outer.chain)
+        beside = place._replace(flow=None, link=False)
+        callbacks = {event: self._envelope(call, beside) for event, call in plan.callbacks.items()}
+        yield OpenFlow(flow, plan.kind, plan.name, outer.flow, plan.allows_failures, callbacks)
+        # Before its members, so that if the producer dies, the workflow around it sees it fail.
+        if outer.flow:
+            yield AddMember(outer.flow, flow)
+        yield from self._member_steps(plan.members(), flow, place, depth)
+        yield SealFlow(flow)
+
+    def _member_steps(
+        self, members: Iterable[Member], flow: str, place: Place, depth: int = 0
+    ) -> Iterator[FlowStep]:
+        for member in members:
+            if isinstance(member, Plan):
+                yield from self._steps_of(member, new_id(), place, depth + 1)
+            else:
+                yield AddMember(flow, self._envelope(member, place))
+
+    def _envelope(self, member: object, place: Place) -> Envelope:
+        call = self._dispatcher.checked(member)
+        if isinstance(call.route.definition.unique, Debounce):
+            raise InvalidArguments(
+                f"{call.route.definition.name} is debounced, so a later dispatch could replace it; "
+                "it cannot be part of a workflow"
+            )
+        return self._dispatcher.envelope(call, new_id(), place)
+
+    def _write(
+        self, handle: FlowHandle, steps: Iterator[FlowStep], exists: bool, after_commit: bool
+    ) -> Operation[None]:
+        """Sends the steps now or, having checked them all, when the open transaction commits."""
+        if after_commit and (transaction := self._dispatcher.open_transaction()):
+            sending = self._send(handle, iter(list(steps)), exists)
+            transaction.on_commit(Deferred(self.store, sending))
+        else:
+            yield from self._send(handle, steps, exists)
+
+    def _send(self, handle: FlowHandle, steps: Iterator[FlowStep], exists: bool) -> Operation[None]:
+        part, is_last = _next_part(steps)
+        if is_last:
+            return (yield from self._send_part(handle, WriteFlow(handle.id, exists, part)))
+        # The rest may never come, so it is written under a lease.
+        owner = current_owner(self.store)
+        opened: list[str] = []
+        try:
+            while True:
+                opened += [step.flow for step in part if isinstance(step, OpenFlow)]
+                yield from self._send_part(
+                    handle, WriteFlow(handle.id, exists, part, owner.enrol())
+                )
+                sealed = {step.flow for step in part if isinstance(step, SealFlow)}
+                opened, exists = [flow for flow in opened if flow not in sealed], True
+                if is_last:
+                    break
+                part, is_last = _next_part(steps)
+        except BaseException as error:
+            reason = one_line(f"its producer raised {type(error).__name__}: {error}")
+            yield from owner.abandon(error, ReleaseFlows(owner.id, owner.lease, reason, opened))
+            raise
+        yield from owner.release(ReleaseFlows(owner.id, owner.lease))
+
+    def _send_part(self, handle: FlowHandle, request: WriteFlow) -> Operation[None]:
+        written = yield from request
+        if written.verdict is WriteVerdict.ENDED:
+            raise QworkerError(f"the workflow {handle.id} has ended, so it takes no more members")
+        if written.verdict is WriteVerdict.LOST:
+            raise QworkerError(
+                f"the workflow {handle.id} has failed: its producer was silent for too long"
+            )
+        handle.duplicate = written.is_duplicate
+        if written.is_untidy:
+            yield from tidy_up()
+        events = self._dispatcher.events
+        if events.listeners and not written.is_duplicate:
+            for member in request.members():
+                events.emit(JobQueued(member.id, member.name, member.queue))
 
 
-def _entry(dispatcher: Dispatcher, call: Call[Any], place: Place) -> bytes:
-    if isinstance(dispatcher.checked(call).route.definition.unique, Debounce):
-        raise InvalidArguments(
-            f"{call.route.definition.name} is debounced, so a later dispatch could replace it; "
-            "it cannot be part of a workflow"
-        )
-    job_id = new_id()
-    return b"%b %b" % (job_id.encode(), dispatcher.body(call, job_id, place))
-
-
-def write(
-    handle: Target, steps: Iterator[Step], *, exists: bool, after_commit: bool
-) -> Operation[None]:
-    """Sends the steps now or, having checked them all, when the open transaction commits."""
-    dispatcher = handle.dispatcher
-    if after_commit and (transaction := dispatcher.open_transaction()):
-        transaction.on_commit(Deferred(dispatcher.store, _send(handle, iter(list(steps)), exists)))
-    else:
-        yield from _send(handle, steps, exists)
-
-
-def _send(handle: Target, steps: Iterator[Step], exists: bool) -> Operation[None]:
-    part, is_last = _next_part(steps)
-    if is_last:
-        return (yield from _send_part(handle, ("", "", ""), exists, part))
-    # The rest may never come, so it is written under a lease.
-    owner = Owner(handle.dispatcher.store)
-    opened: list[str] = []
-    try:
-        while True:
-            opened += [flow for step, flow, _ in part if step == "open"]
-            yield from _send_part(handle, owner.enrol(), exists, part)
-            sealed = {flow for step, flow, _ in part if step == "seal"}
-            opened, exists = [flow for flow in opened if flow not in sealed], True
-            if is_last:
-                break
-            part, is_last = _next_part(steps)
-    except BaseException as error:
-        reason = one_line(f"its producer raised {type(error).__name__}: {error}")
-        yield from owner.abandon(error, "flow_release", reason, *opened)
-        raise
-    yield from owner.release("flow_release", "")
-
-
-def _next_part(steps: Iterator[Step]) -> tuple[list[Step], bool]:
+def _next_part(steps: Iterator[FlowStep]) -> tuple[list[FlowStep], bool]:
+    """Returns the steps for one script, and whether they are the last."""
     part, size = [], 0
     for step in steps:
         part.append(step)
-        size += len(step[2])
-        # Only after an add: a seal may be the last step, and end the workflow.
-        if (len(part) >= CHUNK_JOBS or size >= CHUNK_BYTES) and step[0] == "add":
-            return part, False
+        if isinstance(step, OpenFlow):
+            size += sum(callback.size for callback in step.callbacks.values())
+        # A part ends only after an add: a seal may be the last step, and end the workflow.
+        elif isinstance(step, AddMember):
+            size += step.member.size if isinstance(step.member, Envelope) else 0
+            if len(part) >= CHUNK_JOBS or size >= CHUNK_BYTES:
+                return part, False
     return part, True
-
-
-def _send_part(
-    handle: Target, owner: tuple[Any, ...], exists: bool, part: list[Step]
-) -> Operation[None]:
-    dispatcher, root = handle.dispatcher, handle.id
-    arguments = [argument for step in part for argument in step]
-    verdict, original, is_untidy = yield ("flow_write", *owner, root, int(exists), *arguments)
-    if verdict == b"ended":
-        raise QworkerError(f"the workflow {root} has ended, so it takes no more members")
-    if verdict == b"lost":
-        raise QworkerError(f"the workflow {root} has failed: its producer was silent for too long")
-    handle.duplicate = bool(original)
-    if is_untidy:
-        yield from tidy_up()
-    if dispatcher.events.listeners and not original:
-        for step, _, entry in part:
-            if step == "add" and b" " in entry:
-                job_id, queue, name, _ = entry.decode().split(" ", 3)
-                dispatcher.events.emit(JobQueued(job_id, name, queue))

@@ -36,7 +36,7 @@ def kill_machine(rig, worker, random):
 
 
 def stop_runner(rig, worker, random):
-    _freeze(_child(worker, "qworker.runner", random), _outage(rig, random))
+    _freeze(_child(worker, "qworker.engine.runner", random), _outage(rig, random))
 
 
 def stop_worker(rig, worker, random):
@@ -80,8 +80,8 @@ def _restart_redis(how):
 
 # Name: the fault and its weight.
 FAULTS = {
-    "kill-runner": (_signal_child("qworker.runner", signal.SIGKILL), 8),
-    "term-runner": (_signal_child("qworker.runner", signal.SIGTERM), 4),
+    "kill-runner": (_signal_child("qworker.engine.runner", signal.SIGKILL), 8),
+    "term-runner": (_signal_child("qworker.engine.runner", signal.SIGTERM), 4),
     "stop-runner": (stop_runner, 2),
     "kill-guard": (_signal_child("guard.py", signal.SIGKILL), 1),
     "kill-worker": (_signal_worker(signal.SIGKILL), 3),

@@ -17,7 +17,8 @@ from qworker import (
     WithoutOverlapping,
     current_job,
 )
-from qworker.records import new_id
+from qworker.jobs.running import running
+from qworker.util.ids import new_id
 from tests.chaos.journal import note
 
 KEEP = 5
@@ -121,7 +122,7 @@ def unique(key: str, group: int):
 @job(limits=[RateLimit("api", RATE, per=PER)])
 def throttled(key: str, group: int):
     # The time of the claim: a fault may hold the job up between that and this line.
-    claimed = current_job().state.started
+    claimed = running.get().state.started
     with journaled(key, rate="api", count=RATE, per=PER * 1000, at=claimed):
         pass
 

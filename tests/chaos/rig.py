@@ -12,12 +12,15 @@ from pathlib import Path
 import psutil
 
 from qworker.admin import control, failed
+from qworker.store.operations.queues import ListQueues
+from qworker.store.operations.server import Tidy, age_keys
 from tests.chaos import journal
 from tests.chaos.jobs import app
 from tests.support import wait_until
 from tests.support.project import Process, is_gone
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
+from tests.support.store import shift_clock
 
 ROOT = Path(__file__).parents[2]
 
@@ -60,7 +63,7 @@ class Worker:
         return found
 
     def runners(self):
-        return self.children("qworker.runner")
+        return self.children("qworker.engine.runner")
 
     def report_exit(self):
         code = self.process.wait(60)
@@ -145,15 +148,13 @@ class Rig(contextlib.ExitStack):
 
     def _keys_after_expiry(self):
         store, month = app.store, 31 * 86_400_000
-        store.client.shift_clock(month)
+        shift_clock(store, month)
         # Until then, the leases of killed workers cannot be reclaimed.
         wait_until(lambda: self.redis.client.info()["uptime_in_seconds"] > self.retry_after + 1)
-        store.call("tidy", 1)
+        store.call(Tidy(reclaims=True))
         control.finish_workflows(store)
-        store.call("queues")
-        cursor = 0
-        while (cursor := store.call("travel", cursor, month)) != b"0":
-            pass
+        store.call(ListQueues())
+        store.run(age_keys(month))
         return self.redis.keys_of(app.name)
 
     def _supervise(self):

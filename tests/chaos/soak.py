@@ -8,7 +8,7 @@ from random import Random
 import click
 import psutil
 
-from qworker.store.scripts import namespace
+from qworker.store.format.keys import namespace
 from tests.chaos.checker import check
 from tests.chaos.jobs import app
 from tests.chaos.memory import MB, is_flat, levels

@@ -59,7 +59,7 @@ def test_the_checker_notices_removed_gates_hooks_tries_and_expiry(tmp_path):
         disabled("gates", "is_closed"),
         disabled("endings", "queue_hook"),
         disabled("basics", "expire_at"),
-        ("runner/policy.py", r"run\.attempt >= ", "run.attempt > "),
+        ("engine/runner/policy.py", r"attempts < \(run\.tries", "attempts <= (run.tries"),
     )
     mix = {"exclusive": 5, "throttled": 5, "doomed": 1}
     with Rig(tmp_path, retry_after=1, fleet=[(1, 16)], source=source) as rig:
@@ -71,7 +71,7 @@ def test_the_checker_notices_removed_gates_hooks_tries_and_expiry(tmp_path):
 
 
 def test_the_checker_notices_a_guard_that_suspends_nobody(tmp_path):
-    source = without_guards(tmp_path, ("worker/guard.py", r"signal\.SIGSTOP", "0"))
+    source = without_guards(tmp_path, ("engine/worker/guard.py", r"signal\.SIGSTOP", "0"))
     with Rig(tmp_path, retry_after=1, fleet=[(1, 1), (1, 1)], source=source) as rig:
         first, second = rig.start().workers
         second.proxy.is_open.clear()

@@ -1,6 +1,6 @@
 import pytest
 
-from qworker import durations
+from qworker.util import durations
 
 JOBS = """
 @app.job

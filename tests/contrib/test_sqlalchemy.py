@@ -3,6 +3,7 @@ import contextvars
 import gc
 import threading
 import uuid
+from unittest import mock
 
 import pytest
 from sqlalchemy import create_engine, insert, select, text
@@ -215,8 +216,10 @@ def test_async_sessions_side_by_side_each_decide_their_own_jobs(app, async_sessi
         barrier = asyncio.Barrier(4)
         return await asyncio.gather(*(request(number, barrier) for number in range(4)))
 
-    app.store.run = lambda _: pytest.fail("a commit blocked the event loop")
-    assert asyncio.run(main()) == ["ready", "unknown"] * 2
+    with mock.patch.object(
+        app.store, "run", lambda _: pytest.fail("a commit blocked the event loop")
+    ):
+        assert asyncio.run(main()) == ["ready", "unknown"] * 2
     assert asyncio.run(app.atotal_size()) == 2
 
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from qworker.cli.work import work
-from qworker.store.url import Endpoint
+from qworker.store.transport.url import Endpoint
 from tests.deploys.releases import DEPLOY
 
 # After --grace, a worker tries to reach Redis for up to three socket timeouts.

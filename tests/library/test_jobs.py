@@ -89,7 +89,7 @@ def test_retries_follow_the_backoff(app, queue, backoff, gaps):
 
 
 def test_the_default_backoff_grows_from_a_second_to_an_hour():
-    from qworker.definition import exponential_backoff
+    from qworker.jobs.definition import exponential_backoff
 
     assert 1 <= exponential_backoff(1) < exponential_backoff(2) < exponential_backoff(3) <= 6
     assert 2700 <= exponential_backoff(10_000) <= 3600
@@ -166,8 +166,8 @@ def test_a_hook_takes_the_parameters_that_it_names(app, queue):
 
 def test_changed_arguments_fail_as_invalid_and_can_be_replayed(app, queue):
     old = App(app.name)
-    old.store.client = app.store.client
-    handle = old.job(lambda name: None, name="old").dispatch("x")
+    with old.store.using(app.store.client):
+        handle = app.handle(old.job(lambda name: None, name="old").dispatch("x").id)
     hooks = []
     new = app.job(lambda other: None, name="new", aliases=["old"], tries=3)
     new.on_failure(lambda failure: hooks.append((failure.cause, failure.args)))

@@ -17,6 +17,7 @@ from qworker import (
 )
 from qworker.admin import control, failed, history, jobs
 from qworker.testing import fake
+from tests.support.store import command_behind
 
 
 @pytest.fixture
@@ -132,7 +133,7 @@ def test_a_unique_key_is_free_once_its_job_has_ended(app, queue, ending):
     elif ending == "crash":
         queue.crash(handle)
     elif ending == "corruption":
-        app.store.client.connect().call("HSET", f"qworker:{{{app.name}}}:jobs", handle.id, "junk")
+        command_behind(app, "HSET", f"qworker:{{{app.name}}}:jobs", handle.id, "junk")
     queue.drain(raise_errors=False)
     assert not job.dispatch().duplicate
 

@@ -12,6 +12,8 @@ from qworker import (
     StoreUnavailable,
     WithoutOverlapping,
 )
+from qworker.store.operations.gates import TakeLock, Turn
+from qworker.store.operations.leases import Enrolment
 from tests.support.servers import free_port
 
 
@@ -36,7 +38,7 @@ def test_a_job_reenters_its_locks_and_still_holds_them_afterwards(app, queue):
     def job() -> bool:
         with app.lock("key") as outer, app.lock("key") as inner:
             assert outer.token == inner.token
-        return app.store.call("lock", "x", "x", 1000, "x", "lock:key")[0] == b"wait"
+        return app.store.call(TakeLock(Enrolment("x", "x", 1000), "x", "key")).turn is Turn.WAITING
 
     handle = job.dispatch()
     queue.drain()

@@ -5,8 +5,9 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from qworker import ConfigError
-from qworker.schedule import Ticker
+from qworker.store.operations.server import ReadClock
 from qworker.testing import sandbox
+from qworker.workflows.schedules import Ticker
 
 
 def test_travel_fires_only_the_latest_missed_tick(app):
@@ -32,7 +33,7 @@ def test_daylight_saving_neither_skips_nor_repeats_a_tick(app, queue, zone, mont
     change = next(n for n, (a, b) in enumerate(itertools.pairwise(offsets)) if a != b)
 
     def now():
-        return app.store.call("clock")[0] / 1000
+        return app.store.call(ReadClock()).now
 
     queue.travel(noons[change] - now() / 1000)
     specs = list(app.schedules.values())
@@ -55,7 +56,7 @@ def test_old_and_new_code_do_not_both_fire_a_tick(app, queue):
         tickers.append(Ticker(list(app.schedules.values())))
     for _ in range(4):
         for ticker in tickers:
-            app.store.run(ticker.fire_due(app.store.call("clock")[0] / 1000))
+            app.store.run(ticker.fire_due(app.store.call(ReadClock()).now))
         queue.travel(3600)
     assert app.total_size() == 3
 

@@ -1,14 +1,14 @@
 import re
 import subprocess
 
-from qworker.store.scripts import LUA, assemble
+from qworker.store.scripts import LUA, Scripts
 
 VERBS = [path.stem for path in (LUA / "verbs").glob("*.lua")]
 
 
 def test_the_assembled_scripts_pass_luacheck(tmp_path):
     for verb in VERBS:
-        (tmp_path / f"{verb}.lua").write_bytes(assemble(verb, "shop").source)
+        (tmp_path / f"{verb}.lua").write_bytes(Scripts("shop")[verb].source)
     options = "--std lua51 --no-max-line-length --no-color --quiet --ignore 212/which"
     known = ["--read-globals", "redis", "cjson", "cmsgpack", "ARGV"]
     checked = subprocess.run(["luacheck", tmp_path, *options.split(), *known], capture_output=True)

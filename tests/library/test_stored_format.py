@@ -8,6 +8,7 @@ import pytest
 
 from qworker import App, RateLimit, Unique, WithoutOverlapping, current_job
 from qworker.admin import batches, control, failed, history, jobs, status
+from qworker.store.operations.server import ReadClock, Tidy
 from qworker.testing import sandbox
 from tests.support import wait_until
 
@@ -37,8 +38,8 @@ def opened():
     with sandbox(app) as queue:
         redis = app.store.client.connect()
         for command in STORED["commands"]:
-            redis.call(*(word.encode("latin-1") for word in command))
-        queue.travel(max(STORED["time"] - app.store.call("clock")[0] / 1e6, 0))
+            redis.ask([tuple(word.encode("latin-1") for word in command)])
+        queue.travel(max(STORED["time"] - app.store.call(ReadClock()).now / 1000, 0))
         yield app, queue, ran
 
 
@@ -58,7 +59,10 @@ def test_everything_can_be_read(opened):
 def test_everything_runs_to_its_end(opened):
     app, queue, ran = opened
     wait_until(
-        lambda: app.store.call("tidy", 1)[1] or app.handle(IDS["running"]).status() == "ready"
+        lambda: (
+            app.store.call(Tidy(reclaims=True)).reclaimed_jobs
+            or app.handle(IDS["running"]).status() == "ready"
+        )
     )
     control.resume(app.store, None)
     failed.retry(app.store, [[IDS["failed"]]])

@@ -5,6 +5,7 @@ import pytest
 
 from qworker import Debounce, InvalidArguments, JobError, QworkerError, Unique, current_job
 from qworker.admin import batches, failed
+from tests.support.store import command_behind
 
 # What an app keeps when it is idle.
 LASTING = {"control", "queues", "metrics", "receipt", "wake", "active"}
@@ -33,7 +34,7 @@ def step(app, queue, ran, broken):
     failed.forget(app.store, failed.matching(app.store, failed.Filter()))
     queue.drain(raise_errors=False)
     queue.travel(2 * 86400)
-    keys = app.store.client.connect().call("KEYS", f"qworker:{{{app.name}}}:*")
+    keys = command_behind(app, "KEYS", f"qworker:{{{app.name}}}:*")
     assert {key.decode().split(":")[2] for key in keys} <= LASTING
 
 

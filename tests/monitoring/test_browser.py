@@ -5,6 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from qworker import App
 from qworker.dashboard import Dashboard
 from qworker.dashboard.login import TokenLogin
 from tests.monitoring.web import PAGES, TOKEN, served
@@ -88,13 +89,10 @@ def test_live_updates_keep_what_the_user_is_doing(page, own_server, app, fail):
     fail_and_update(5)
     assert page.evaluate("getSelection().toString()").strip() == "KeyError: 'old'"
 
-    app.store.patience, sandbox_client = 0, app.store.client
+    app.store.patience = 0
     own_server.kill()
-    app.store.use_url(own_server.url)
-    try:
+    with app.store.using(App(app.name, url=own_server.url).store.client):
         page.clock.fast_forward(15_000)
         expect(page.get_by_role("alert")).to_contain_text("Not up to date: cannot reach Redis")
-    finally:
-        app.store.client = sandbox_client
     fail_and_update(6)
     expect(page.locator("#trouble")).to_be_hidden()

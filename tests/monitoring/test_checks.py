@@ -6,6 +6,7 @@ import pytest
 from qworker import App
 from qworker.admin import checks, control, status
 from tests.support import wait_until
+from tests.support.store import shift_clock
 
 SLOW = """
     @app.job
@@ -101,7 +102,7 @@ def test_health_notices_a_runner_that_has_stopped_asking(project):
     wait_until(lambda: checks.health(store).healthy)
     [runner] = worker.runners()
     runner.suspend()
-    store.client.shift_clock(30_000)
+    shift_clock(store, 30_000)
     wait_until(lambda: f"runner ({runner.pid}) that has stopped" in checks.health(store).message)
 
 

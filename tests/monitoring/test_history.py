@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from qworker import Release
 from qworker.admin import control, history, prometheus
 from qworker.dashboard import charts
-from qworker.metrics import Recorder
+from qworker.engine.runner.metrics import Recorder
 
 DEPLOY = Path(__file__).parents[2] / "deploy" / "prometheus"
 

@@ -2,6 +2,7 @@
 
 import collections
 import math
+import re
 
 import msgspec
 
@@ -42,18 +43,30 @@ def no_job_vanishes(store, ledger):
     assert not ledger.forgotten & store.jobs.keys()
 
 
+def large_payloads_last_as_long_as_their_jobs(store, _):
+    entries = [entry for flow in store.flows for entry in store[f"flow:{flow}:held"]]
+    entries += [f[name] for f in store.flows.values() for name in ("then", "catch", "finally")]
+    users = collections.Counter(re.findall(r'"payload":"(\w+)"', " ".join(entries)))
+    users.update(job.spec.payload for job in store.jobs.values() if job.spec and job.spec.payload)
+    # One that expires was sent with a request that Redis refused, or had already answered.
+    kept = {name for name in store.under("payload:") if f"payload:{name}" not in store.expiring}
+    assert kept == users.keys()
+    sharers = {name: int(count) for name, count in store["payload_sharers"].items()}
+    assert sharers == {name: count - 1 for name, count in users.items() if count > 1}
+
+
 def counts_match(store, queues):
-    """`queues` is the reply of the verb of that name."""
+    """`queues` are those that ListQueues gives."""
     expected = collections.Counter()
     for state in store.jobs.values():
         is_waiting = state.status in ("delayed", "ready")
         expected[state.queue, "waiting" if is_waiting else state.status] += 1
     reported = collections.Counter()
-    for name, delayed, ready, blocked, running, failed, *_ in queues:
+    for name, delayed, ready, blocked, running, failed, *_ in map(msgspec.structs.astuple, queues):
         assert min(delayed, ready, blocked, running, failed) >= 0
         sizes = {"waiting": delayed + ready, "blocked": blocked, "running": running}
         for status, size in (sizes | {"failed": failed}).items():
-            reported[name.decode(), status] = size
+            reported[name, status] = size
     assert +reported == expected
     assert sum(map(int, store["failed:groups"].values())) == len(store["failed"])
 
@@ -185,6 +198,7 @@ def _fate(store, ledger, member):
 ALL = (
     each_job_has_one_state,
     no_job_vanishes,
+    large_payloads_last_as_long_as_their_jobs,
     each_holder_has_a_lease,
     unique_keys_name_pending_jobs,
     workflow_counts_are_exact,

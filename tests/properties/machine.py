@@ -13,21 +13,31 @@ from hypothesis import note
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from qworker import records
 from qworker.admin import control, failed
 from qworker.errors import QworkerError
-from qworker.records import Beat, Closing, Failure, Meta, Outcome, decode_state, new_id, pack
-from qworker.runner.loop import Terms
-from qworker.runner.report import Note
+from qworker.status import Failure, Status
+from qworker.store.format.records import LARGE_PAYLOAD
+from qworker.store.format.states import Attempt, Summary
+from qworker.store.operations.exchange import Exchange, Setback, Success, Terms, Verdict
+from qworker.store.operations.flows import WriteFlow, WriteVerdict
+from qworker.store.operations.gates import TakeLock, Turn, Unlock
+from qworker.store.operations.jobs import Advice, SaveCursor
+from qworker.store.operations.leases import Beat, Closing, Enrolment
+from qworker.store.operations.queues import ListQueues
+from qworker.store.operations.server import ReadClock, Tidy, age_keys
+from qworker.util import ids
+from qworker.util.ids import new_id
 from qworker.workflows import writer
 from tests.properties import invariants
 from tests.properties.snapshot import Snapshot
 from tests.properties.world import JOBS, QUEUES, RATE, SPAN, Ledger, Locker, Runner, app, gates_of
+from tests.support.store import shift_clock
 
 # All that an idle app keeps: its fencing token and counters.
 LASTING_KEYS = {"control"}
 
 _FOREVER = 10**12
+_LARGE = "x" * LARGE_PAYLOAD
 _ENDINGS = ("succeed", "fail", "retry", "retry later", "release", "hold", "interrupt", "unknown")
 
 picks = st.integers(0, 50)
@@ -58,9 +68,8 @@ class StoreMachine(RuleBasedStateMachine):
         super().__init__()
         self.redis, self.ledger = server.client, Ledger()
         self.redis.flushall()
-        records.urandom = random.Random(0).randbytes
+        ids.urandom = random.Random(0).randbytes
         app.store.use_url(proxy.url)
-        app.store.stand_in = None
         self.clock_offset, self.lost_replies = 0, iter(())
         proxy.drops_reply_to = lambda _: next(self.lost_replies, False)
         # Until when a runner that found nothing to do would sleep.
@@ -69,8 +78,8 @@ class StoreMachine(RuleBasedStateMachine):
             self.start_runner()
         self.look()
 
-    def call(self, *request):
-        return app.store.call(*request)
+    def call(self, request):
+        return app.store.call(request)
 
     def look(self):
         self.store = store = Snapshot(self.redis, app.name, self.clock_offset)
@@ -94,7 +103,7 @@ class StoreMachine(RuleBasedStateMachine):
         if self.store["wake:*"]:
             self.asleep_until = 0
         assert max(work, self.store.now) + 2 >= self.asleep_until, "an idle runner is not woken"
-        invariants.counts_match(self.store, self.call("queues")[2])
+        invariants.counts_match(self.store, self.call(ListQueues()).queues)
 
     @initialize(every=st.sampled_from((1000, 13, 5, 2)))
     def lose_replies(self, every):
@@ -158,7 +167,7 @@ class StoreMachine(RuleBasedStateMachine):
     def build(self, shape):
         if len(shape) > 2:
             name, key, other, queue, delay = shape
-            return JOBS[name].using(queue=queue, delay=delay).call(key, other)
+            return JOBS[name].using(queue=queue, delay=delay).call(key, other, _LARGE * key * other)
         kind, members = shape[0], [self.build(member) for member in shape[1]]
         if kind == "chain":
             return app.chain(*members, catch=self.callback())
@@ -171,15 +180,15 @@ class StoreMachine(RuleBasedStateMachine):
         )
 
     def callback(self, name="plain"):
-        return JOBS[name].using(queue="b").call(0)
+        return JOBS[name].using(queue="b").call(0, 0, _LARGE * (len(self.ledger.flows) % 3 == 1))
 
     def watching_writes(self):
         send = app.store.call
 
-        def call(verb, *arguments):
-            reply = send(verb, *arguments)
-            if verb == "flow_write" and reply[0] == b"ok":
-                self.ledger.note_steps(arguments[5:])
+        def call(request):
+            reply = send(request)
+            if isinstance(request, WriteFlow) and reply.verdict is WriteVerdict.OK:
+                self.ledger.note_steps(request.steps)
             return reply
 
         return mock.patch.object(app.store, "call", call)
@@ -206,11 +215,12 @@ class StoreMachine(RuleBasedStateMachine):
         runner = self.runner(pick)
         if not runner.last_exchange:
             return
-        (_, lease, number, *rest), claimed = runner.last_exchange
+        request, claimed = runner.last_exchange
         self.look()
         before = self.store.keys
-        assert self.call("exchange", lease, number, *rest)[2][::3] == claimed[::3]
-        assert self.call("exchange", lease, number - 1, *rest)[2] == [] or number == 1
+        assert [c.job_id for c in self.call(request).claims] == [c.job_id for c in claimed]
+        earlier = msgspec.structs.replace(request, number=request.number - 1)
+        assert self.call(earlier).claims == [] or request.number == 1
         self.look()
         assert all(self.store[key] == before.get(key, {}) for key in ("jobs", "states", "counts"))
 
@@ -218,8 +228,8 @@ class StoreMachine(RuleBasedStateMachine):
     def checkpoint(self, pick, job):
         runner = self.runner(pick)
         job = _chosen(runner.jobs, job) or self.job(job)
-        reply = self.call("annotate", job, runner.lease, "cursor", "1")
-        assert (reply == b"lost") == (job not in runner.jobs)
+        reply = self.call(SaveCursor(job, runner.lease, b"1"))
+        assert (reply is Advice.STOP_AS_LOST) == (job not in runner.jobs)
 
     @rule(pick=picks, is_clean=st.booleans())
     def kill_runner(self, pick, is_clean):
@@ -238,7 +248,7 @@ class StoreMachine(RuleBasedStateMachine):
 
     @rule()
     def reclaim(self):
-        while self.call("tidy", 1)[0]:
+        while self.call(Tidy(reclaims=True)).has_more:
             pass
         for runner in [runner for runner in self.ledger.runners if runner.is_silent]:
             self.bury(runner)
@@ -253,7 +263,7 @@ class StoreMachine(RuleBasedStateMachine):
         return _chosen(order, pick) or "none"
 
     def beat(self, term=_FOREVER, **fields):
-        self.call("beat", pack(Beat("worker", 0, term, "", leaving=True, **fields)))
+        self.call(Beat(worker="worker", born=0, term=term, leaving=True, **fields))
 
     def start_runner(self):
         self.ledger.runners.append(Runner(new_id()))
@@ -262,8 +272,9 @@ class StoreMachine(RuleBasedStateMachine):
     def bury(self, runner):
         """What a dead runner still sends must change nothing."""
         self.ledger.runners.remove(runner)
-        late = [word for job in runner.jobs for word in _settlement(job, None, "succeed")]
-        assert self.call("exchange", runner.lease, runner.number + 1, 1, b"", *late)[0] == b"lost"
+        late = [_settlement(job, None, "succeed") for job in runner.jobs]
+        reply = self.call(Exchange(runner.lease, runner.number + 1, 1, None, late))
+        assert reply.verdict is Verdict.LOST
         self.start_runner()
 
     def settle_and_claim(self, runner, ends, want, terms):
@@ -274,32 +285,34 @@ class StoreMachine(RuleBasedStateMachine):
                 continue
             if state.crash and ending not in ("fail", "unknown"):
                 ending = "retry"
-            settlements += _settlement(job, state, ending)
+            settlements.append(_settlement(job, state, ending))
             del runner.jobs[job]
             if ending == "succeed":
                 ledger.succeeded.add(job)
             elif ending in ("release", "hold", "interrupt", "unknown") and not state.crash:
                 ledger.spent[job] -= 1
         runner.number += 1
-        request = "exchange", runner.lease, runner.number, want, pack(terms), *settlements
-        verdict, now, claimed, notes, *next_moment = self.call(*request)
+        request = Exchange(runner.lease, runner.number, want, terms, settlements)
+        reply = self.call(request)
+        verdict, claimed = reply.verdict, reply.claims
         runner.last_exchange = request, claimed
-        assert len(claimed) <= (0 if runner.is_silent else 3 * want)
-        for each in msgspec.msgpack.decode(notes, type=list[Note]) if notes else ():
+        assert len(claimed) <= (0 if runner.is_silent else want)
+        for each in reply.notes:
             assert each.became != "refused"
             ledger.hooks |= {each.hook} - {None}
+        settled = {each.job_id for each in settlements}
         ledger.lockers = {
-            h: lock for h, lock in ledger.lockers.items() if lock.owner.encode() not in settlements
+            h: lock for h, lock in ledger.lockers.items() if lock.owner not in settled
         }
         self.look()
-        for job, state in zip(claimed[::3], claimed[2::3], strict=True):
-            self.note_start(runner, job.decode(), decode_state(state), now)
-        is_idle = verdict == b"ok" and len(claimed) < 3 * want
+        for claim in claimed:
+            self.note_start(runner, claim.job_id, claim.state, reply.now)
+        is_idle = verdict is Verdict.OK and len(claimed) < want
         if is_idle:
-            until = next_moment[0] if next_moment else math.inf
+            until = reply.next_work
             for queue, moment in invariants.next_work(self.store, ledger).items():
                 assert queue not in (terms.queues or QUEUES) or until < moment + 2, "work is left"
-        if not terms.queues and (is_idle or verdict == b"more"):
+        if not terms.queues and (is_idle or verdict is Verdict.MORE):
             self.asleep_until = until if is_idle else 0
         return verdict
 
@@ -332,12 +345,13 @@ class StoreMachine(RuleBasedStateMachine):
         if in_job and running:
             locker.owner = _chosen(running, pick)
             locker.lease = running[locker.owner].lease
-        verdict, token = self.call(
-            "lock", locker.owner, locker.lease, _FOREVER, holder, locker.gate
+        reply = self.call(
+            TakeLock(Enrolment(locker.owner, locker.lease, _FOREVER), holder, f"m{key}")
         )
+        token = reply.token
         self.look()
         holders = self.ledger.holders(locker.gate)
-        assert verdict == (b"held" if holders <= {locker.owner} else b"wait")
+        assert reply.turn is (Turn.HELD if holders <= {locker.owner} else Turn.WAITING)
         self.ledger.lockers[holder] = locker
         if holders == {locker.owner}:
             locker.token = token
@@ -349,7 +363,7 @@ class StoreMachine(RuleBasedStateMachine):
         if not (holder := _chosen(self.ledger.lockers, pick)):
             return
         locker = self.ledger.lockers.pop(holder)
-        assert self.call("unlock", locker.owner, locker.lease, holder) == bool(locker.token)
+        assert self.call(Unlock(locker.owner, locker.lease, holder)) == bool(locker.token)
 
     def note_grant(self, locker, token):
         assert token > self.ledger.last_token.get(locker.gate, 0)
@@ -415,10 +429,10 @@ class StoreMachine(RuleBasedStateMachine):
     def travel_by(self, span):
         self.clock_offset += round(span * 1000)
         if span:
-            app.store.client.shift_clock(round(span * 1000))
+            shift_clock(app.store, round(span * 1000))
         # A lease or a delay that ends in this millisecond has then ended.
-        began = self.call("clock")[0]
-        while self.call("clock")[0] < began + 2000:
+        began = self.call(ReadClock()).microseconds
+        while self.call(ReadClock()).microseconds < began + 2000:
             pass
 
     def teardown(self):
@@ -451,10 +465,10 @@ class StoreMachine(RuleBasedStateMachine):
         self.exchange(0, ["succeed"], 1, None)
         self.beat(close=[Closing(runner.lease, True) for runner in self.ledger.runners])
         self.travel_by(40 * 86400)
-        self.call("tidy", 1)
-        self.call("queues")
+        self.call(Tidy(reclaims=True))
+        self.call(ListQueues())
         control.finish_workflows(app.store)
-        self.call("travel", 0, self.clock_offset)
+        app.store.run(age_keys(self.clock_offset))
         self.look()
         assert self.store.keys.keys() - LASTING_KEYS == set()
 
@@ -465,15 +479,16 @@ def _chosen(options, pick):
 
 def _settlement(job, state, ending):
     if ending == "succeed":
-        return job.encode(), b"600000", b"1 succeeded a plain 1 0 0\nnull"
+        return Success(
+            job, 600_000, Summary(Status.SUCCEEDED, "a", "plain", 1, 0, 0, False, b"null")
+        )
     delay = SPAN * 1000 if ending in ("retry later", "hold") else 0
     action = {"retry later": "retry", "hold": "release"}.get(ending, ending)
-    outcome = Outcome(action, delay, run=None if action == "unknown" else "{}", error="no")
+    attempt = None if action == "unknown" else Attempt(1, 0, 0, action)
+    failure = Failure(job="job", cause="exception", error_type="Error", error="no")
+    setback = Setback(job, action, delay, attempt, failure=failure)
     if ending == "hold" and (names := [g.name for g in gates_of(state) if "unique" not in g.name]):
-        outcome.hold = names[-1]
+        setback.hold = names[-1]
     if ending == "fail":
-        failure = Failure(job="job", cause="exception", error_type="Error", error="no")
-        outcome.failure = msgspec.json.encode(failure).decode()
-        outcome.text = records.searchable_text(state.queue, failure, Meta())
-        outcome.group, outcome.hook = f"{state.queue} job Error", not state.subject
-    return job.encode(), b"", pack(outcome)
+        setback.queue, setback.has_hook = state.queue, not state.subject
+    return setback

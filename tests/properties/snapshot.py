@@ -5,8 +5,9 @@ import functools
 
 import msgspec
 
-from qworker.records import Spec, State, Summary, decode_state
-from qworker.store.scripts import namespace
+from qworker.store.format.keys import namespace
+from qworker.store.format.records import Spec
+from qworker.store.format.states import State, Summary, decode_state
 
 _DUMP = """
 local reads = {
@@ -16,7 +17,8 @@ local reads = {
 local dump = {}
 for i, key in ipairs(redis.call('KEYS', '*')) do
   local kind = redis.call('TYPE', key).ok
-  dump[i] = { key, kind, redis.call(reads[kind][1], key, unpack(reads[kind], 2)) }
+  local value = redis.call(reads[kind][1], key, unpack(reads[kind], 2))
+  dump[i] = { key, kind, value, redis.call('PTTL', key) }
 end
 return { redis.call('TIME'), dump }
 """
@@ -37,8 +39,9 @@ class Snapshot:
         self.now = int(seconds) * 1000 + int(microseconds) // 1000 + clock_offset
         prefix = namespace(app_name)
         self.keys = {
-            key.decode().removeprefix(prefix): _READERS[kind](value) for key, kind, value in dump
+            key.decode().removeprefix(prefix): _READERS[kind](value) for key, kind, value, _ in dump
         }
+        self.expiring = {key.decode().removeprefix(prefix) for key, *_, ttl in dump if ttl >= 0}
 
     def __getitem__(self, key):
         return self.keys.get(key, {})
@@ -66,7 +69,7 @@ class Snapshot:
 
     @functools.cached_property
     def endings(self):
-        return {job: Summary.read(data).status for job, data in self.under("done:").items()}
+        return {job: Summary.decode(data).status for job, data in self.under("done:").items()}
 
     @functools.cached_property
     def flows(self):

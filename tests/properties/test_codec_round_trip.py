@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qworker.errors import InvalidArguments
-from qworker.signature import Signature
+from qworker.jobs.signature import Signature
 
 
 class Colour(enum.Enum):

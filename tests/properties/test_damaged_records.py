@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from qworker import App, Failure, Unique, WithoutOverlapping
 from qworker.cli import qworker as command_line
-from qworker.store.scripts import namespace
-from qworker.testing.sandboxing import Sandbox
+from qworker.store.format.keys import namespace
+from qworker.store.transport.url import parse_url
+from qworker.testing.sandboxing import Sandbox, SandboxClient
 
 pieces = st.binary(max_size=6) | st.sampled_from(
     [
@@ -51,10 +52,13 @@ def test_a_damaged_record_ends_visibly_and_its_neighbours_run(own_server):
     @settings(max_examples=60)
     def check(job, is_delayed, changes):
         own_server.client.flushall()
-        app.store.use_url(own_server.url)
+        client = SandboxClient(app.name, parse_url(own_server.url))
         # In the past, so that after travelling nothing lies in the command line's future.
-        app.store.client.shift_clock(-1_000_000)
-        queue = Sandbox(app)
+        client.shift_clock(-1_000_000)
+        with app.store.using(client):
+            check_in(Sandbox(app, client), job, is_delayed, changes)
+
+    def check_in(queue, job, is_delayed, changes):
         before, victim = job.dispatch(1, []), job.using(delay=is_delayed * 60).dispatch(2, ["é"])
         after = job.dispatch(3, [])
         record = damaged(own_server.client.hget(key, victim.id), changes)

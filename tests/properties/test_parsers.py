@@ -7,12 +7,12 @@ from urllib.parse import quote
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qworker import durations
-from qworker.config import MOST_PROCESSES, Queues, parse_processes
+from qworker.coordination.templates import Template, bounded, stable_text
+from qworker.engine.options import MOST_PROCESSES, Queues, parse_processes
 from qworker.errors import ConfigError, InvalidArguments
-from qworker.keys import Template, bounded, stable_text
-from qworker.store import url
-from qworker.text import printable
+from qworker.store.transport.url import parse_url
+from qworker.util import durations
+from qworker.util.text import printable
 
 any_text = st.text(st.characters(exclude_categories=()), max_size=30)
 json_values = st.recursive(
@@ -76,7 +76,7 @@ url_pieces = "host 127.0.0.1 [::1] [ : :6379 :0 :99999 , / /0 /x @ ? & = # % %00
 @given(schemes, near(url_pieces, "ssl_cert_reqs=", "9" * 5000))
 def test_a_url_is_usable_or_refused(scheme, rest):
     with contextlib.suppress(ConfigError):
-        endpoint = url.parse(scheme + rest)
+        endpoint = parse_url(scheme + rest)
         assert endpoint.addresses and endpoint.db >= 0 and endpoint.timeout > 0
         assert all(isinstance(a, str) or (a[0] and 0 < a[1] < 65536) for a in endpoint.addresses)
 
@@ -84,7 +84,7 @@ def test_a_url_is_usable_or_refused(scheme, rest):
 @given(schemes, near(url_pieces))
 def test_a_password_is_never_shown(scheme, rest):
     try:
-        shown = repr(url.parse(f"{scheme}user:hunter2@{rest}"))
+        shown = repr(parse_url(f"{scheme}user:hunter2@{rest}"))
     except ConfigError as error:
         shown = str(error)
     assert "hunter2" not in shown
@@ -93,7 +93,7 @@ def test_a_password_is_never_shown(scheme, rest):
 @given(st.text(min_size=1), st.text(min_size=1), st.integers(1, 65535), st.integers(0, 15))
 def test_an_escaped_login_reads_back(username, password, port, db):
     login = f"{quote(username, safe='')}:{quote(password, safe='')}"
-    endpoint = url.parse(f"redis://{login}@host:{port}/{db}")
+    endpoint = parse_url(f"redis://{login}@host:{port}/{db}")
     assert endpoint.options == {"username": username, "password": password}
     assert (endpoint.addresses, endpoint.db) == ([("host", port)], db)
 

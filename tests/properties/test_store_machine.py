@@ -4,7 +4,7 @@ import pytest
 from hypothesis import Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from qworker import records
+from qworker.util import ids
 from tests.properties.machine import StoreMachine
 from tests.support import wait_until
 from tests.support.proxy import Proxy
@@ -23,7 +23,7 @@ def make_machine(tmp_path_factory):
         wait_until(lambda: server.client.info()["uptime_in_seconds"] >= 1)
         yield lambda: StoreMachine(server, proxy)
     # The machine seeds it, so that ids are the same in every run.
-    records.urandom = os.urandom
+    ids.urandom = os.urandom
 
 
 @pytest.fixture

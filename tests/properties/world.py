@@ -6,9 +6,8 @@ Spans are long and time passes in jumps, so the real clock decides nothing.
 import collections
 import dataclasses
 
-import msgspec
-
 from qworker import App, Concurrency, Debounce, RateLimit, Unique, WithoutOverlapping
+from qworker.store.operations.flows import AddMember, OpenFlow
 
 SPAN = 100
 QUEUES = ("a", "b")
@@ -38,7 +37,7 @@ _OPTIONS = {
 }
 
 
-def _nothing(key: int, other: int = 0) -> None: ...
+def _nothing(key: int, other: int = 0, padding: str = "") -> None: ...
 
 
 JOBS = {name: app.job(_nothing, name=name, **options) for name, options in _OPTIONS.items()}
@@ -95,15 +94,13 @@ class Ledger:
     def starts_in_window(self, gate, now):
         return sum(moment >= now - gate.per for moment in self.starts[gate.name])
 
-    def note_steps(self, arguments):
-        """Learns a workflow's shape from a `flow_write` that Redis accepted."""
-        for step, flow, data in zip(*[iter(arguments)] * 3, strict=True):
-            if step == "open":
-                fields = msgspec.msgpack.decode(data)
-                names = fields.keys() & {"then", "catch", "finally"}
-                self.flows[flow] = Flow({name: fields[name].split(" ")[0] for name in names})
-            elif step == "add":
-                self.flows[flow].members.append(data.split(b" ")[0].decode())
+    def note_steps(self, steps):
+        """Learns a workflow's shape from a WriteFlow that Redis accepted."""
+        for step in steps:
+            if isinstance(step, OpenFlow):
+                self.flows[step.flow] = Flow({name: job.id for name, job in step.callbacks.items()})
+            elif isinstance(step, AddMember):
+                self.flows[step.flow].members.append(getattr(step.member, "id", step.member))
 
 
 def gates_of(state):

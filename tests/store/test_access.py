@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from qworker import App, ConfigError, StoreUnavailable
-from qworker.store.scripts import LUA, assemble
+from qworker.store.scripts import LUA, Scripts
 from tests.store.workloads import STEP, use_every_feature
 from tests.support.servers import RedisServer, free_port
 
@@ -41,7 +41,7 @@ def test_the_documented_permissions_are_enough_for_every_feature(own_server, mak
 def test_the_documented_permissions_are_just_the_commands_in_use(server):
     # Only the test sandbox travels, and it has a server of its own.
     verbs = {path.stem for path in (LUA / "verbs").glob("*.lua")} - {"travel"}
-    source = b"".join(assemble(verb, "shop").source for verb in verbs)
+    source = b"".join(Scripts("shop")[verb].source for verb in verbs)
     words = {word.lower() for word in re.findall(rb"'([A-Z]+)'", source)}
     scripted = {name.decode() for name in words & set(server.client.command_list())}
 

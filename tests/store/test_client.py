@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from qworker import App, LockLost, StoreUnavailable
-from qworker.store.connection import Connection
-from qworker.store.waiter import Waiter
+from qworker.store.operations.queues import CountPending
+from qworker.store.transport.connection import Connection
+from qworker.store.transport.waiter import Waiter
 from tests.store.workloads import STEP
 from tests.support import wait_until
 from tests.support.proxy import Proxy
@@ -49,7 +50,7 @@ def interrupted_by(error):
     is_raised, thread = threading.Event(), threading.get_ident()
 
     def interrupt(_, frame):
-        if frame.f_code is Connection.wait.__code__ and not is_raised.is_set():
+        if frame.f_code is Connection._receive.__code__ and not is_raised.is_set():
             is_raised.set()
             raise error("from the handler")
 
@@ -175,34 +176,37 @@ def test_a_silent_redis_does_not_hold_up_the_renewal_of_a_lock_in_another(app, s
 
 
 def test_an_idle_waiter_is_woken_again_after_redis_restarts(own_server):
-    waiter = Waiter(App("shop", url=own_server.url).store)
+    waiter, marker = (
+        Waiter(App("shop", url=own_server.url).store.client, "me"),
+        "qworker:{shop}:signal:me",
+    )
 
     def is_blocked():
-        waiter.wait([b"marker"], 0.01)
+        waiter.listen(0.01)
         return own_server.client.info()["blocked_clients"]
 
     wait_until(is_blocked)
     own_server.stop()
-    waiter.wait([b"marker"], 0.01)
+    waiter.listen(0.01)
     own_server.start()
     wait_until(is_blocked)
 
-    own_server.client.zadd("marker", {"": 0})
-    waiter.wait([b"marker"], 5)
+    own_server.client.zadd(marker, {"": 0})
+    waiter.listen(5)
 
     assert not waiter.is_blocked
-    assert not own_server.client.exists("marker")
+    assert not own_server.client.exists(marker)
     waiter.close()
 
 
 def test_a_claim_waits_in_redis_only_when_nothing_stands_in_between(server, app):
-    marker, replies = app.name.encode(), {}
+    marker, replies = f"qworker:{{{app.name}}}:signal:me", {}
     with Proxy(server.port) as proxy:
         for route, url in (("direct", server.url), ("proxy", proxy.url)):
             store = App(app.name, url=url).store
-            store.call("size")
+            store.call(CountPending())
             server.client.zadd(marker, {"": 0})
-            waiter = Waiter(store)
-            replies[route] = waiter.wait([marker], 5, then=["size"])
+            waiter = Waiter(store.client, "me")
+            replies[route] = waiter.listen(5, then=CountPending())
             waiter.close()
     assert replies == {"direct": 0, "proxy": None}

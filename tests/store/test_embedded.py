@@ -11,6 +11,7 @@ from qworker.store.embedded import Server
 from tests.store.workloads import STEP, steps
 from tests.support import wait_until
 from tests.support.project import QWORKER, is_gone
+from tests.support.store import command_behind
 
 
 @pytest.fixture
@@ -84,7 +85,7 @@ def test_it_is_private_and_has_no_port(embedded):
     assert server.start()
     for path in (server.directory, server.socket):
         assert stat.S_IMODE(path.stat().st_mode) == 0o700
-    assert b"tcp_port:0\r" in App("shop").store.call("server_info")
+    assert b"tcp_port:0\r" in command_behind(App("shop"), "INFO")
 
 
 @pytest.mark.parametrize("name", ["my.app", "..", "shop/eu", "é" * 200])

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from qworker import StoreFull, StoreUnavailable
-from qworker.store.scripts import assemble
+from qworker.store.scripts import Scripts
 from tests.store.workloads import STEP, command, steps
 from tests.support import wait_until
 from tests.support.project import is_gone
@@ -44,7 +44,7 @@ def test_a_worker_that_waits_for_redis_can_be_stopped(own_server, make_project):
 def test_nothing_is_lost_or_repeated_when_the_first_reply_to_every_request_is(server, make_project):
     with Proxy(server.port) as proxy:
         project = make_project(proxy.url)
-        scripts = {verb: assemble(verb, project.name) for verb in ("dispatch", "exchange")}
+        scripts = {verb: Scripts(project.name)[verb] for verb in ("dispatch", "exchange")}
         lost = {}
 
         def is_first_try(request):

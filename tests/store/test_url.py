@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qworker import App, ConfigError
-from qworker.store.url import parse
+from qworker.store.transport.url import parse_url
 
 LOCAL = [("localhost", 6379)]
 
@@ -33,7 +33,7 @@ LOCAL = [("localhost", 6379)]
     ],
 )
 def test_a_url_is_understood(url, expected):
-    endpoint = parse(url)
+    endpoint = parse_url(url)
     assert {field: getattr(endpoint, field) for field in expected} == expected
 
 
@@ -51,7 +51,7 @@ def test_a_url_is_understood(url, expected):
     ],
 )
 def test_a_login_is_read_with_or_without_escapes(url, username, password):
-    endpoint = parse(url)
+    endpoint = parse_url(url)
     assert endpoint.addresses == LOCAL
     assert (endpoint.options.get("username"), endpoint.options.get("password")) == (
         username,
@@ -90,7 +90,7 @@ def test_a_wrong_url_is_refused_with_advice_and_without_its_password(url, advice
 
 @given(st.text("@:/?&=#,[]+ aZ9", max_size=12))
 def test_no_password_shows_in_the_name_of_its_server(marks):
-    endpoint = parse(f"redis://me:{marks}s3cret@localhost/0?timeout=1")
+    endpoint = parse_url(f"redis://me:{marks}s3cret@localhost/0?timeout=1")
     assert endpoint.options["password"] == marks + "s3cret"
     assert f"{endpoint} {endpoint!r}" == "localhost:6379 localhost:6379"
 

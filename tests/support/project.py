@@ -165,7 +165,7 @@ class Process:
         found = []
         for child in psutil.Process(self.pid).children():
             with contextlib.suppress(psutil.Error):
-                found += [child] if "qworker.runner" in child.cmdline() else []
+                found += [child] if "qworker.engine.runner" in child.cmdline() else []
         return found
 
     def kill_tree(self):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from qworker.worker.reconcile import Scaler, reconcile
+from qworker.engine.worker.reconcile import Scaler, reconcile
 from tests.support import wait_until
 from tests.support.project import QWORKER
 

@@ -1,3 +1,5 @@
+-- Admission is the one way into a queue. It is where unique keys, debouncing and delays apply.
+
 -- The job that has a unique key, when the key lapses, and when it was taken.
 function key_owner(key)
   local entry = call('HGET', '@unique', key)
@@ -35,7 +37,8 @@ end
 
 -- Gives a debounced job the newer arguments. One that is already due keeps its place.
 function replace(old, new, record, key_taken)
-  call('HSET', '@jobs', old.id, to_record(old.queue .. string.match(record, '^1 %d+ %S+(.*)')))
+  call('HSET', '@jobs', old.id, copy_record(record, old.queue))
+  drop_payload(old.spec)
   if old.status == 'ready' then
     old.spec = new.spec
     return save(old)
@@ -46,7 +49,7 @@ function replace(old, new, record, key_taken)
   schedule(old, due)
 end
 
--- The one way into a queue. `record` is absent for a failed job, which is stored already.
+-- `record` is absent for a failed job, which is stored already.
 -- Returns the id of the job that made this one a duplicate, if any.
 function admit(job, record, waits_for_key)
   local spec = job.spec
@@ -57,7 +60,11 @@ function admit(job, record, waits_for_key)
     elseif waits_for_key then
       job.wants_key = true
     else
-      if record and spec.unique.wait then replace(owner, job, record, taken) end
+      if record and spec.unique.wait then
+        replace(owner, job, record, taken)
+      elseif record then
+        drop_payload(spec)
+      end
       return owner.id
     end
   end

@@ -1,3 +1,5 @@
+-- The clock, counters and small tools that every script may use.
+
 local call = redis.call
 
 local time = call('TIME')
@@ -9,9 +11,6 @@ local now = math.floor(precise_now)
 
 -- Redis formats a number argument slowly, so hot paths pass this.
 local now_text = string.format('%d', now)
-
--- Units of work left to this script. One unit is about one job.
-local budget = 250
 
 local pending_counts = {}
 

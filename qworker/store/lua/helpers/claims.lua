@@ -1,5 +1,4 @@
--- A claim is { lease, want, ids, jobs, notes }: `jobs` is its reply, with the id, record and
--- state of each job, and `notes` tell the runner what became of others.
+-- Finds jobs for a runner's free slots, and starts them. exchanges.lua describes a `claim`.
 
 function note(claim, entry)
   claim.notes = claim.notes or {}
@@ -8,41 +7,50 @@ end
 
 function deliver(claim, id, record, state)
   local ids, jobs = claim.ids, claim.jobs
-  local n = #ids
-  ids[n + 1], jobs[3 * n + 1], jobs[3 * n + 2], jobs[3 * n + 3] = id, id, record, state
-  claim.want = claim.want - 1
+  local n = #jobs
+  ids[#ids + 1], jobs[n + 1], jobs[n + 2], jobs[n + 3] = id, id, record or '', state
 end
 
 -- Adds what only the runner needs: a cursor, a hook's failure, the result of the link before.
-function deliver_job(claim, job, record, state, previous)
+-- `state` is the job as it is stored, if that is at hand.
+function state_for_runner(job, state)
   if job.detail then
     local cursor, subject = unpack(call('HMGET', '@detail:' .. job.id, 'cursor', 'subject'))
     job.cursor, job.subject = cursor or nil, subject or nil
   end
-  job.previous = previous or nil
-  if not state or job.cursor or job.subject or previous then state = cmsgpack.pack(job) end
-  deliver(claim, job.id, record or call('HGET', '@jobs', job.id) or '', state)
+  if job.spec and job.spec.flow then job.previous = call('HGET', '@flow:' .. job.spec.flow, 'previous') or nil end
+  if state and not (job.cursor or job.subject or job.previous) then return state end
+  return cmsgpack.pack(job)
 end
 
-function start(claim, job, record, previous)
-  job.status, job.lease, job.order = 'running', claim.lease, nil
-  if not job.crash then
-    job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
-    if job.spec and (job.spec.gates or job.spec.unique) then take_gates(job) end
+-- The one way into a run, for jobs of one queue. `records` are theirs, in the same order.
+-- Bare jobs get the short state, so it must hold whatever is set here for every job.
+function start(claim, jobs, records, are_bare)
+  local states, short = { nil, nil }, nil
+  for i = 1, #jobs do
+    local job = jobs[i]
+    job.status, job.lease, job.order = 'running', claim.lease, nil
+    if not job.crash then
+      job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
+      if job.spec and (job.spec.gates or job.spec.unique) then take_gates(job) end
+    end
+    short = are_bare and (short or short_state(job))
+    local state = short or cmsgpack.pack(job)
+    states[2 * i - 1], states[2 * i] = job.id, state
+    deliver(claim, job.id, records[i], short or state_for_runner(job, state))
   end
-  count('running ' .. job.queue, 1)
-  deliver_job(claim, job, record, save(job), previous)
+  call('HSET', '@states', unpack(states))
+  count('running ' .. jobs[1].queue, #jobs)
+  claim.want = claim.want - #jobs
 end
 
 -- Starts a job that has left its place, unless a gate or its workflow is against it.
 function offer(claim, job, record)
   job.status = 'moving'
-  if not job.spec then return start(claim, job, record) end
-  local halted, previous = is_halted(job)
-  if halted and not job.crash then return abort(job, 'cancelled') end
+  if job.spec and not job.crash and is_halted(job) then return abort(job, 'cancelled') end
   local gate, opens = obstacle(job)
   if not gate then
-    start(claim, job, record, previous)
+    start(claim, { job }, { record or call('HGET', '@jobs', job.id) })
   elseif gate.drop then
     local name = name_of(record or call('HGET', '@jobs', job.id))
     note(claim, { id = job.id, became = 'dropped', job = name, queue = job.queue })
@@ -59,7 +67,7 @@ function claim_blocked(claim, queue)
   while claim.want > 0 and budget > 0 do
     local stop = first_of('@open:' .. queue)
     if not stop then return end
-    budget = budget - 1
+    budget = budget - COST_OF_LOOK
     local line = first_of(stop_key(queue, stop))
     local job = load_job((first_of('@line:' .. line)))
     local gate, opens
@@ -81,24 +89,40 @@ function claim_blocked(claim, queue)
   end
 end
 
+-- Offers jobs that have just left a ready list, in their order. Nothing can be against a bare
+-- job, so those that stand together start as one batch.
+function offer_ready(claim, queue, ids)
+  local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
+  local bare, bare_records, offered = { nil }, { nil }, nil
+  for i = 1, #ids do
+    local id, record, state = ids[i], records[i], states[i]
+    -- A job that left the list and came back has two entries, and the first has just changed it.
+    if offered and offered[id] then record, state = call('HGET', '@jobs', id), call('HGET', '@states', id) end
+    local job = record and not state and from_record(id, record)
+    if job and job.queue == queue and not (job.spec or job.damaged) then
+      local n = #bare + 1
+      bare[n], bare_records[n] = job, record
+    else
+      if bare[1] then
+        start(claim, bare, bare_records, true)
+        bare, bare_records = {}, {}
+      end
+      if job then job.queue = queue else job = ready_job(queue, id, record, state) end
+      if job then offer(claim, job, record) else count('stale ' .. queue, -1) end
+      offered = offered or {}
+      offered[id] = true
+    end
+    budget = budget - COST_OF_JOB - (record and #record * COST_OF_BYTE or 0)
+  end
+  if bare[1] then start(claim, bare, bare_records, true) end
+end
+
 -- Returns false once the list is empty.
 function claim_ready(claim, queue)
   while claim.want > 0 and budget > 0 do
     local ids = call('LPOP', '@ready:' .. queue, claim.want == 1 and '1' or claim.want)
     if not ids then return false end
-    local records, state, plain = call('HMGET', '@jobs', unpack(ids)), first_run(claim.lease, queue), 0
-    for i = 1, #ids do
-      local id, record = ids[i], records[i]
-      if record and string.find(record, '^1 %d+ %S+ %S+ \n') and call('HSETNX', '@states', id, state) == 1 then
-        deliver(claim, id, record, state)
-        plain = plain + 1
-      else
-        local job = ready_job(queue, id, record, call('HGET', '@states', id))
-        if job then offer(claim, job, record) else count('stale ' .. queue, -1) end
-      end
-      budget = budget - 1 - #(record or '') / 10000
-    end
-    count('running ' .. queue, plain)
+    offer_ready(claim, queue, ids)
   end
   return true
 end
@@ -132,7 +156,7 @@ function claim_in_turn(claim)
   while queue and budget > 0 do
     -- Whole microseconds: turns within a millisecond keep their order, and fractions are slow.
     if another then call('ZADD', '@active', string.format('%d', precise_now * 1000), queue) end
-    budget = budget - 1
+    budget = budget - COST_OF_LOOK
     claim_from(claim, queue)
     if claim.want <= 0 or not another then return end
     queue, another = unpack(call('ZRANGE', '@active', '-inf', now_text .. '999', 'BYSCORE', 'LIMIT', '0', '2'))
@@ -144,6 +168,11 @@ function claim_in_order(claim, queues)
     if claim.want <= 0 or budget <= 0 then return end
     if moment and moment / 1000 < now + 1 then claim_from(claim, queues[i]) end
   end
+end
+
+function claim_from_queues(claim, queues)
+  if claim.want <= 0 then return end
+  if queues then claim_in_order(claim, queues) else claim_in_turn(claim) end
 end
 
 -- Claims the named jobs out of turn, so that a worker on its way out can see them to their end.

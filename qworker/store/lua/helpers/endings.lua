@@ -1,3 +1,5 @@
+-- How a job ends, and all that follows from its end.
+
 -- Takes a job out of wherever it is, and frees what its run held.
 function vacate(job)
   local status = job.status
@@ -20,53 +22,53 @@ function vacate(job)
   job.status = 'moving'
 end
 
-function name_of(record)
-  return string.match(record or '', '^1 %d+ %S+ (%S+)') or '?'
-end
-
 function erase(ids)
   call('HDEL', '@jobs', unpack(ids))
   call('HDEL', '@states', unpack(ids))
 end
 
-function keep_summary(id, summary, keep)
-  if keep ~= '0' then call('SET', '@done:' .. id, summary, 'PX', keep) end
+-- The summary of a job that ends without a result.
+function summary_of(job, status)
+  local name = name_of(call('HGET', '@jobs', job.id))
+  return table.concat({ '1', status, job.queue, name, job.attempts or 0, now_text, '0\n' }, ' ')
 end
 
--- The one way out. `summary` is what stays readable for `keep` milliseconds.
-function finish(job, status, summary, keep)
-  vacate(job)
-  local id, spec = job.id, job.spec
-  if spec and spec.unique then release_key(job) end
-  if status == 'failed' then
-    job.status = status
-    save(job)
-  else
-    summary = summary or table.concat({
-      '1', status == 'shelved' and 'cancelled' or status, job.queue,
-      name_of(call('HGET', '@jobs', id)), job.attempts or 0, now_text, '0\n',
-    }, ' ')
-    keep = keep or KEEP
-    erase({ id })
-    keep_summary(id, summary, keep)
-    if job.detail then call('PEXPIRE', '@detail:' .. id, keep) end
+-- The one way out, for jobs that end with the same status. For successes, `summaries` and
+-- `keeps` give what stays readable of each, and for how many milliseconds.
+function finish(jobs, status, summaries, keeps)
+  local gone = { nil }
+  for i = 1, #jobs do
+    local job = jobs[i]
+    local id, spec, summary = job.id, job.spec, summaries and summaries[i]
+    vacate(job)
+    if spec and spec.unique then release_key(job) end
+    if status == 'failed' then
+      job.status = status
+      save(job)
+    else
+      local keep = keeps and keeps[i] or KEEP
+      summary = summary or summary_of(job, status == 'shelved' and 'cancelled' or status)
+      if keep ~= '0' then call('SET', '@done:' .. id, summary, 'PX', keep) end
+      if job.detail then call('PEXPIRE', '@detail:' .. id, keep) end
+      if spec and status ~= 'shelved' then drop_payload(spec) end
+      gone[i] = id
+    end
+    if job.watched then notify(id) end
+    if spec and spec.flow then member_ended(spec.flow, id, status, spec.link and summary) end
   end
-  if job.watched then notify(id) end
-  if spec and spec.flow then member_ended(spec.flow, id, status, spec.link and summary) end
+  if gone[1] then erase(gone) end
 end
 
--- A hook is an ordinary job, with the payload of the job that it is about.
+-- A hook is an ordinary job, with the arguments of the job that it is about.
 function queue_hook(job, failure)
-  local name, payload = string.match(call('HGET', '@jobs', job.id) or '', '^1 %d+ %S+ (%S+) [^\n]*(.*)')
-  if not name then return end
-  local id = string.sub(redis.sha1hex(job.id .. time[1] .. time[2]), 1, 20)
-  local spec = cjson.encode({ hook = job.id })
-  local sealed = string.sub(redis.sha1hex(spec), 1, 8) .. spec
-  local record = to_record(job.queue .. ' ' .. name .. ' ' .. sealed .. payload)
-  local hook = from_record(id, record)
+  local spec = { hook = job.id, payload = job.spec and job.spec.payload }
+  local record = copy_record(call('HGET', '@jobs', job.id), job.queue, spec)
+  if not record then return end
+  share_payload(spec)
+  local hook = from_record(string.sub(redis.sha1hex(job.id .. time[1] .. time[2]), 1, 20), record)
   set_detail(hook, 'subject', failure)
   admit(hook, record)
-  return id
+  return hook.id
 end
 
 -- Ends a job that will not run again. One that has started gets its hook, whose id is returned.
@@ -79,7 +81,7 @@ function abort(job, status)
   end
   -- A member that its workflow's failure stopped is kept, for when the workflow is retried.
   if status == 'cancelled' and not job.cancelled and shelve(job) then status = 'shelved' end
-  finish(job, status)
+  finish({ job }, status)
   return hook
 end
 

@@ -1,12 +1,14 @@
+-- The failed list, and its counts by group.
+
 -- An entry of the failed list is the time in microseconds, the id, and text to filter by.
-function list_failure(job, outcome)
-  job.entry = string.format('%016d', precise_now * 1000) .. job.id .. outcome.text
-  job.group = outcome.group
-  set_detail(job, 'failure', outcome.failure)
+function list_failure(job, setback)
+  job.entry = string.format('%016d', precise_now * 1000) .. job.id .. setback.text
+  job.group = setback.group
+  set_detail(job, 'failure', setback.failure)
   call('HDEL', '@detail:' .. job.id, 'hook_error', 'hook_status')
   call('ZADD', '@failed', '0', job.entry)
   call('HINCRBY', '@failed:groups', job.group, '1')
-  call('HSET', '@failed:latest', job.group, now_text .. ' ' .. outcome.error)
+  call('HSET', '@failed:latest', job.group, now_text .. ' ' .. setback.error)
   count('failed ' .. job.queue, 1)
 end
 

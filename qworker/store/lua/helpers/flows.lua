@@ -15,6 +15,19 @@ function load_flow(id)
   return flow
 end
 
+-- Returns the id and the body of an entry of the `held` list, or of a callback.
+function read_entry(entry)
+  return string.match(entry, '^(%S+) ?(.*)')
+end
+
+-- For a member or callback that will never start.
+function discard_entry(entry)
+  local id, body = read_entry(entry)
+  budget = budget - COST_OF_MEMBER - #body * COST_OF_BYTE
+  if body == '' then return stop_flow(id, 'cancel') end
+  drop_payload(from_record(id, to_record(body)).spec)
+end
+
 function set_flow(flow, field, value)
   flow[field] = value
   call('HSET', flow.key, field, value)
@@ -23,18 +36,19 @@ end
 -- Deleting the callback as it is queued makes it fire once.
 function fire(flow, callback)
   if not flow[callback] then return end
-  local id, body = string.match(flow[callback], '^(%S+) (.*)')
+  local id, body = read_entry(flow[callback])
   call('HDEL', flow.key, callback)
+  flow[callback] = nil
   admit_new(id, body, true)
 end
 
 function start_member(flow, entry)
-  local id, body = string.match(entry, '^(%S+) ?(.*)')
+  local id, body = read_entry(entry)
   local is_chain = flow.kind == 'chain'
-  budget = budget - 0.4 - #body / 10000
+  budget = budget - COST_OF_MEMBER - #body * COST_OF_BYTE
   if body == '' then
     local child = '@flow:' .. id
-    call('HSET', child, 'status', 'running')
+    move_flow(id, 'start')
     if call('HGET', child, 'stop') == 'halt' then
       call('HDEL', child, 'reported', 'ended')
       resume_flow(id)
@@ -48,7 +62,8 @@ function start_member(flow, entry)
     local original = admit_new(id, body, is_chain and (flow.link or flow.succeeded > 0))
     if original and is_chain then
       set_flow(flow, 'duplicate', original)
-      return set_flow(flow, 'stop', 'cancel')
+      flow.stop = move_flow(flow.id, 'cancel')
+      return
     elseif original then
       return call('HINCRBY', flow.key, 'total', '-1')
     end
@@ -82,7 +97,7 @@ function stop_members(flow)
         abort(job, 'cancelled')
       end
     end
-    budget = budget - 1 - #page[2]
+    budget = budget - COST_OF_LOOK - #page[2] * COST_OF_JOB
     set_flow(flow, 'sweep', page[1] == '0' and 'done' or page[1])
   end
 end
@@ -92,10 +107,7 @@ function discard_members(flow)
     local entries = call('LPOP', flow.key .. ':held', '50')
     if not entries then return false end
     call('HINCRBY', flow.key, 'cancelled', #entries)
-    for _, entry in ipairs(entries) do
-      if not string.find(entry, ' ', 1, true) then stop_flow(entry, 'cancel') end
-    end
-    budget = budget - 5
+    for _, entry in ipairs(entries) do discard_entry(entry) end
   end
   return true
 end
@@ -115,7 +127,7 @@ end
 
 function end_flow(flow)
   local status, report = ending_of(flow)
-  set_flow(flow, 'status', status)
+  flow.status = move_flow(flow.id, status)
   set_flow(flow, 'ended', now_text)
   if status == 'succeeded' then fire(flow, 'then') end
   if not flow.duplicate then fire(flow, 'finally') end
@@ -131,6 +143,12 @@ function retire_flow(flow)
   if flow.stop ~= 'cancel' and (flow.unresolved > 0 or flow.reported == 'shelved') then return false end
   if discard_members(flow) then return true end
   if flow.unresolved > 0 then return false end
+  for _, callback in ipairs({ 'then', 'catch', 'finally' }) do
+    if flow[callback] then
+      discard_entry(flow[callback])
+      call('HDEL', flow.key, callback)
+    end
+  end
   expire_at(flow.key, flow.duplicate and now or now + FLOW_KEEP[flow.kind])
   if flow.reported == 'failed' then
     set_flow(flow, 'reported', 'forgotten')
@@ -144,11 +162,12 @@ function step_flow(id)
   if not flow then return false end
   if flow.status == 'held' then
     if flow.stop ~= 'cancel' then return false end
-    set_flow(flow, 'status', 'cancelled')
+    flow.status = move_flow(id, 'discard')
+    notify(id)
   end
   if flow.status == 'running' then
     if flow.failed > 0 or flow.error then fire(flow, 'catch') end
-    if flow.kind == 'chain' and flow.cancelled + flow.dropped > 0 then set_flow(flow, 'stop', 'cancel') end
+    if flow.kind == 'chain' and flow.cancelled + flow.dropped > 0 then flow.stop = move_flow(id, 'cancel') end
     if not flow.stop and start_members(flow) then return true end
     if flow.stop and stop_members(flow) then return true end
     if not flow.sealed or call('EXISTS', flow.key .. ':live') == 1 then return false end
@@ -160,12 +179,12 @@ end
 
 -- What does not fit this script's budget is left in Redis, for the `tidy` verb.
 function advance_flows()
-  budget = math.max(budget, 50)
+  budget = math.max(budget, LEAST_BUDGET)
   local i = 1
   while agenda[i] do
     local id = agenda[i]
     agenda[id] = nil
-    budget = budget - 1
+    budget = budget - COST_OF_LOOK
     if budget <= 0 or step_flow(id) then
       call('SADD', '@agenda', id)
       agenda.unfinished = true

@@ -1,3 +1,6 @@
+-- A lease is a promise to stay in touch. Running jobs and locks belong to one, and are taken
+-- back when it runs out.
+
 local uptime = nil
 
 function extend_lease(lease, term)
@@ -86,19 +89,37 @@ function close_lease(lease, ending)
   drop_holdings(lease)
   call('DEL', '@lease:' .. lease, '@signal:' .. lease)
   call('ZREM', '@leases', lease)
-  budget = budget - 1 - jobs
+  budget = budget - COST_OF_LOOK - jobs * COST_OF_JOB
   return jobs
 end
 
--- Closes a lease that has run out. After a restart of Redis its holder first gets a full
--- term to come back. Returns the number of jobs taken from it.
+-- For how long Redis has been up, or nothing where scripts may not call INFO.
+function known_uptime()
+  if uptime == nil then
+    local info = redis.pcall('INFO', 'server')
+    local seconds = type(info) == 'string' and string.match(info, 'uptime_in_seconds:(%d+)')
+    -- Less a second, because INFO subtracts two times that are each rounded down.
+    uptime = seconds and (seconds - 1) * 1000 or false
+  end
+  return uptime
+end
+
+-- For how long a lease that has run out has been known to have done so.
+function time_since_noticed(lease, ends)
+  local noticed = tonumber(call('HGET', '@lease:' .. lease, 'noticed') or 0)
+  if noticed > ends then return now - noticed end
+  call('HSET', '@lease:' .. lease, 'noticed', now_text)
+  return 0
+end
+
+-- Closes a lease that has run out. After a restart of Redis its holder first gets a full term
+-- to come back; where a restart cannot be seen, every holder does.
+-- Returns the number of jobs taken from it.
 function reclaim(lease)
   local fields = call('HMGET', '@lease:' .. lease, 'term', 'ends')
   local term, ends = tonumber(fields[1] or 0), tonumber(fields[2] or 0)
   if ends >= now then return 0 end
-  -- Less a second, because INFO subtracts two times that are each rounded down.
-  uptime = uptime or (string.match(call('INFO', 'server'), 'uptime_in_seconds:(%d+)') - 1) * 1000
-  if uptime < term then return 0 end
+  if term > 0 and (known_uptime() or time_since_noticed(lease, ends)) < term then return 0 end
   local reason = 'its worker died or lost Redis (silent for ' .. term / 1000 .. ' s)'
   return close_lease(lease, { error = reason, at = ends - term })
 end

@@ -26,7 +26,7 @@ function refresh_stop(queue, stop)
   call('ZREM', '@reopen:' .. queue, stop)
 end
 
--- Files a line under its first job's order: at `gate`, or else where it is.
+-- Seating files a line under its first job's order: at `gate`, or else where it is.
 function seat(queue, line, gate)
   local old = call('HGET', '@lines', line)
   local head, order = first_of('@line:' .. line)
@@ -68,7 +68,7 @@ function reopen_due(queue)
   for _, stop in ipairs(call('ZRANGE', key, '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '250')) do
     call('ZREM', key, stop)
     open_stop(queue, stop)
-    budget = budget - 1
+    budget = budget - COST_OF_LOOK
   end
 end
 

@@ -7,17 +7,16 @@ function flag_flow(id)
   if not agenda[id] then agenda[id], agenda[#agenda + 1] = true, id end
 end
 
--- Why the job's workflow lets no more members start, if it does not; and its latest result.
+-- Why the job's workflow lets no more members start, if it does not.
 function is_halted(job)
   local flow = job.spec and job.spec.flow
-  if not flow then return nil end
-  local fields = call('HMGET', '@flow:' .. flow, 'stop', 'previous')
-  return not job.spared and fields[1], fields[2]
+  return flow and not job.spared and call('HGET', '@flow:' .. flow, 'stop')
 end
 
+-- Shelving puts a member back among those that have not started. Returns whether it did.
 function shelve(job)
   local reason = is_halted(job)
-  local body = reason and reason ~= 'cancel' and body_of(call('HGET', '@jobs', job.id) or '')
+  local body = reason and reason ~= 'cancel' and body_of(call('HGET', '@jobs', job.id))
   if body then call('LPUSH', '@flow:' .. job.spec.flow .. ':held', job.id .. ' ' .. body) end
   return body
 end
@@ -35,14 +34,15 @@ function member_ended(flow, member, status, result)
     if call('EXISTS', key .. ':live') == 1 then return end
   elseif status == 'failed' then
     call('HINCRBY', key, 'unresolved', '1')
-    if not call('HGET', key, 'tolerant') then call('HSETNX', key, 'stop', 'failure') end
+    if not call('HGET', key, 'tolerant') then move_flow(flow, 'failure') end
   end
   flag_flow(flow)
 end
 
 -- Lets the members that a failure stopped go on.
 function resume_flow(id)
-  call('HDEL', '@flow:' .. id, 'stop', 'sweep')
+  move_flow(id, 'resume')
+  call('HDEL', '@flow:' .. id, 'sweep')
   call('HSET', '@flow:' .. id, 'resumed', '1')
   flag_flow(id)
 end
@@ -54,7 +54,7 @@ function member_revived(flow, member)
   local failed = call('HINCRBY', key, 'failed', '-1')
   call('HINCRBY', key, 'unresolved', '-1')
   call('SADD', key .. ':live', member)
-  call('HSET', key, 'status', 'running')
+  move_flow(flow, 'start')
   call('HDEL', key, 'ended')
   if failed == 0 and stop ~= 'cancel' and not problem then resume_flow(flow) end
   if reported == 'failed' then
@@ -70,9 +70,8 @@ end
 
 -- `reason` is 'cancel', or 'halt' when a failure in the workflow around it may yet be retried.
 function stop_flow(id, reason)
-  local key = '@flow:' .. id
-  call(reason == 'cancel' and 'HSET' or 'HSETNX', key, 'stop', reason)
-  call('HDEL', key, 'sweep')
+  move_flow(id, reason)
+  call('HDEL', '@flow:' .. id, 'sweep')
   flag_flow(id)
 end
 
@@ -80,6 +79,6 @@ function abandon_flow(id, reason)
   local key = '@flow:' .. id
   if call('EXISTS', key) == 0 then return end
   call('HSET', key, 'error', reason, 'sealed', '1')
-  if not call('HGET', key, 'tolerant') then call('HSETNX', key, 'stop', 'failure') end
+  if not call('HGET', key, 'tolerant') then move_flow(id, 'failure') end
   flag_flow(id)
 end

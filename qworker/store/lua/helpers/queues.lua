@@ -1,3 +1,5 @@
+-- A queue's ready and delayed jobs, and the markers that wake the runners which wait for it.
+
 -- Notes that a queue has work, now or at `moment`, and wakes an idle runner to learn of it.
 function wake(queue, moment)
   call('ZADD', '@active', 'LT', moment and moment * 1000 or now_text .. '000', queue)
@@ -35,7 +37,7 @@ function promote_due(queue)
   local due = call('ZRANGE', key, '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '100')
   if #due == 0 then return end
   call('ZREM', key, unpack(due))
-  budget = budget - #due / 2
+  budget = budget - #due * COST_OF_PROMOTION
   for _, id in ipairs(due) do enqueue(load_job(id)) end
 end
 
@@ -70,7 +72,7 @@ function oldest_ready(queue)
     if not id then return nil end
     local record = call('HGET', '@jobs', id)
     local job = ready_job(queue, id, record, call('HGET', '@states', id))
-    if job then return job.since or tonumber(string.match(record, '^1 (%d+)')) end
+    if job then return job.since or dispatched_at(record) end
     call('LPOP', key)
     count('stale ' .. queue, -1)
   end

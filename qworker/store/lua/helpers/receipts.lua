@@ -13,6 +13,11 @@ function once(verb)
     end
   end
   local reply = verb()
-  if reply then call('SET', key, number .. ' ' .. cmsgpack.pack(reply), 'KEEPTTL') end
+  if type(reply) == 'table' and reply.err then
+    -- The verb has refused and changed nothing, so the request may be sent again.
+    call('SET', key, receipt or '0', 'KEEPTTL')
+  elseif reply then
+    call('SET', key, number .. ' ' .. cmsgpack.pack(reply), 'KEEPTTL')
+  end
   return reply
 end

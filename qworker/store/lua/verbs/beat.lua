@@ -1,5 +1,5 @@
 -- A worker's one periodic call: closes, opens and renews its runners' leases, and its own.
--- ARGV: a packed Beat.
+-- ARGV: a packed Beat, and the worker's description of itself.
 -- Reply: a packed Pulse.
 local beat = cmsgpack.unpack(ARGV[1])
 local worker = '@lease:' .. beat.worker
@@ -20,12 +20,12 @@ end
 if beat.leaving then
   close_lease(beat.worker, {})
 else
-  call('HSET', worker, 'info', beat.info)
+  call('HSET', worker, 'info', ARGV[2])
   if beat.quota then call('HSETNX', worker, 'quota', beat.quota) end
   extend_lease(beat.worker, beat.term)
 end
 -- A runner that died may have taken a wake-up marker with it.
-if beat.close then
+if beat.close and beat.close[1] then
   for _, queue in ipairs(call('ZRANGE', '@active', '0', '99')) do wake(queue, math.huge) end
 end
 

@@ -31,7 +31,7 @@ for _ = 1, 250 do
     count('stale ' .. queue, -1)
   elseif is_hook(job) then
     schedule(job, now + 1)
-  elseif math.min(job.since or math.huge, string.match(record or '', '^1 (%d+)') or 0) > began then
+  elseif math.min(job.since or math.huge, dispatched_at(record) or 0) > began then
     -- Dispatched since; without this a busy producer would keep the command running.
     call('LPUSH', ready, id)
     return commit({ cancelled, spared, 0 })

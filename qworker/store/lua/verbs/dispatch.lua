@@ -1,18 +1,13 @@
--- ARGV: the id and body of each job. After an id with a `+` comes the whole record instead.
+-- ARGV: the ids of the payloads that were sent beside it, then the id and body of each job.
 -- Reply: for each duplicate, its own id and that of the job which has its key;
 --   nothing if there is none.
 -- @once @grows
+local refusal = ARGV[1] ~= '' and keep_payloads(ARGV[1])
+if refusal then return refusal end
+
 local duplicates = {}
-for i = 1, #ARGV, 2 do
-  local id = ARGV[i]
-  local original
-  if string.sub(id, 1, 1) == '+' then
-    local job = from_record(string.sub(id, 2), ARGV[i + 1])
-    id, job.status, job.since = job.id, 'moving', now
-    original = admit(job, ARGV[i + 1])
-  else
-    original = admit_new(id, ARGV[i + 1])
-  end
-  if original then duplicates[#duplicates + 1] = { id, original } end
+for i = 2, #ARGV, 2 do
+  local original = admit_new(ARGV[i], ARGV[i + 1])
+  if original then duplicates[#duplicates + 1] = { ARGV[i], original } end
 end
 return duplicates[1] and duplicates

@@ -7,6 +7,7 @@ for _, id in ipairs(ARGV) do
   if job then
     unlist_failure(job)
     erase({ id })
+    drop_payload(job.spec)
     call('DEL', '@detail:' .. id)
     if job.spec and job.spec.flow then member_forgotten(job.spec.flow) end
     forgotten = forgotten + 1

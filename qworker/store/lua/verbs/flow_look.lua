@@ -1,13 +1,14 @@
--- ARGV: a token if the caller will wait for the end or nothing, then ids.
--- Reply: for each workflow its fields, how many members have not started, and the key to block on.
-local flows = {}
+-- ARGV: a token to signal at their ends, or nothing; then ids.
+-- Reply: for each workflow its fields, and how many members have not started.
+local token, flows = ARGV[1], {}
 for i = 2, #ARGV do
   local key = '@flow:' .. ARGV[i]
   local fields = call(
-    'HMGET', key, 'kind', 'name', 'status', 'stop', 'error', 'created', 'ended',
-    'total', 'succeeded', 'failed', 'cancelled', 'dropped', 'previous'
+    'HMGET', key, 'status', 'stop', 'kind', 'name', 'error', 'previous',
+    'created', 'ended', 'total', 'succeeded', 'failed', 'cancelled', 'dropped'
   )
-  local waits = ARGV[1] ~= '' and (fields[3] == 'running' or fields[3] == 'held')
-  flows[i - 1] = { fields, call('LLEN', key .. ':held'), waits and listen(ARGV[i], ARGV[1]) }
+  local status = fields[1]
+  if token ~= '' and (status == 'running' or status == 'held') then listen(ARGV[i], token) end
+  flows[i - 1] = { fields, call('LLEN', key .. ':held') }
 end
 return flows

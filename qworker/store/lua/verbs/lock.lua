@@ -1,8 +1,8 @@
 -- Takes a lock, or a place in its line.
 -- ARGV: owner, lease, term if the lease is new, holder, gate.
--- Reply: 'held' and the fencing token, 'wait' and the key to block on, or 'lost'.
+-- Reply: 'held' and the fencing token, 'wait' or 'lost'.
 -- @once
 local owner, lease, holder = ARGV[1], ARGV[2], ARGV[4]
-if not enrol(owner, lease, tonumber(ARGV[3])) then return { 'lost', 0 } end
+if not enrol(owner, lease, tonumber(ARGV[3])) then return { 'lost' } end
 local token = acquire(ARGV[5], holder, lease, owner, true)
-return commit(token and { 'held', token } or { 'wait', '@signal:' .. holder })
+return commit(token and { 'held', token } or { 'wait' })

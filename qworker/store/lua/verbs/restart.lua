@@ -1,5 +1,5 @@
 -- ARGV: 'restart' or 'rolling', and the host and parent process of the caller.
--- Reply: the flag's time in microseconds, and how many live workers it reached.
+-- Reply: how many live workers it reached.
 -- @once
 local flag = math.floor(precise_now * 1000)
 call('HSET', '@control', ARGV[1], flag / 1000, ARGV[1] .. '_by', ARGV[2])
@@ -13,4 +13,4 @@ for _, lease in ipairs(call('ZRANGE', '@leases', '0', '-1')) do
     check_age(lease, flag / 1000)
   end
 end
-return { flag, reached }
+return reached

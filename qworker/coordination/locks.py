@@ -1,0 +1,105 @@
+"""`app.lock`: a lock that lives exactly as long as its holder, and so has no expiry to guess."""
+
+import contextvars
+import time
+from types import TracebackType
+from typing import Self
+
+from qworker.coordination.owner import Owner, OwnerSource
+from qworker.coordination.templates import bounded
+from qworker.errors import ConfigError, LockLost, LockTimeout
+from qworker.store import Store
+from qworker.store.operations.gates import TakeLock, Turn, Unlock
+from qworker.store.operations.request import Operation, Wait
+from qworker.util.durations import Duration, seconds
+from qworker.util.ids import new_id
+
+# Each thread and task has its own, so that they can share one Lock object.
+_holdings: contextvars.ContextVar[tuple[tuple["Lock", Owner, str], ...]] = contextvars.ContextVar(
+    "qworker_locks", default=()
+)
+
+
+class Lock:
+    """Use it with `with` or `async with`. `token` grows with every new holder of the key."""
+
+    def __init__(self, store: Store, owners: OwnerSource, key: str, wait: Duration) -> None:
+        self._store, self._owners, self._wait = store, owners, seconds(wait, "wait")
+        self.key = checked_key(key)
+        self.token = 0
+
+    def __enter__(self) -> Self:
+        return self._store.run(self._acquire())
+
+    async def __aenter__(self) -> Self:
+        return await self._store.arun(self._acquire())
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._store.run(self._release(error))
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        await self._store.arun(self._release(error))
+
+    def _acquire(self) -> Operation[Self]:
+        owner, patience = self._owners(), Patience(self.key, self._wait)
+        holder = patience.holder
+        try:
+            while (
+                reply := (yield from TakeLock(owner.enrol(), holder, self.key))
+            ).turn is not Turn.HELD:
+                yield patience.wait(reply.turn)
+        except BaseException as error:
+            yield from owner.abandon(error, Unlock(owner.id, owner.lease, holder))
+            raise
+        self.token = reply.token
+        self._latest = owner, holder
+        _holdings.set((*_holdings.get(), (self, owner, holder)))
+        return self
+
+    def _release(self, error: BaseException | None) -> Operation[None]:
+        # Frameworks may leave a context manager in another context than they entered it in.
+        own = [holding for holding in _holdings.get() if holding[0] is self]
+        owner, holder = own[-1][1:] if own else self._latest
+        _holdings.set(tuple(holding for holding in _holdings.get() if holding[2] != holder))
+        unlock = Unlock(owner.id, owner.lease, holder)
+        if error:
+            yield from owner.abandon(error, unlock)
+        elif not (yield from owner.release(unlock)):
+            raise lost(self.key)
+
+
+class Patience:
+    """One caller's wait for `key`, spread over blocking reads. `holder` names the caller."""
+
+    def __init__(self, key: str, span: Duration) -> None:
+        self.holder = new_id()
+        self._key, self._span = key, seconds(span, "the time to wait")
+        self._deadline = time.monotonic() + self._span
+
+    def wait(self, turn: Turn) -> Wait:
+        if turn is Turn.LOST:
+            raise lost(self._key)
+        left = self._deadline - time.monotonic()
+        if left <= 0:
+            raise LockTimeout(
+                f"{self._key!r} was still held after {self._span:g} s; see `qworker locks`"
+            )
+        # Short, because a dead holder sends no signal.
+        return Wait(self.holder, min(left, 1))
+
+
+def checked_key(key: str) -> str:
+    if not isinstance(key, str) or not key:
+        raise ConfigError(f"a key must be a string that is not empty, not {key!r}")
+    return bounded(key)
+
+
+def lost(key: str) -> LockLost:
+    return LockLost(
+        f"the lock on {key!r} was lost: this process was silent for longer than retry_after, "
+        "or Redis lost its data. Someone else may have held it meanwhile"
+    )

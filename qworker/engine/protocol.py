@@ -1,0 +1,128 @@
+"""The messages between a worker and each of its runners, which are JSON lines on a socket."""
+
+import contextlib
+import signal
+import socket
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+
+from qworker.engine.options import WorkOptions
+from qworker.store.operations.schedules import Schedule
+
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
+
+
+class Reason:
+    """Why a runner leaves, besides the name of a signal."""
+
+    RESTART = "restart"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    MAX_JOBS = "max-jobs"
+    EMPTY = "empty"
+    OUT_OF_WORK = (MAX_JOBS, EMPTY)
+
+
+class Setup(Struct, tag=True):
+    options: WorkOptions
+
+
+class Hello(Struct, tag=True):
+    """The runner has imported the app."""
+
+    app: str
+    url: str | None
+    credentials: str | None
+    schedules: list[Schedule]
+
+
+class Broken(Struct, tag=True):
+    error: str
+
+
+class Go(Struct, tag=True):
+    """The runner's lease is open. `follow` are jobs to see to their end, whatever the quota."""
+
+    lease: str
+    worker: str
+    follow: list[str]
+    is_paused: bool = False
+
+
+class Stop(Struct, tag=True):
+    reason: str
+
+
+class WindDown(Struct, tag=True):
+    """Leave as soon as there is nothing to do."""
+
+
+class Pause(Struct, tag=True):
+    is_paused: bool
+
+
+class Cancel(Struct, tag=True):
+    job_id: str
+
+
+class Overdue(Struct, tag=True):
+    job_id: str
+
+
+class Idle(Struct, tag=True):
+    """The runner has found its queues empty."""
+
+
+class Unfollowed(Struct, tag=True):
+    """The runner is leaving before it has seen these jobs to their end."""
+
+    job_ids: list[str]
+
+
+class Leaving(Struct, tag=True):
+    """The runner has decided to take no more jobs."""
+
+    reason: str
+
+
+Message = (
+    Setup
+    | Hello
+    | Broken
+    | Go
+    | Stop
+    | WindDown
+    | Pause
+    | Cancel
+    | Overdue
+    | Idle
+    | Unfollowed
+    | Leaving
+)
+
+_decode = msgspec.json.Decoder(Message).decode
+
+
+class Link:
+    """One end of the socket."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self.socket = end
+        self._lines = end.makefile("rb")
+
+    def send(self, message: Message) -> None:
+        """Takes no lock, so that a signal handler can call it. A dead peer is noticed elsewhere."""
+        with contextlib.suppress(OSError):
+            self.socket.sendall(msgspec.json.encode(message) + b"\n")
+
+    def __iter__(self) -> Iterator[Message]:
+        with contextlib.suppress(OSError):
+            for line in self._lines:
+                if line.endswith(b"\n"):
+                    yield _decode(line)
+
+    def close(self) -> None:
+        self._lines.close()
+        self.socket.close()

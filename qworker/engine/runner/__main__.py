@@ -1,0 +1,144 @@
+"""A runner process: it imports the app, waits for its worker's word, and runs the loop.
+
+The worker starts it as `python -m qworker.engine.runner LINK_FD BOARD_FD`. Threads beside the
+loop read the worker's messages, obey them, and send the metrics.
+"""
+
+import math
+import os
+import queue
+import signal
+import socket
+import sys
+import threading
+import time
+import traceback
+from typing import Any
+
+from qworker.app import App
+from qworker.engine import protocol
+from qworker.engine.board import Board
+from qworker.engine.output import Output
+from qworker.engine.runner.logs import capture_logging, capture_prints
+from qworker.engine.runner.loop import Loop
+from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL, Breakpoint, Upkeep, raise_timeout
+from qworker.errors import QworkerError
+from qworker.loading import load_app
+from qworker.store.transport.opening import preload_redis_py
+from qworker.util.text import printable
+
+_METRICS_INTERVAL = 2
+
+
+class Runner:
+    def __init__(self, link_descriptor: int, board_descriptor: int) -> None:
+        os.set_inheritable(link_descriptor, False)
+        self._link = protocol.Link(socket.socket(fileno=link_descriptor))
+        self._inbox: queue.SimpleQueue[protocol.Message] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, name="qworker-link", daemon=True).start()
+        setup = self._inbox.get()
+        assert isinstance(setup, protocol.Setup)
+        self._options = setup.options
+        self._board = Board(self._options.concurrency, board_descriptor)
+        os.close(board_descriptor)
+        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+        self._output = Output(json=self._options.json, quiet=self._options.quiet)
+
+    def main(self) -> int:
+        try:
+            app = self._load()
+        except QworkerError as error:
+            self._link.send(protocol.Broken(printable(str(error))))
+            return 1
+        store = app.store
+        self._link.send(
+            protocol.Hello(app.name, store.url, store.credentials, list(app.schedules.values()))
+        )
+        preload_redis_py()
+        go = self._inbox.get()
+        assert isinstance(go, protocol.Go)
+        # If Redis stays away for longer than the lease, the guard suspends this process.
+        store.patience = math.inf
+        self._upkeep = Upkeep(self._options, self._board)
+        self._loop = Loop(
+            app, self._options, go, self._board, self._output, self._link.send, self._upkeep
+        )
+        self._loop.pause(go.is_paused)
+        self._handle_signals()
+        sys.breakpointhook = Breakpoint(self._board)
+        threading.Thread(target=self._obey, name="qworker-control", daemon=True).start()
+        threading.Thread(target=self._flush_metrics, name="qworker-metrics", daemon=True).start()
+        try:
+            self._loop.run()
+        except Exception as error:
+            # Jobs on other threads must not outlive the loop that would settle them.
+            known = isinstance(error, QworkerError)
+            self._link.send(protocol.Broken(f"gave up: {error}"))
+            if not known:
+                self._output.error(traceback.format_exc())
+            _die()
+        store.patience = 0
+        self._loop.reporter.recorder.flush()
+        return 0
+
+    def _load(self) -> App:
+        if self._options.json:
+            capture_prints(self._output)
+        app = load_app(self._options.app, url=self._options.url)
+        capture_logging(app, self._output)
+        return app
+
+    def _listen(self) -> None:
+        for message in self._link:
+            self._inbox.put(message)
+        _die()
+
+    def _obey(self) -> None:
+        loop = self._loop
+        while True:
+            match self._inbox.get():
+                case protocol.Stop(reason):
+                    loop.stop(reason)
+                case protocol.WindDown():
+                    loop.wind_down()
+                case protocol.Pause(is_paused):
+                    loop.pause(is_paused)
+                case protocol.Cancel(job_id) if run := loop.runs.get(job_id):
+                    run.is_cancelled = True
+                    run.interrupt()
+                case protocol.Overdue(job_id) if run := loop.runs.get(job_id):
+                    if self._upkeep.time_out(run):
+                        loop.leave(protocol.Reason.TIMEOUT)
+
+    def _handle_signals(self) -> None:
+        def stop(number: int, _: object) -> None:
+            reason = signal.Signals(number).name
+            self._loop.stop_reason = self._loop.stop_reason or reason
+            self._link.send(protocol.Leaving(reason))
+            self._inbox.put(protocol.Stop(reason))
+
+        handlers: dict[int, Any] = dict.fromkeys(protocol.STOP_SIGNALS, stop)
+        # These are for the worker. A handler, since SIG_IGN would pass on to subprocesses.
+        handlers |= dict.fromkeys((signal.SIGHUP, signal.SIGUSR2), lambda *_: None)
+        handlers[TIMEOUT_SIGNAL] = lambda *_: raise_timeout(self._loop.runs.values())
+        originals = {number: signal.signal(number, each) for number, each in handlers.items()}
+
+        def restore() -> None:
+            for number, handler in originals.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+        # For a job's own child, such as one of multiprocessing.
+        os.register_at_fork(after_in_child=restore)
+
+    def _flush_metrics(self) -> None:
+        while True:
+            time.sleep(_METRICS_INTERVAL)
+            self._loop.reporter.recorder.flush()
+
+
+def _die() -> None:
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    sys.exit(Runner(int(sys.argv[1]), int(sys.argv[2])).main())

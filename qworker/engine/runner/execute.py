@@ -1,0 +1,175 @@
+"""The middle steps of a run: preparing the call, making it, and naming how it ended."""
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import time
+from collections.abc import Callable
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any, NoReturn
+
+import msgspec
+
+from qworker.engine.runner.outcomes import (
+    Erred,
+    Outcome,
+    Released,
+    Returned,
+    Stopped,
+    describe_failure,
+)
+from qworker.engine.runner.policy import Policy
+from qworker.engine.runner.run import Run
+from qworker.errors import InvalidArguments
+from qworker.events import JobStarted
+from qworker.jobs.context import current_job
+from qworker.jobs.control import Fail, Interrupted, JobTimeout, Release
+from qworker.jobs.definition import Definition
+from qworker.jobs.running import running
+from qworker.status import Failure
+from qworker.util.durations import human
+
+_LAZY = {CoroutineType, GeneratorType, AsyncGeneratorType}
+
+
+async def execute(run: Run, policy: Policy) -> None:
+    """For both kinds of job. With a plain function it never suspends, so it needs no loop."""
+    began, pid, value, error = time.perf_counter(), os.getpid(), None, None
+    running.set(run)
+    try:
+        value = await _call(run)
+    except BaseException as caught:
+        error = caught
+    if pid != os.getpid():
+        _end_forked_child(error)
+    run.runtime, run.has_ended = time.perf_counter() - began, True
+    outcome = Returned(value) if error is None else _classify(run, error)
+    run.settlement = policy.settlement_for(run, outcome)
+
+
+async def _call(run: Run) -> Any:
+    try:
+        run.is_exposed = True
+        if run.is_overdue:
+            raise JobTimeout
+        definition, app = run.definition, run.app
+        assert definition
+        function, args, kwargs = _prepare(run, definition)
+        run.has_begun = True
+        if app.middleware or definition.middleware or app.dispatcher.events.listeners:
+            with _surroundings(run, definition):
+                return await _completed(run, function(*args, **kwargs))
+            return None  # A middleware has swallowed the job's exception.
+        result = function(*args, **kwargs)
+        return await _completed(run, result) if type(result) in _LAZY else result
+    finally:
+        run.is_exposed = False
+
+
+async def _completed(run: Run, result: Any) -> Any:
+    if type(result) not in _LAZY:
+        return result
+    if type(result) is not CoroutineType:
+        raise Fail("the job returned a generator, so its code did not run")
+    # Else it is an async function behind a plain decorator.
+    return await result if run.is_async else asyncio.run(result)
+
+
+def _prepare(
+    run: Run, definition: Definition
+) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
+    if run.record.meta.carry:
+        _restore_carried(run)
+    if run.is_hook:
+        return _prepare_hook(run, definition)
+    signature = definition.signature
+    values = run.values = signature.decode(run.record.payload)
+    if signature.is_called_by_keyword:
+        return definition.function, (), values
+    return definition.function, *signature.spread(values)
+
+
+def _prepare_hook(
+    run: Run, definition: Definition
+) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]:
+    signature, hook = definition.signature, definition.hook
+    assert hook and run.state.subject and run.state.spec
+    failure = msgspec.structs.replace(
+        msgspec.json.decode(run.state.subject, type=Failure),
+        job_id=run.state.spec.hook,
+        job=definition.name,
+        args=run.record.raw_args(),
+    )
+    if hook.names == []:
+        return hook.function, (failure,), {}
+    values = run.values = signature.with_defaults(signature.decode(run.record.payload))
+    if hook.names:
+        return hook.function, (failure,), {name: values[name] for name in hook.names}
+    args, kwargs = signature.spread(values)
+    return hook.function, (failure, *args), kwargs
+
+
+def _restore_carried(run: Run) -> None:
+    carry = run.record.meta.carry
+    for name, (variable, codec) in run.app.dispatcher.carried.items():
+        if name in carry:
+            try:
+                variable.set(codec.decode(carry[name]))
+            except ValueError as error:
+                raise InvalidArguments(f"the carried {name!r} does not fit: {error}") from None
+
+
+def _surroundings(run: Run, definition: Definition) -> contextlib.ExitStack:
+    events, job = run.app.dispatcher.events, current_job()
+    with contextlib.ExitStack() as stack:
+        for middleware in (*run.app.middleware, *(() if run.is_hook else definition.middleware)):
+            stack.enter_context(middleware(job))
+        if events.listeners and not run.is_hook:
+            # For the listeners of its ending, which run on the loop's thread.
+            run.variables = contextvars.copy_context()
+            events.emit(JobStarted(job.id, job.name, job.queue, job.attempt))
+        return stack.pop_all()
+
+
+def _classify(run: Run, error: BaseException) -> Outcome:
+    error = run.exception = _lone_signal(error)
+    assert run.definition
+    if run.is_overdue and not run.is_cancelled:
+        message = f"timed out after {human(run.timeout)}"
+        return Erred(describe_failure(run, "timeout", "JobTimeout", message, error))
+    if isinstance(error, Interrupted) or run.is_cancelled:
+        return Stopped()
+    if isinstance(error, InvalidArguments) and not run.has_begun:
+        return Erred(
+            describe_failure(run, "invalid", "InvalidArguments", str(error)), is_final=True
+        )
+    if isinstance(error, Release):
+        return _released(run, run.definition, error)
+    is_final = isinstance(error, (Fail, *(() if run.is_hook else run.definition.fail_on)))
+    return Erred(describe_failure(run, "exception", type(error).__name__, None, error), is_final)
+
+
+def _released(run: Run, definition: Definition, release: Release) -> Outcome:
+    if not release.hold:
+        return Released(release.milliseconds, None)
+    values = run.app.dispatcher.carried_values() | definition.signature.with_defaults(run.args)
+    try:
+        release.hold.key.check(run.record.name, values)
+        return Released(release.milliseconds, release.hold.gate(values).name)
+    except Exception as error:
+        return _classify(run, error)
+
+
+def _lone_signal(error: BaseException) -> BaseException:
+    """A task group wraps whatever its tasks raise."""
+    inner = error
+    while isinstance(inner, BaseExceptionGroup) and len(inner.exceptions) == 1:
+        inner = inner.exceptions[0]
+    return inner if isinstance(inner, Interrupted | Release | Fail) else error
+
+
+def _end_forked_child(error: BaseException | None) -> NoReturn:
+    """The job forked, and this is its child, which must not carry on as the runner."""
+    code = error.code if isinstance(error, SystemExit) else error
+    os._exit(code if isinstance(code, int) else int(code is not None))

@@ -1,0 +1,137 @@
+"""Decides what a run's outcome means for its job: success, another try, a wait or failure."""
+
+import logging
+import math
+import random
+
+from qworker.engine.options import WorkOptions
+from qworker.engine.runner.outcomes import (
+    Erred,
+    Outcome,
+    Released,
+    Returned,
+    Stopped,
+    Unknown,
+    describe_failure,
+)
+from qworker.engine.runner.run import Run
+from qworker.events import call_quietly
+from qworker.jobs.definition import backoff_function, exponential_backoff
+from qworker.status import Failure, Status
+from qworker.store.format.states import Attempt, Summary
+from qworker.store.operations.exchange import Setback, Success
+from qworker.util.durations import human
+from qworker.util.text import one_line
+
+# Seconds for which a job that this code does not know is left to workers with newer code.
+UNKNOWN_PATIENCE = 600
+
+_hook_backoff = backoff_function([1, 5])
+
+
+class Policy:
+    def __init__(self, options: WorkOptions) -> None:
+        self._backoff = (
+            backoff_function(options.backoff) if options.backoff else exponential_backoff
+        )
+
+    def settlement_for(self, run: Run, outcome: Outcome) -> Success | Setback:
+        """The one place where an outcome becomes a change of the job's state."""
+        if isinstance(outcome, Returned):
+            return _succeed(run, outcome.value)
+        match outcome:
+            case Erred(failure, is_final) if is_final or not _has_tries_left(run):
+                setback = _fail(run, failure)
+            case Erred(failure, _, waited):
+                setback = Setback(run.id, "retry", self._backoff_of(run, waited), failure=failure)
+            case Released() if _seconds_left(run) <= 0:
+                setback = _fail(run, _released_for_too_long(run))
+            case Released(delay, hold):
+                setback = Setback(run.id, "release", delay, hold=hold)
+            case Stopped(was_started):
+                run.is_silent = not was_started
+                setback = Setback(run.id, "interrupt", refund=not was_started)
+            case Unknown(failure) if _seconds_unknown(run) >= UNKNOWN_PATIENCE:
+                setback = _fail(run, failure)
+            case Unknown(failure):
+                setback = _postpone(run, failure)
+        if setback.action != "unknown" and not run.is_silent:
+            error = setback.failure.error if setback.failure else ""
+            setback.attempt = Attempt(
+                run.state.attempts, run.state.started, run.runtime, setback.action, error
+            )
+        return setback
+
+    def _backoff_of(self, run: Run, waited: float) -> int:
+        assert run.definition
+        backoff = _hook_backoff if run.is_hook else run.definition.backoff or self._backoff
+        delay = call_quietly(backoff, run.state.attempts)
+        if delay is None:
+            delay = exponential_backoff(run.state.attempts)
+        return math.ceil(min(max(delay - waited, 0), _seconds_left(run)) * 1000)
+
+
+def _succeed(run: Run, value: object) -> Success:
+    definition, state, microseconds = run.definition, run.state, int(run.runtime * 1e6)
+    assert definition
+    run.result = value
+    summary = Summary(
+        Status.SUCCEEDED,
+        state.queue,
+        definition.name,
+        state.attempts,
+        run.claimed_at + microseconds // 1000,
+        microseconds,
+        bool(definition.redact),
+        b"null",
+    )
+    if value is not None and not run.is_hook:
+        try:
+            summary.result = definition.signature.result.encode(value, "the result")
+            run.app.dispatcher.check_size(len(summary.result), "the result")
+        except Exception as error:
+            # The work is done: failing the job would only repeat it.
+            summary.problem = one_line(run.scrub(f"{definition.name} succeeded, but {error}"))
+            logging.getLogger("qworker").warning("%s", summary.problem)
+    return Success(run.id, 0 if run.is_hook else definition.keep, summary)
+
+
+def _fail(run: Run, failure: Failure) -> Setback:
+    has_hook = bool(run.definition and run.definition.hook and not run.state.subject)
+    return Setback(
+        run.id,
+        "fail",
+        failure=failure,
+        queue=run.state.queue,
+        meta=run.record.meta,
+        has_hook=has_hook,
+    )
+
+
+def _postpone(run: Run, failure: Failure) -> Setback:
+    run.is_silent = bool(run.state.unknown_since)
+    delay = min(1 + _seconds_unknown(run) / 10, 15) * random.uniform(0.5, 1)
+    return Setback(run.id, "unknown", round(delay * 1000), refund=True, failure=failure)
+
+
+def _released_for_too_long(run: Run) -> Failure:
+    assert run.definition
+    message = (
+        f"still being released when its retry_for ({human(run.definition.retry_for or 0)}) ran out"
+    )
+    return describe_failure(run, "exception", "Release", message, run.exception)
+
+
+def _has_tries_left(run: Run) -> bool:
+    return _seconds_left(run) > 0 and run.state.attempts < (run.tries or math.inf)
+
+
+def _seconds_left(run: Run) -> float:
+    """Of its `retry_for`."""
+    if not run.definition or run.definition.retry_for is None or run.is_hook:
+        return math.inf
+    return run.definition.retry_for - (run.now - run.state.first_start) / 1000
+
+
+def _seconds_unknown(run: Run) -> float:
+    return (run.now - (run.state.unknown_since or run.now)) / 1000

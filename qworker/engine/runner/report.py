@@ -1,0 +1,116 @@
+"""The last step of a run: once Redis has settled it, a line, an event and a count tell its fate.
+
+A fate is what became of the job, such as `succeeded`, `retrying` or `failed`.
+"""
+
+import logging
+from collections.abc import Sequence
+
+from qworker import events
+from qworker.app import App
+from qworker.engine.output import Output
+from qworker.engine.runner.metrics import Recorder
+from qworker.engine.runner.run import Run
+from qworker.store.format.states import FATES
+from qworker.store.operations.exchange import Note
+from qworker.util.durations import human
+
+_LEVELS = {
+    **dict.fromkeys(("retrying", "postponed", "dropped", "refused"), logging.WARNING),
+    "failed": logging.ERROR,
+}
+
+
+class Reporter:
+    def __init__(self, app: App, output: Output) -> None:
+        self._events, self._output = app.dispatcher.events, output
+        self.recorder = Recorder(app.store)
+
+    def report(self, runs: list[Run], notes: Sequence[Note]) -> None:
+        fates = {n.id: FATES.get(n.became, n.became) for n in notes if not n.job} if notes else {}
+        for run in runs:
+            if run.is_hook or run.is_silent:
+                continue
+            fate, record, state = fates.get(run.id, "succeeded"), run.record, run.state
+            if run.has_begun:
+                wait = state.started - (state.since or record.dispatched)
+                self.recorder.count(
+                    state.queue, record.name, fate, wait, run.runtime * 1000, run.id
+                )
+            elif run.definition or fate == "failed":
+                self.recorder.count(state.queue, record.name, fate)
+        if notes or self._events.listeners or self._output.level <= logging.INFO:
+            for run in runs:
+                if not run.is_silent:
+                    self._tell(run, fates.get(run.id, "succeeded"))
+        for note in notes:
+            if note.job:
+                self._tell_dropped(note)
+
+    def _tell(self, run: Run, fate: str) -> None:
+        self._log(run, fate)
+        if self._events.listeners and not run.is_hook and (event := _event(run, fate)):
+            if run.variables:
+                run.variables.copy().run(self._events.emit, event)
+            else:
+                self._events.emit(event)
+
+    def _log(self, run: Run, fate: str) -> None:
+        level = _LEVELS.get(fate, logging.INFO)
+        if level < self._output.level:
+            return
+        failure, delay = run.setback and run.setback.failure, _delay(run)
+        job_id = run.state.spec.hook if run.is_hook and run.state.spec else run.id
+        what = f"{run.record.name} (failure hook)" if run.is_hook else run.record.name
+        message = f"{what} {job_id} on {run.state.queue}"
+        if run.has_begun:
+            message += f" in {human(run.runtime)}"
+        if run.state.attempts > 1 or fate == "retrying":
+            message += f", attempt {run.state.attempts}{f' of {run.tries}' if run.tries else ''}"
+        if fate in ("retrying", "released"):
+            message += f", next in {human(delay)}"
+        if fate == "refused":
+            message += ": this runner no longer held it"
+        elif failure:
+            message += f": {failure.error}"
+        self._output.write(
+            level,
+            fate,
+            message,
+            failure.traceback if failure and fate == "failed" else "",
+            always=False,
+            job=run.record.name,
+            job_id=job_id,
+            queue=run.state.queue,
+            attempt=run.state.attempts,
+            runtime=round(run.runtime, 6),
+            **({"hook": True} if run.is_hook else {}),
+            **({"cause": failure.cause, "error": failure.error} if failure else {}),
+        )
+
+    def _tell_dropped(self, note: Note) -> None:
+        self.recorder.count(note.queue, note.job, "dropped")
+        message = f"{note.job} {note.id} on {note.queue}: a limit with drop=True was full"
+        self._output.write(
+            logging.WARNING, "dropped", message, job=note.job, job_id=note.id, queue=note.queue
+        )
+
+
+def _delay(run: Run) -> float:
+    return run.setback.delay / 1000 if run.setback else 0
+
+
+def _event(run: Run, fate: str) -> events.Event | None:
+    job = run.id, run.record.name, run.state.queue
+    failure = run.setback and run.setback.failure
+    if fate == "succeeded":
+        return events.JobSucceeded(*job, run.state.attempts, run.runtime, run.result)
+    if fate == "retrying" and failure:
+        return events.JobRetrying(*job, run.state.attempts, _delay(run), failure, run.exception)
+    if fate == "failed" and failure:
+        return events.JobFailed(*job, failure, run.exception)
+    if fate == "released":
+        return events.JobReleased(*job, _delay(run))
+    if fate == "interrupted":
+        return events.JobInterrupted(*job, run.cursor)
+    return None

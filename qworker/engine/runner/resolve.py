@@ -1,0 +1,69 @@
+"""The first steps of a run: finding the claimed job's code, and whether it may start."""
+
+from qworker.app import App
+from qworker.engine.options import WorkOptions
+from qworker.engine.runner.outcomes import Erred, Outcome, Returned, Unknown, describe_failure
+from qworker.engine.runner.run import Run
+from qworker.store.format.states import Crash
+from qworker.store.operations.exchange import Claim
+from qworker.util.durations import human
+
+HOOK_TRIES = 3
+
+
+def resolve(claim: Claim, app: App, options: WorkOptions) -> Run:
+    """Gives the run its code, and its tries and timeout: the job's own, or else the worker's."""
+    run = Run(claim.job_id, claim.record, claim.state, app)
+    definition = run.definition = app.dispatcher.definitions.get(claim.record.name)
+    if not definition or claim.state.damaged:
+        return run
+    run.is_async = definition.is_async
+    run.tries = definition.tries or (None if definition.retry_for else options.tries)
+    run.timeout = options.timeout if definition.timeout is None else definition.timeout
+    if claim.state.subject:
+        run.is_hook, run.tries = True, HOOK_TRIES
+        run.timeout = options.timeout and max(options.timeout, run.timeout)
+        run.is_async = bool(definition.hook and definition.hook.is_async)
+    return run
+
+
+def screen(run: Run) -> Outcome | None:
+    """The outcome of a job that must not start."""
+    record, state = run.record, run.state
+    if record.later_version:
+        return _unknown(
+            run,
+            f"a later release of qworker stored it (it has format version {record.later_version})",
+        )
+    if record.is_unreadable or state.damaged:
+        return Erred(
+            describe_failure(run, "invalid", "InvalidJob", "its record is damaged"), is_final=True
+        )
+    if not run.definition:
+        return _unknown(
+            run, f"this worker's code has no job named {record.name!r} (see App's `imports`)"
+        )
+    if run.is_hook and not run.definition.hook:
+        # The hook has left the code since the job failed.
+        run.is_silent = True
+        return Returned(None)
+    if state.crash:
+        return _crashed(run, state.crash)
+    if record.payload_id:
+        message = "its large arguments are no longer in Redis; see that Redis evicts nothing"
+        return Erred(describe_failure(run, "invalid", "InvalidJob", message), is_final=True)
+    return None
+
+
+def _unknown(run: Run, reason: str) -> Unknown:
+    return Unknown(describe_failure(run, "invalid", "UnknownJob", reason))
+
+
+def _crashed(run: Run, crash: Crash) -> Erred:
+    """Its last run was cut short. It was claimed only to be judged by its own policy."""
+    if crash.overdue:
+        message = f"timed out after {human(run.timeout)}, and had to be killed"
+        failure = describe_failure(run, "timeout", "JobTimeout", message)
+    else:
+        failure = describe_failure(run, "crash", "Crash", crash.error)
+    return Erred(failure, waited=(run.now - crash.at) / 1000)

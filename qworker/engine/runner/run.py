@@ -1,0 +1,56 @@
+"""A run: one claim of one job, from the exchange that brings it to the one that settles it.
+
+Every run goes through the same steps, each in its own module:
+
+    resolve.py   finds the job's code and limits, and screens out a job that must not start
+    execute.py   calls the code, and names how that ended: an Outcome
+    policy.py    turns the Outcome into a settlement, which is what Redis is asked to do
+    report.py    tells what Redis did: a line, an event and a count
+"""
+
+import asyncio
+import contextvars
+import math
+from typing import Any
+
+from qworker.app import App
+from qworker.jobs.definition import Definition
+from qworker.jobs.running import RunningJob
+from qworker.store.operations.exchange import Setback, Success
+
+
+class Run(RunningJob):
+    """The runner's own bookkeeping, beside what the job itself may learn."""
+
+    app: App
+    definition: Definition | None = None
+    slot: int = 0
+    claimed_at: int = 0  # on Redis's clock
+    is_async: bool = False
+    timeout: float = 0
+    deadline: float = math.inf  # on the board's clock
+
+    # While it runs.
+    variables: contextvars.Context | None = None
+    has_begun: bool = False  # its arguments were decoded
+    is_exposed: bool = False  # its own code is running, so a timeout may be raised in it
+    is_overdue: bool = False
+    is_cancelled: bool = False
+    task: asyncio.Task[None] | None = None
+    threads: set[object] | None = None  # its calls in executors
+
+    # Once it has ended.
+    runtime: float = 0
+    result: Any = None
+    exception: BaseException | None = None
+    is_silent: bool = False  # nothing ran, and there is nothing to tell
+    settlement: Success | Setback | None = None
+
+    @property
+    def setback(self) -> Setback | None:
+        return self.settlement if isinstance(self.settlement, Setback) else None
+
+    @property
+    def now(self) -> float:
+        """Redis's time as the run ended."""
+        return self.claimed_at + self.runtime * 1000

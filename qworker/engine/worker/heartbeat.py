@@ -1,0 +1,162 @@
+"""The one thread of the worker that talks to Redis, so that no outage holds up the others.
+
+About once a second it sends a beat, which renews the leases. Redis's answer is a pulse.
+"""
+
+import math
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from qworker.engine.options import WorkOptions
+from qworker.engine.output import Output
+from qworker.engine.worker.chores import Chores
+from qworker.engine.worker.clock import RedisClock
+from qworker.errors import ConfigError, QworkerError
+from qworker.store import Store
+from qworker.store.format.workers import WorkerInfo
+from qworker.store.operations.leases import Beat, Closing, Pulse
+from qworker.store.operations.schedules import Schedule
+from qworker.store.operations.server import ReadClock
+from qworker.store.transport.waiter import Waiter
+from qworker.util.ids import new_id
+from qworker.workflows.schedules import Ticker
+
+
+class Renewal(NamedTuple):
+    pulse: Pulse
+    sent: float  # when the beat was sent, on the monotonic clock
+    leases: list[str]  # those that it renewed
+
+
+class Heartbeat:
+    """It begins with `start_with`, since only a runner can tell where the app's Redis is."""
+
+    def __init__(
+        self,
+        options: WorkOptions,
+        output: Output,
+        describe: Callable[[], WorkerInfo],
+        deliver: Callable[[Renewal | Exception], None],
+    ) -> None:
+        self._options, self._output = options, output
+        self._describe, self._deliver = describe, deliver
+        self.id = new_id()
+        self.clock = RedisClock()
+        self.store: Store | None = None
+        # When the main loop last ran. If it is stuck, no one enforces deadlines or resumes runners.
+        self.attended = time.monotonic()
+        self._chores = Chores(output, self.clock)
+        self._quota = options.max_jobs
+        self._waiter: Waiter | None = None
+        self._requests: queue.SimpleQueue[str | Closing | None] = queue.SimpleQueue()
+        self._opening: list[str] = []
+        self._open: list[str] = []
+        self._closing: list[Closing] = []
+        self._is_leaving = False
+        self._last_beat = math.inf
+        self._trouble = ""
+
+    def start_with(self, store: Store) -> None:
+        store.patience = 0
+        self.store, self._waiter = store, Waiter(store.client, self.id)
+        self._thread = threading.Thread(
+            None, self._run, "qworker-heartbeat", (store, self._waiter), daemon=True
+        )
+        self._thread.start()
+
+    def open_lease(self, lease: str) -> None:
+        self._request(lease)
+
+    def close_lease(self, closing: Closing) -> None:
+        self._request(closing)
+
+    def set_schedules(self, schedules: list[Schedule]) -> None:
+        self._chores.ticker = Ticker(schedules)
+
+    def beat_now(self) -> None:
+        if self._waiter:
+            self._waiter.wake()
+
+    def finish(self) -> None:
+        """Sends the last beat. If Redis is away, the leases run out by themselves."""
+        if self.store:
+            self._request(None)
+            self._thread.join(timeout=3 * self.store.client.endpoint.timeout)
+
+    def _run(self, store: Store, waiter: Waiter) -> None:
+        interval = min(1, self._options.retry_after / 5)
+        while not self._is_leaving:
+            began, pause = time.monotonic(), interval
+            self._take_requests()
+            try:
+                if not self.clock.born:
+                    self.clock.start(store.call(ReadClock()))
+                if self._is_leaving or began - self.attended < self._options.retry_after:
+                    pause = min(self._beat(store), interval - (time.monotonic() - began))
+            except Exception as error:
+                is_fatal = isinstance(error, ConfigError) and self._last_beat == math.inf
+                if is_fatal or not isinstance(error, QworkerError):
+                    return self._deliver(error)
+                self._report_trouble(str(error))
+                pause = min(interval, 0.25)
+            if not self._is_leaving:
+                (waiter.sleep if self._trouble else waiter.listen)(pause)
+
+    def _request(self, request: str | Closing | None) -> None:
+        self._requests.put(request)
+        self.beat_now()
+
+    def _take_requests(self) -> None:
+        while not self._requests.empty():
+            request = self._requests.get()
+            if request is None:
+                self._is_leaving = True
+            elif isinstance(request, str):
+                self._opening.append(request)
+            else:
+                self._closing.append(request)
+                self._opening = [lease for lease in self._opening if lease != request.lease]
+                self._open = [lease for lease in self._open if lease != request.lease]
+
+    def _beat(self, store: Store) -> float:
+        """Returns the seconds until there is other work than the next beat."""
+        options, sent = self._options, time.monotonic()
+        (least, most), info = options.processes, self._describe()
+        beat = Beat(
+            worker=self.id,
+            born=self.clock.born,
+            term=round(options.retry_after * 1000),
+            info=info,
+            open=self._opening,
+            renew=self._open,
+            close=self._closing,
+            quota=self._quota,
+            leaving=self._is_leaving,
+            backlog_of=options.queue.names if most > least else None,
+            exchanges={runner.lease: runner.exchanges for runner in info.runners},
+        )
+        pulse = store.call(beat)
+        received = time.monotonic()
+        self.clock.set(pulse.now)
+        self._open = [lease for lease in self._open + self._opening if lease not in pulse.lost]
+        self._opening, self._closing = [], []
+        # Whatever kept this worker from Redis may have kept the others away too.
+        if self._trouble or received - min(sent, self._last_beat) > options.retry_after / 2:
+            self._chores.reclaim_from = received + options.retry_after
+        if self._trouble:
+            self._output.warning("Redis is back")
+        is_first, self._last_beat, self._trouble = self._last_beat == math.inf, received, ""
+        self._quota = self._quota if pulse.quota is None else pulse.quota
+        # A worker reclaims before its first claim; later, renewals must not wait for that.
+        if is_first:
+            self._chores.do(store)
+        self._deliver(Renewal(pulse, sent, list(self._open)))
+        return 0 if self._is_leaving else self._chores.do(store)
+
+    def _report_trouble(self, trouble: str) -> None:
+        if not self._trouble:
+            self._output.warning(f"waiting for Redis: {trouble}")
+        self._trouble = trouble

@@ -1,0 +1,151 @@
+"""The worker's main loop.
+
+Every signal, message from a runner and answer from Redis reaches it through its inbox, and is
+handled on this one thread. So the parts that it calls need no locks.
+"""
+
+import contextlib
+import functools
+import os
+import queue
+import signal
+import socket
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from qworker.engine import protocol
+from qworker.engine.options import WorkOptions
+from qworker.engine.output import Output
+from qworker.engine.worker.departures import Departures
+from qworker.engine.worker.handshake import Handshake
+from qworker.engine.worker.heartbeat import Heartbeat, Renewal
+from qworker.engine.worker.lifecycle import Lifecycle
+from qworker.engine.worker.pool import Pool
+from qworker.engine.worker.processes import RunnerProcess
+from qworker.engine.worker.reconcile import Scaler
+from qworker.engine.worker.states import RunnerState, WorkerState
+from qworker.errors import QworkerError
+from qworker.store.format.workers import WorkerInfo
+from qworker.store.operations.queues import CountPending
+from qworker.store.transport.opening import preload_redis_py
+from qworker.util.text import plural, printable, shorten
+from qworker.version import __version__
+
+_TICK = 0.1
+# SIGCHLD only wakes the loop, which then reaps the child.
+_SIGNALS = (*protocol.STOP_SIGNALS, signal.SIGHUP, signal.SIGUSR2, signal.SIGCONT, signal.SIGCHLD)
+
+
+class Worker:
+    def __init__(self, options: WorkOptions) -> None:
+        self._options = options
+        self._output = output = Output(json=options.json, quiet=options.quiet)
+        self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
+        self._scaler = Scaler(*options.processes)
+        self._cancels: set[str] = set()
+        self._rolled_at = 0.0
+        on_renewal = functools.partial(self._post, self._on_renewal)
+        self._heartbeat = heartbeat = Heartbeat(options, output, self._describe, on_renewal)
+        on_message = functools.partial(self._post, self._on_message)
+        self._pool = pool = Pool(options, heartbeat.clock, on_message)
+        self._lifecycle = lifecycle = Lifecycle(options, output, pool, heartbeat)
+        self._handshake = Handshake(options, output, pool, heartbeat, lifecycle)
+        self._departures = Departures(options, output, pool, heartbeat, lifecycle)
+
+    def run(self) -> int:
+        for number in _SIGNALS:
+            signal.signal(number, lambda number, _: self._post(self._lifecycle.on_signal, number))
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._pool.close)
+            if self._options.watch:
+                from qworker.engine.worker.watch import Watcher
+
+                changed = functools.partial(self._post, self._on_change)
+                stack.enter_context(Watcher(Path(self._options.directory), changed))
+            self._tend()
+            # While the first runners import the app.
+            preload_redis_py()
+            while self._tend():
+                with contextlib.suppress(queue.Empty):
+                    self._inbox.get(timeout=_TICK)()
+            self._heartbeat.finish()
+        self._say_goodbye()
+        return self._lifecycle.exit_code
+
+    def _post(self, handler: Callable[..., object], *arguments: object) -> None:
+        self._inbox.put(functools.partial(handler, *arguments))
+
+    def _tend(self) -> bool:
+        """Returns False once there is nothing left to do."""
+        pool, lifecycle = self._pool, self._lifecycle
+        self._heartbeat.attended = time.monotonic()
+        for runner in pool.reap():
+            self._post(self._departures.on_exit, runner)
+        pool.enforce_deadlines(self._cancels)
+        lifecycle.check_clock()
+        if lifecycle.is_leaving:
+            return bool(pool.runners)
+        with self._departures.spawning():
+            pool.reconcile(self._scaler.count)
+        if self._options.stop_when_empty and pool.is_idle:
+            lifecycle.wind_down()
+        return True
+
+    def _on_change(self, path: str) -> None:
+        self._lifecycle.roll(f"{path} changed")
+
+    def _on_message(self, runner: RunnerProcess, message: protocol.Message) -> None:
+        match message:
+            case protocol.Hello() if runner.state is RunnerState.IMPORTING:
+                if runner.generation == self._pool.generation:
+                    self._departures.import_error = "", 0
+                self._handshake.on_hello(runner, message)
+            case protocol.Broken(error):
+                runner.error = error
+            case protocol.Unfollowed(job_ids) if job_ids:
+                self._departures.spawn_finisher(job_ids)
+            case protocol.Idle():
+                runner.was_idle = True
+            case protocol.Leaving(reason):
+                self._departures.on_leaving(runner, reason)
+
+    def _on_renewal(self, renewal: Renewal | Exception) -> None:
+        if isinstance(renewal, Exception):
+            raise renewal
+        pulse, clock, lifecycle = renewal.pulse, self._heartbeat.clock, self._lifecycle
+        self._pool.date_runners()
+        clock.last_pulse, self._cancels = pulse.now, set(pulse.cancels)
+        if pulse.restart > clock.born:
+            lifecycle.stop(protocol.Reason.RESTART)
+        if pulse.rolling > max(self._rolled_at, clock.born):
+            self._rolled_at = pulse.rolling
+            lifecycle.roll("rolling restart")
+        self._handshake.on_renewal(renewal)
+        if not lifecycle.is_paused:
+            self._scaler.observe(time.monotonic(), pulse.backlog / 1000, self._pool.runners)
+
+    def _describe(self) -> WorkerInfo:
+        """Called on the heartbeat's thread."""
+        lifecycle, (error, error_at) = self._lifecycle, self._departures.import_error
+        is_stopping = lifecycle.state is WorkerState.STOPPING
+        return WorkerInfo(
+            socket.gethostname(),
+            os.getpid(),
+            self._heartbeat.clock.born,
+            "stopping" if is_stopping else "paused" if lifecycle.is_paused else "working",
+            self._options.queue.names,
+            self._options.concurrency,
+            __version__,
+            self._pool.describe(),
+            printable(shorten(error, 8000)),
+            error_at,
+        )
+
+    def _say_goodbye(self) -> None:
+        store, reason, left = self._heartbeat.store, self._lifecycle.stop_reason, ""
+        if store and self._options.stop_when_empty and not reason:
+            with contextlib.suppress(QworkerError):
+                size = store.call(CountPending(self._options.queue.names))
+                left = f"; {plural(size, 'job')} still waiting"
+        self._output.info("stopped", f"{reason or 'done'}{left}")

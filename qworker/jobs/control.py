@@ -1,0 +1,31 @@
+"""The exceptions with which a job and its runner steer a run."""
+
+from qworker.coordination.limits import Limit
+from qworker.errors import ConfigError
+from qworker.util.durations import Duration, milliseconds
+
+
+class Fail(Exception):
+    """Raise it to give the job up at once, whatever tries it has left."""
+
+
+class Release(Exception):
+    """Raise it to run the job again later, spending no attempt.
+
+    `hold` also closes that limit's key for as long, as after an HTTP 429.
+    """
+
+    def __init__(self, delay: Duration = 0, hold: Limit | None = None) -> None:
+        self.milliseconds = milliseconds(delay, "delay")
+        if hold is not None and not isinstance(hold, Limit):
+            raise ConfigError(f"hold must be a limit, such as a RateLimit, not {hold!r}")
+        self.hold = hold
+        super().__init__(delay)
+
+
+class Interrupted(BaseException):
+    """Stops the job now. It resumes from its last checkpoint, spending no attempt."""
+
+
+class JobTimeout(BaseException):
+    """Raised in a job that has run out of time, so that its `finally` blocks run."""

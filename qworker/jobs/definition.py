@@ -1,0 +1,204 @@
+"""A job's function and options, checked where they are defined."""
+
+import inspect
+import random
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, TypedDict
+
+from qworker.codec.annotations import unwrapped
+from qworker.coordination.limits import Limit, Unique
+from qworker.coordination.templates import KeySource, Template
+from qworker.errors import ConfigError
+from qworker.jobs.context import JobContext
+from qworker.jobs.signature import Signature
+from qworker.util.durations import Duration, milliseconds, seconds
+from qworker.util.text import checked_name, suggestion
+
+Middleware = Callable[[JobContext], AbstractContextManager[Any]]
+Backoff = Duration | Sequence[Duration] | Callable[[int], Duration]
+
+
+class JobOptions(TypedDict, total=False):
+    name: str
+    aliases: Sequence[str]
+    queue: str
+    tries: int
+    backoff: Backoff
+    timeout: Duration
+    retry_for: Duration
+    fail_on: type[BaseException] | Sequence[type[BaseException]]
+    keep: Duration
+    unique: bool | Unique
+    limits: Sequence[Limit]
+    middleware: Sequence[Middleware]
+    tags: Sequence[KeySource]
+    redact: Sequence[str]
+
+
+class Definition:
+    def __init__(
+        self, function: Callable[..., Any], options: JobOptions, carried: Collection[str]
+    ) -> None:
+        for option in options.keys() - JobOptions.__annotations__.keys():
+            hint = suggestion(option, JobOptions.__annotations__)
+            raise ConfigError(f"a job has no option {option!r}.{hint}")
+        _check_callable(function)
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        self.name = checked_name(options.get("name") or _default_name(function), "job")
+        self.aliases = [checked_name(alias, "job") for alias in listed(options.get("aliases"))]
+        self.queue = checked_name(options.get("queue", "default"), "queue")
+        self.signature = Signature(function, self.name)
+        self.hook: Hook | None = None
+
+        self.tries = tries = options.get("tries")
+        if tries is not None and (type(tries) is not int or tries < 1):
+            raise ConfigError(f"tries must be a whole number, at least 1, not {tries!r}")
+        backoff, timeout, retry_for = (options.get(n) for n in ("backoff", "timeout", "retry_for"))
+        self.backoff = None if backoff is None else backoff_function(options["backoff"])
+        self.timeout = None if timeout is None else seconds(options["timeout"], "timeout")
+        self.retry_for = None if retry_for is None else seconds(options["retry_for"], "retry_for")
+        self.keep = milliseconds(options.get("keep", 600), "keep")
+        self.fail_on: tuple[type[BaseException], ...] = tuple(listed(options.get("fail_on")))
+        for kind in self.fail_on:
+            _require(isinstance(kind, type) and issubclass(kind, BaseException), "fail_on", kind)
+
+        unique = options.get("unique")
+        self.unique = Unique() if unique is True else unique or None
+        _require(self.unique is None or isinstance(self.unique, Unique), "unique", unique)
+        self.limits: list[Limit] = listed(options.get("limits"))
+        for limit in self.limits:
+            _require(isinstance(limit, Limit), "limits", limit)
+        self.middleware = checked_middleware(options.get("middleware"))
+        self.tags = [Template(tag, "a tag") for tag in listed(options.get("tags"))]
+        self.redact: list[str] = listed(options.get("redact"))
+        self._check_parameter_names(carried)
+        self.has_keys = bool(self.unique or self.limits or self.tags or self.redact)
+
+    def _check_parameter_names(self, carried: Collection[str]) -> None:
+        names = self.signature.names
+        for name in self.redact:
+            if name not in names:
+                hint = suggestion(str(name), names)
+                raise ConfigError(f"redact names {name!r}, not a parameter of {self.name}.{hint}")
+        templates = [*self.tags, *(t for limit in self.limits for t in limit.templates)]
+        if self.unique and self.unique.key:
+            templates.append(self.unique.key)
+        for template in templates:
+            template.check(self.name, [*names, *carried])
+            if isinstance(template.source, str) and set(template.names) & set(self.redact):
+                raise ConfigError(
+                    f"{template.source!r} would show a redacted parameter of {self.name}; "
+                    "use a function that returns a hash of it"
+                )
+
+
+class Hook:
+    """A failure hook. After `failure` it takes some of the job's parameters by name, or all."""
+
+    def __init__(self, function: Callable[..., Any], job: Definition) -> None:
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function)
+        declared = inspect.signature(function)
+        rest = list(declared.parameters.values())[1:]
+        first = next(iter(declared.parameters), "failure")
+        if first != "failure" and first in job.signature.names:
+            raise ConfigError(
+                f"the failure hook of {job.name} must take `failure` before {first!r}"
+            )
+        by_name = declared.parameters and all(
+            p.name in job.signature.names and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+            for p in rest
+        )
+        takes_any = any(p.kind is p.VAR_POSITIONAL for p in declared.parameters.values())
+        self.names = [p.name for p in rest] if by_name and not takes_any else None
+        if self.names is None:
+            args, kwargs = job.signature.spread(dict.fromkeys(job.signature.required))
+            try:
+                declared.bind(None, *args, **kwargs)
+            except TypeError:
+                expected = ", ".join(("failure", *job.signature.names))
+                raise ConfigError(
+                    f"the failure hook of {job.name} must take ({expected}), or only (failure)"
+                ) from None
+
+
+def backoff_function(backoff: Backoff) -> Callable[[int], float]:
+    if callable(backoff):
+        return lambda attempt: seconds(backoff(attempt), "what the backoff function returns")
+    steps: list[float] = [seconds(step, "backoff") for step in listed(backoff)]
+    _require(bool(steps), "backoff", backoff)
+    return lambda attempt: steps[min(attempt, len(steps)) - 1]
+
+
+def exponential_backoff(attempt: int) -> float:
+    return min(2.0 ** min(attempt - 1, 12) * random.uniform(1, 1.5), random.uniform(2700, 3600))
+
+
+def listed(value: Any) -> list[Any]:
+    """One item where a list is expected counts as a list of one, not as its letters."""
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return list(value)
+    return [] if value is None else [value]
+
+
+def checked_middleware(given: object) -> list[Middleware]:
+    for each in (middleware := listed(given)):
+        is_async = inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(unwrapped(each))
+        _require(
+            callable(each) and not (is_async or inspect.isgeneratorfunction(each)),
+            "middleware",
+            each,
+        )
+    return middleware
+
+
+def _check_callable(function: Any) -> None:
+    if not callable(function):
+        raise ConfigError(f"@app.job takes its options by name, as in name={function!r}")
+    name = getattr(function, "__name__", function)
+    if isinstance(function, type):
+        raise ConfigError(f"{name} is a class; a job is a function, whose arguments are its data")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigError(f"{name} yields, so calling it would run nothing")
+    if next(iter(inspect.signature(function).parameters), "") in ("self", "cls"):
+        raise ConfigError(
+            f"{name} is a method, and a worker has no object to call it on; "
+            "make it a function that takes the object's id"
+        )
+
+
+def _require(holds: bool, option: str, value: object) -> None:
+    expected = {
+        "fail_on": "exception classes",
+        "unique": "True, Unique(key) or Debounce(key)",
+        "limits": "RateLimit, Concurrency or WithoutOverlapping objects",
+        "middleware": "plain functions that return a context manager, as @contextmanager makes",
+        "backoff": "a duration, a list of them, or a function of the attempt",
+    }
+    if not holds:
+        raise ConfigError(f"{option} takes {expected[option]}, not {value!r}")
+
+
+def _default_name(function: Callable[..., Any]) -> str:
+    name = getattr(function, "__name__", "<lambda>")
+    if name == "<lambda>":
+        raise ConfigError(f"{function!r} has no name of its own; pass name=...")
+    module = function.__module__
+    if module in ("__main__", "__mp_main__"):
+        module = _importable_name(sys.modules[module])
+    return f"{module}.{name}"
+
+
+def _importable_name(script: Any) -> str:
+    """The name under which a worker will import the file that is running as a script."""
+    if script.__spec__:
+        return str(script.__spec__.name)
+    path = Path(getattr(script, "__file__", "main")).absolute()
+    parts = [path.stem]
+    while ((path := path.parent) / "__init__.py").exists() and path.name:
+        parts.insert(0, path.name)
+    return ".".join(parts)

@@ -1,0 +1,243 @@
+"""Turns calls into queued jobs.
+
+A Call is a job with its arguments. The Dispatcher puts it in an Envelope, with its keys, limits
+and whatever travels with it, and sends that now or when the open transaction commits.
+"""
+
+import contextvars
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from qworker.codec import PLAIN, Codec
+from qworker.errors import ConfigError, InvalidArguments, JobError, StoreError
+from qworker.events import Bus, JobQueued
+from qworker.jobs.definition import Definition
+from qworker.jobs.handle import Handle
+from qworker.jobs.hooks import Deferred, DispatchHooks
+from qworker.jobs.signature import Values
+from qworker.store import Store
+from qworker.store.format.records import Envelope, Meta, Spec
+from qworker.store.format.states import Summary
+from qworker.store.operations.dispatch import Dispatch, first_chunk
+from qworker.store.operations.request import Operation
+from qworker.util.ids import new_id
+from qworker.util.text import one_line
+
+R_co = TypeVar("R_co", covariant=True)
+T = TypeVar("T")
+
+Carry = Sequence[contextvars.ContextVar[Any]] | Mapping[contextvars.ContextVar[Any], Any]
+
+MOST_TAGS = 50
+
+_NO_SPEC = Spec()
+
+
+class Route(Struct, frozen=True):
+    """A job, with what `using` has changed."""
+
+    definition: Definition
+    dispatcher: "Dispatcher"
+    queue: str
+    is_plain: bool  # it needs neither a Spec nor Meta
+    delay: int | None = None
+    at: int | None = None
+    tags: tuple[str, ...] = ()
+    after_commit: bool = True
+
+
+class Call(Struct, Generic[R_co], frozen=True, eq=False):
+    """A job with its arguments, checked and encoded, and not yet dispatched."""
+
+    kind: ClassVar[str] = "job"
+    route: Route
+    payload: bytes
+
+    @property
+    def values(self) -> Values:
+        """From the payload, since the caller may have changed the objects that it passed."""
+        return self.route.definition.signature.decode(self.payload)
+
+    def __repr__(self) -> str:
+        return describe_call(self.route.definition, self.values)
+
+
+class Place(NamedTuple):
+    """Where a job stands in workflows: the one that it reports to, and those that it can see."""
+
+    flow: str | None = None
+    link: bool = False
+    batches: tuple[str, ...] = ()
+    chain: str | None = None
+
+
+NOWHERE = Place()
+
+
+class Dispatcher:
+    def __init__(
+        self, store: Store, max_payload: int, carry: Carry, integrations: Sequence[DispatchHooks]
+    ) -> None:
+        self.store, self.max_payload, self.integrations = store, max_payload, integrations
+        self.events = Bus()
+        self.definitions: dict[str, Definition] = {}
+        self.carried: dict[str, tuple[contextvars.ContextVar[Any], Codec]] = {}
+        for variable in carry:
+            if not isinstance(variable, contextvars.ContextVar) or variable.name in self.carried:
+                raise ConfigError(f"carry takes ContextVars with distinct names, not {variable!r}")
+            codec = Codec(carry[variable]) if isinstance(carry, Mapping) else PLAIN
+            self.carried[variable.name] = variable, codec
+
+    def route(self, definition: Definition, queue: str, **changes: Any) -> Route:
+        extras = [changes.get(name) for name in ("delay", "at", "tags")]
+        is_plain = not any((*extras, definition.has_keys, self.carried, self.integrations))
+        return Route(definition, self, queue, is_plain, **changes)
+
+    def result_of(self, summary: Summary) -> Any:
+        if summary.problem:
+            raise JobError(summary.problem, summary.status)
+        definition = self.definitions.get(summary.name)
+        return (definition.signature.result if definition else PLAIN).decode(summary.result)
+
+    def check_size(self, size: int, what: str) -> None:
+        if size > self.max_payload:
+            raise InvalidArguments(
+                f"{what} would take {size:,} bytes, over the limit of {self.max_payload:,}; "
+                "store the data elsewhere and pass its id, or raise App(max_payload=...)"
+            )
+
+    def is_in_transaction(self) -> bool:
+        return self.open_transaction() is not None
+
+    def open_transaction(self) -> DispatchHooks | None:
+        return next((each for each in self.integrations if each.in_transaction()), None)
+
+    def checked(self, call: object) -> Call[Any]:
+        if not isinstance(call, Call):
+            raise InvalidArguments(
+                f"expected a call, such as my_job.call(...), not {type(call).__name__}"
+            )
+        if call.route.dispatcher is not self:
+            raise InvalidArguments(f"{call.route.definition.name} belongs to another app")
+        return call
+
+    def envelope(self, call: Call[Any], job_id: str, place: Place = NOWHERE) -> Envelope:
+        """A schedule's job has no id yet, and gets no headers."""
+        route, definition = call.route, call.route.definition
+        spec = Spec(delay=route.delay, at=route.at, flow=place.flow, link=place.link)
+        tags, headers = list(route.tags), {}
+        if definition.has_keys:
+            values = self.carried_values() | definition.signature.with_defaults(call.values)
+            tags += [tag.render(values) for tag in definition.tags]
+            _add_keys(spec, definition, values)
+            if definition.redact:
+                _check_hidden(definition, values, spec, tags)
+        for integration in self.integrations if job_id else ():
+            headers.update(integration.headers(job_id, definition.name, route.queue))
+        meta = Meta(tags, self._carry(), headers, definition.redact, place.batches, place.chain)
+        envelope = Envelope(job_id, route.queue, definition.name, call.payload, None, meta.encode())
+        if spec != _NO_SPEC:
+            envelope.spec = spec
+        if envelope.meta:
+            self.check_size(envelope.size, "the arguments and carried values")
+        return envelope
+
+    def carried_values(self) -> Values:
+        return {name: _value_of(variable) for name, (variable, _) in self.carried.items()}
+
+    def _carry(self) -> dict[str, msgspec.Raw]:
+        carry = {}
+        for name, (variable, codec) in self.carried.items():
+            if (value := variable.get(msgspec.UNSET)) is not msgspec.UNSET:
+                what = f"the carried variable {name!r} (give it a type with carry={{var: Type}})"
+                carry[name] = msgspec.Raw(codec.encode(value, what))
+        return carry
+
+    def send(self, calls: Iterable[Call[T]]) -> tuple[list[Handle[T]], Operation[None]]:
+        """Checks every call. Returns their handles, and the operation that sends them."""
+        handles: list[Handle[T]] = []
+        envelopes: list[Envelope] = []
+        at_once: set[str] = set()
+        for call in calls:
+            if type(call) is not Call or call.route.dispatcher is not self:
+                self.checked(call)
+            route, job_id = call.route, new_id()
+            if route.is_plain:
+                envelope = Envelope(job_id, route.queue, route.definition.name, call.payload)
+            else:
+                envelope = self.envelope(call, job_id)
+            handles.append(Handle(self, job_id))
+            envelopes.append(envelope)
+            if not route.after_commit:
+                at_once.add(job_id)
+        if self.integrations and (transaction := self.open_transaction()):
+            if later := [each for each in envelopes if each.id not in at_once]:
+                transaction.on_commit(Deferred(self.store, self._write(later, handles[:])))
+            envelopes = [each for each in envelopes if each.id in at_once]
+        return handles, self._write(envelopes, handles)
+
+    def _write(self, envelopes: list[Envelope], handles: list[Handle[Any]]) -> Operation[None]:
+        sent = 0
+        originals: dict[str, str] = {}
+        try:
+            while sent < len(envelopes):
+                chunk = first_chunk(envelopes, sent)
+                originals |= yield from Dispatch(chunk)
+                sent += len(chunk)
+                for each in chunk if self.events.listeners else ():
+                    if each.id not in originals:
+                        self.events.emit(JobQueued(each.id, each.name, each.queue))
+        except StoreError as error:
+            if sent:
+                error.add_note(f"The first {sent:,} of {len(envelopes):,} jobs were dispatched.")
+            raise
+        finally:
+            for handle in handles if originals else ():
+                if handle.id in originals:
+                    handle.id, handle.duplicate = originals[handle.id], True
+
+
+def describe_call(definition: Definition, values: Values) -> str:
+    shown = (f"{n}={'…' if n in definition.redact else repr(v)}" for n, v in values.items())
+    return one_line(f"{definition.name}({', '.join(shown)})")
+
+
+def _value_of(variable: contextvars.ContextVar[Any]) -> Any:
+    try:
+        return variable.get()
+    except LookupError:
+        return None
+
+
+def _add_keys(spec: Spec, definition: Definition, values: Values) -> None:
+    gates = [limit.gate(values) for limit in definition.limits]
+    if definition.unique:
+        spec.unique, mutex = definition.unique.resolve(definition.name, values)
+        gates += [mutex] if mutex else []
+    if len(gates) > 1:
+        strictest = {gate.name: gate for gate in sorted(gates, key=lambda gate: -gate.count)}
+        # Those that drop come first, or a job would wait at another only to be dropped later.
+        gates = sorted(strictest.values(), key=lambda gate: (not gate.drop, gate.name))
+    spec.gates = gates or None
+
+
+def _check_hidden(definition: Definition, values: Values, spec: Spec, tags: list[str]) -> None:
+    shown = [
+        *tags,
+        *(gate.name for gate in spec.gates or ()),
+        spec.unique.key if spec.unique else "",
+    ]
+    for name in definition.redact:
+        secret = values[name]
+        if (
+            isinstance(secret, str)
+            and len(secret) > 7
+            and any(secret[:50] in text for text in shown)
+        ):
+            raise InvalidArguments(
+                f"a key or tag of {definition.name} would show the redacted {name!r}; "
+                "let its function return a hash"
+            )

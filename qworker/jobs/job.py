@@ -1,0 +1,121 @@
+"""What `@app.job` makes of a function."""
+
+import functools
+import math
+from collections.abc import Callable, Coroutine, Sequence
+from datetime import datetime
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from qworker.coordination.templates import bounded, stable_text
+from qworker.errors import ConfigError
+from qworker.jobs.definition import Hook, listed
+from qworker.jobs.dispatch import MOST_TAGS, Call, Route
+from qworker.jobs.handle import Handle
+from qworker.util.durations import Duration, milliseconds
+from qworker.util.text import checked_name
+
+P = ParamSpec("P")
+R_co = TypeVar("R_co", covariant=True)
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Job(Generic[P, R_co]):
+    """Still the plain function when it is called."""
+
+    def __init__(self, route: Route) -> None:
+        functools.update_wrapper(self, route.definition.function, updated=())
+        self._route = route
+        self.name = route.definition.name
+        self.queue = route.queue
+
+    def __repr__(self) -> str:
+        return f"<Job {self.name}>"
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
+        return self._route.definition.function(*args, **kwargs)  # type: ignore[no-any-return]
+
+    # The overloads on `self` give an async job's handle the type that the job returns.
+    @overload
+    def call(
+        self: "Job[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs
+    ) -> Call[T]: ...
+    @overload
+    def call(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R_co]: ...
+    def call(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
+        """Checks the arguments, for `dispatch_many`, a workflow or a schedule."""
+        route = self._route
+        signature = route.definition.signature
+        payload = signature.encode(signature.bind(args, kwargs))
+        if len(payload) > route.dispatcher.max_payload:
+            route.dispatcher.check_size(len(payload), f"the arguments of {self.name}")
+        return Call(route, payload)
+
+    @overload
+    def dispatch(
+        self: "Job[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs
+    ) -> Handle[T]: ...
+    @overload
+    def dispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
+    def dispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
+        dispatcher = self._route.dispatcher
+        [handle], sending = dispatcher.send((self.call(*args, **kwargs),))
+        dispatcher.store.run(sending)
+        return handle
+
+    @overload
+    async def adispatch(
+        self: "Job[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs
+    ) -> Handle[T]: ...
+    @overload
+    async def adispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
+    async def adispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
+        dispatcher = self._route.dispatcher
+        [handle], sending = dispatcher.send((self.call(*args, **kwargs),))
+        await dispatcher.store.arun(sending)
+        return handle
+
+    def using(
+        self,
+        *,
+        queue: str | None = None,
+        delay: Duration | None = None,
+        at: datetime | None = None,
+        tags: Sequence[str] = (),
+        after_commit: bool | None = None,
+    ) -> "Job[P, R_co]":
+        """The same job, dispatched to another queue, later, or with more tags."""
+        route = self._route
+        when = route.delay, route.at
+        if delay is not None and at is not None:
+            raise ConfigError("pass either delay or at, not both")
+        if delay is not None:
+            when = milliseconds(delay, "delay") or None, None
+        if at is not None:
+            if not isinstance(at, datetime) or at.utcoffset() is None:
+                raise ConfigError(
+                    f"at must be a datetime with a time zone, such as datetime.now(UTC), not {at!r}"
+                )
+            when = None, max(math.ceil(at.timestamp() * 1000), 1)
+        all_tags = (*route.tags, *(bounded(stable_text(tag)) for tag in listed(tags)))
+        if len(all_tags) > MOST_TAGS:
+            raise ConfigError(f"a job takes at most {MOST_TAGS} tags, not {len(all_tags)}")
+        return Job(
+            route.dispatcher.route(
+                route.definition,
+                route.queue if queue is None else checked_name(queue, "queue"),
+                delay=when[0],
+                at=when[1],
+                tags=all_tags,
+                after_commit=route.after_commit if after_commit is None else after_commit,
+            )
+        )
+
+    def on_failure(self, hook: F) -> F:
+        """Registers what runs once the job is given up, whatever the cause."""
+        definition = self._route.definition
+        if definition.hook:
+            first = definition.hook.function.__name__
+            raise ConfigError(f"{self.name} already has the failure hook {first}; combine the two")
+        definition.hook = Hook(hook, definition)
+        return hook

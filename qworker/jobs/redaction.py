@@ -1,0 +1,32 @@
+"""Finds the spellings in which a job's redacted arguments could show in a message."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from qworker.jobs.signature import Values
+from qworker.store.format.records import Record
+
+# Hiding shorter text would garble the message and protect nothing.
+_SHORTEST_SECRET = 3
+
+
+def secrets_of(record: Record, values: Values | None) -> list[str]:
+    """The longest first, so that no part of one is left when another is replaced."""
+    raw = record.raw_args()
+    texts = {text for name in record.meta.redact for text in _leaves(raw.get(name))}
+    for name in record.meta.redact:
+        if isinstance(value := (values or {}).get(name), bytes):
+            texts |= {repr(value)[2:-1], value.decode(errors="replace")}
+    spellings = {s for text in texts for s in (text, repr(text)[1:-1], json.dumps(text)[1:-1])}
+    # A message may show only some lines of a key file.
+    spellings |= {line.strip() for text in texts for line in text.splitlines()}
+    return sorted((s for s in spellings if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)

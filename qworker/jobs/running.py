@@ -1,0 +1,107 @@
+"""The job that is running in this thread or task, as qworker itself sees it.
+
+A runner creates it, and adds its own bookkeeping in a subclass. The job's code sees it only
+through a JobContext.
+"""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from qworker.codec import PLAIN
+from qworker.coordination.owner import Owner
+from qworker.events import call_quietly
+from qworker.jobs.flow_handles import BatchHandle, ChainHandle
+from qworker.jobs.redaction import secrets_of
+from qworker.jobs.signature import Values
+from qworker.store import Store
+from qworker.store.format.records import Record
+from qworker.store.format.states import State, Summary
+from qworker.util.text import HIDDEN
+
+_callbacks_lock = threading.Lock()
+
+
+class Sender(Protocol):
+    def is_in_transaction(self) -> bool: ...
+
+    def check_size(self, size: int, what: str) -> None: ...
+
+    def result_of(self, summary: Summary) -> Any: ...
+
+
+class Host(Protocol):
+    """What a running job needs of its App."""
+
+    @property
+    def store(self) -> Store: ...
+
+    @property
+    def dispatcher(self) -> Sender: ...
+
+    def batch_handle(self, batch_id: str) -> BatchHandle: ...
+
+    def chain_handle(self, chain_id: str) -> ChainHandle: ...
+
+
+class RunningJob(Struct, eq=False):
+    id: str
+    record: Record
+    state: State
+    app: Host | None
+    tries: int | None = 1
+    is_hook: bool = False
+    values: Values | None = None  # its arguments, once they are decoded
+    saved_cursor: bytes | None = None  # of a checkpoint in this run
+    interrupted: bool = False
+    has_ended: bool = False
+    context: Any = None  # its JobContext, made when its code first asks
+    _callbacks: tuple[Callable[[], object], ...] = ()
+    _secrets: list[str] | None = None
+
+    @property
+    def args(self) -> Values:
+        return self.record.raw_args() if self.values is None else dict(self.values)
+
+    @property
+    def cursor(self) -> Any:
+        stored = self.saved_cursor or self.state.cursor
+        return PLAIN.decode(stored) if stored else None
+
+    def on_interrupt(self, callback: Callable[[], object]) -> None:
+        with _callbacks_lock:
+            if not self.interrupted:
+                self._callbacks += (callback,)
+                return
+        call_quietly(callback)
+
+    def interrupt(self) -> None:
+        """Asks the job to stop."""
+        with _callbacks_lock:
+            callbacks, self._callbacks, self.interrupted = self._callbacks, (), True
+        for callback in callbacks:
+            # A thread each: a slow callback must not hold up a timeout or another job's stop.
+            threading.Thread(target=call_quietly, args=(callback,), daemon=True).start()
+
+    def scrub(self, text: str) -> str:
+        if self.record.meta.redact and self._secrets is None:
+            self._secrets = secrets_of(self.record, self.values)
+        for secret in self._secrets or ():
+            text = text.replace(secret, HIDDEN)
+        return text
+
+
+# Stands for the code that runs outside any job.
+NO_JOB = RunningJob("", Record(0, "", "", b"{}"), State("", attempts=1), None)
+
+running: contextvars.ContextVar[RunningJob] = contextvars.ContextVar("qworker_job")
+
+
+def current_owner(store: Store) -> Owner:
+    job = running.get(None)
+    if job and job.app and job.app.store is store and not job.has_ended:
+        return Owner(store, job.id, job.state.lease)
+    return Owner(store)

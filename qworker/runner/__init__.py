@@ -1,1 +1,0 @@
-"""A process that imports the app, claims jobs and runs them."""

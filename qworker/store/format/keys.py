@@ -1,0 +1,23 @@
+"""The few keys that Python names itself. The scripts name all the others."""
+
+
+def namespace(app_name: str) -> str:
+    # The braces keep all of an app's keys in one Cluster slot.
+    return f"qworker:{{{app_name}}}:"
+
+
+class Keys:
+    def __init__(self, app_name: str) -> None:
+        self._namespace = namespace(app_name)
+        # Routes a script in a Cluster. It never exists.
+        self.slot = f"{self._namespace}slot".encode()
+
+    def payload(self, payload_id: str) -> str:
+        return f"{self._namespace}payload:{payload_id}"
+
+    def signal(self, token: str) -> str:
+        return f"{self._namespace}signal:{token}"
+
+    def wake(self, queue: str | None) -> str:
+        """None stands for every queue."""
+        return f"{self._namespace}wake:{queue or '*'}"

@@ -1,0 +1,140 @@
+"""A job as it was dispatched.
+
+An `Envelope` is a job on its way to Redis, and a `Record` is one read back. Stored, it is a
+header, `1 TIME QUEUE NAME SPEC`; a line with the arguments, its payload; and maybe a line of Meta.
+"""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from qworker.store.format.gates import Gate
+
+# Lua hashes every string that it handles, so a payload over this size travels beside the
+# scripts, to a key of its own. Below it, that would cost more than it saves.
+LARGE_PAYLOAD = 32_000
+# The start of such a payload stays in the record, where a search can find it.
+_PREVIEW = 2000
+# Stands before such a job's name. A worker that does not know of it then finds no such job, and
+# leaves it to others.
+_LARGE_MARK = "+"
+_SEAL_LENGTH = 8
+
+
+class UniqueKey(Struct, omit_defaults=True):
+    key: str
+    until_started: bool = False
+    ttl: int | None = None
+    wait: int | None = None
+    max_wait: int | None = None
+
+
+class Spec(Struct, omit_defaults=True):
+    """The part of a job that the scripts act on."""
+
+    unique: UniqueKey | None = None
+    gates: list[Gate] | None = None
+    delay: int | None = None
+    at: int | None = None
+    flow: str | None = None  # the workflow that it reports to
+    link: bool = False  # that workflow is a chain, which passes its result on
+    hook: str | None = None  # it is the failure hook of the job with this id
+    payload: str | None = None  # the id under which its large payload is stored
+
+
+class Meta(Struct, frozen=True, omit_defaults=True):
+    """What travels with the arguments. No script reads it."""
+
+    tags: list[str] = []
+    carry: dict[str, msgspec.Raw] = {}
+    headers: dict[str, str] = {}
+    redact: list[str] = []
+    batches: tuple[str, ...] = ()  # the outermost first
+    chain: str | None = None
+
+    def encode(self) -> bytes:
+        return b"" if self == NO_META else msgspec.json.encode(self)
+
+    @staticmethod
+    def decode(data: bytes) -> "Meta":
+        return _decode_meta(data) if data else NO_META
+
+
+NO_META = Meta()
+_decode_meta = msgspec.json.Decoder(Meta).decode
+
+
+class Envelope(Struct, gc=False):
+    """All that Redis needs to queue a job. It is plain data, so msgspec can serialise it."""
+
+    id: str
+    queue: str
+    name: str
+    payload: bytes
+    spec: Spec | None = None
+    meta: bytes = b""  # an encoded Meta
+
+    @property
+    def size(self) -> int:
+        return len(self.payload) + len(self.meta)
+
+    def body(self) -> bytes:
+        """The record without its start, `1 TIME`, which the script adds from Redis's clock."""
+        name, spec, payload = self.name, self.spec, self.payload
+        if len(payload) > LARGE_PAYLOAD:
+            name, spec = (
+                _LARGE_MARK + name,
+                msgspec.structs.replace(spec or Spec(), payload=self.id),
+            )
+            payload = payload[:_PREVIEW].decode(errors="ignore").encode()
+        body = f"{self.queue} {name} {_sealed(spec) if spec else ''}\n".encode() + payload
+        return b"%b\n%b" % (body, self.meta) if self.meta else body
+
+
+def _sealed(spec: Spec) -> str:
+    """With a checksum, so that damage is noticed before it can make a script fail."""
+    data = msgspec.json.encode(spec)
+    if data == b"{}":
+        return ""
+    return hashlib.sha1(data, usedforsecurity=False).hexdigest()[:_SEAL_LENGTH] + data.decode()
+
+
+class Record(Struct, gc=False):
+    dispatched: int
+    queue: str
+    name: str
+    payload: bytes
+    meta: Meta = NO_META
+    # Set while `payload` is only a preview, and the whole has yet to be fetched under this id.
+    payload_id: str | None = None
+    is_unreadable: bool = False  # `payload` then has all its bytes
+    later_version: str | None = None  # it is unreadable because a later release stored it
+
+    def raw_args(self) -> dict[str, Any]:
+        try:
+            return msgspec.json.decode(self.payload, type=dict[str, Any])
+        except (ValueError, RecursionError):
+            return {}
+
+
+def read_record(data: bytes) -> Record:
+    """The only parser of a record's header. It never raises."""
+    header, _, rest = data.partition(b"\n")
+    try:
+        version, dispatched, queue, name, sealed = header.decode().split(" ", 4)
+        if version == "1":
+            payload, _, meta = rest.partition(b"\n")
+            record = Record(int(dispatched), queue, name, payload)
+            if meta:
+                record.meta = _decode_meta(meta)
+            if sealed and name.startswith(_LARGE_MARK):
+                record.name = name.removeprefix(_LARGE_MARK)
+                record.payload_id = msgspec.json.decode(sealed[_SEAL_LENGTH:], type=Spec).payload
+            return record
+    except (ValueError, RecursionError):
+        pass
+    number = header.partition(b" ")[0]
+    later = number[:9].decode() if number.isdigit() and number != b"1" else None
+    return Record(0, "", "?", data, is_unreadable=True, later_version=later)

@@ -1,0 +1,114 @@
+"""What has happened to a job since its dispatch: its state, its runs, and at last its summary."""
+
+import functools
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from qworker.status import Status
+from qworker.store.format.records import Spec
+
+# What a runner asks for a job whose run did not succeed. With `unknown`, it lacks the job's code.
+Action = Literal["retry", "release", "interrupt", "unknown", "fail"]
+
+# What each action is called once it has been carried out.
+FATES = {
+    "retry": "retrying",
+    "release": "released",
+    "interrupt": "interrupted",
+    "unknown": "postponed",
+    "fail": "failed",
+}
+
+
+class Attempt(Struct, omit_defaults=True):
+    """A run that did not succeed. `runtime` is in seconds."""
+
+    attempt: int
+    started: float
+    runtime: float
+    outcome: str  # an Action
+    error: str = ""
+
+
+class Summary(Struct, gc=False):
+    """What stays of an ended job.
+
+    Stored, it is `1 STATUS QUEUE NAME ATTEMPTS ENDED MICROSECONDS [secret]`, then a line with the
+    result as JSON, or with `!` and the reason why the result could not be stored.
+    """
+
+    status: Status
+    queue: str
+    name: str
+    attempts: int
+    ended: int
+    microseconds: int  # for which it ran
+    is_secret: bool
+    result: bytes
+    problem: str | None = None  # why there is no result
+
+    def encode(self) -> bytes:
+        return (
+            f"1 {self.status} {self.queue} {self.name} {self.attempts} {self.ended} "
+            f"{self.microseconds}{' secret' if self.is_secret else ''}\n"
+        ).encode() + (b"!" + self.problem.encode() if self.problem else self.result)
+
+    @staticmethod
+    def decode(data: bytes) -> "Summary":
+        header, _, result = data.partition(b"\n")
+        _, status, queue, name, attempts, ended, runtime, *flags = header.decode().split(" ")
+        numbers = int(attempts), int(ended), int(runtime)
+        summary = Summary(Status(status), queue, name, *numbers, "secret" in flags, result)
+        if result.startswith(b"!"):
+            summary.result, summary.problem = b"", result[1:].decode()
+        return summary
+
+
+class Crash(Struct):
+    at: float
+    error: str = ""
+    overdue: bool = False
+
+
+class State(Struct, frozen=True, gc=False):
+    """Where a job stands. The scripts keep more fields, which only they read."""
+
+    status: str
+    queue: str = ""
+    spec: Spec | None = None
+    attempts: int = 0
+    since: float = 0  # when it became, or becomes, due
+    started: float = 0
+    first_start: float = 0
+    unknown_since: float = 0  # when a runner first met it without having its code
+    lease: str = ""
+    crash: Crash | None = None  # set when its last run was cut short, until a runner has judged it
+    cancelled: bool = False
+    damaged: bool = False
+    entry: str = ""  # its line on the failed list
+    # Only in a claim:
+    cursor: str | None = None
+    subject: str | None = None  # for a hook, the Failure
+    previous: str | None = None  # for a link, the Summary of the one before
+
+    @property
+    def failed_at(self) -> float:
+        return int(self.entry[:16]) / 1000
+
+    @property
+    def previous_summary(self) -> Summary | None:
+        return Summary.decode(self.previous.encode()) if self.previous else None
+
+
+_unpack_state = msgspec.msgpack.Decoder(State).decode
+
+
+# The bare jobs of one claim share their state.
+@functools.lru_cache(maxsize=1)
+def decode_state(data: bytes) -> State:
+    if data[:2] != b"R ":
+        return _unpack_state(data)
+    _, lease, started, queue = data.decode().split(" ")
+    return State("running", queue, None, 1, 0, int(started), int(started), 0, lease)

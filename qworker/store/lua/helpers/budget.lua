@@ -1,0 +1,24 @@
+-- Redis serves nobody else while a script runs, so each script has a budget of work. A loop over
+-- data of unknown size spends it, stops when it is gone, and tells its caller that more is left.
+
+local FULL_BUDGET = 250
+
+-- What a later step of a script gets, however much the steps before it have spent.
+local LEAST_BUDGET = 50
+
+-- Claiming or ending one job is the unit.
+local COST_OF_JOB = 1
+
+-- A look at one queue, stop, lease or workflow.
+local COST_OF_LOOK = 1
+
+-- Moving a delayed job to its ready list.
+local COST_OF_PROMOTION = 0.5
+
+-- Queueing a workflow's member, or dropping one that has not started.
+local COST_OF_MEMBER = 0.4
+
+-- Lua hashes every string that it handles.
+local COST_OF_BYTE = 1 / 10000
+
+local budget = FULL_BUDGET

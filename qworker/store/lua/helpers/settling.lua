@@ -1,0 +1,83 @@
+-- Settling applies a run's ending to its job. A setback is any ending but a success
+-- (operations/exchange.py). give_up and put_back take a running job and its setback. They return
+-- what became of the job, and the id of a hook that they queued.
+
+function give_up(job, setback)
+  if job.spec and job.spec.hook and report_hook(job, 'failed', setback.error) then
+    finish({ job }, 'dropped')
+    return 'failed'
+  end
+  list_failure(job, setback)
+  finish({ job }, 'failed')
+  return 'failed', setback.hook and queue_hook(job, setback.failure)
+end
+
+function put_back(job, setback)
+  local action = setback.action
+  if action ~= 'retry' and not job.crash then job.attempts = job.attempts - 1 end
+  if action == 'unknown' then
+    job.unknown_since = job.unknown_since or now
+    if not job.runs and not job.crash then job.first_start = nil end
+  else
+    job.unknown_since, job.crash = nil, nil
+  end
+  if setback.hold then
+    any_holds = true
+    call('ZADD', '@holds', 'GT', now + setback.delay, hold_name(setback.hold))
+  end
+  if job.cancelled or is_halted(job) then return 'cancelled', abort(job, 'cancelled') end
+  if action == 'retry' and job.spec and job.spec.hook then report_hook(job, 'retrying', setback.error) end
+  vacate(job)
+  if action ~= 'interrupt' then
+    schedule(job, now + setback.delay)
+  elseif not rejoin_line(job) then
+    enqueue(job, true)
+  end
+  return action
+end
+
+-- The next two add each run's id to `settled`. A job that the lease no longer runs is left alone.
+
+-- From `first` on, the arguments are the id, `keep` and summary of each success.
+function settle_successes(claim, first, settled)
+  local ARGV = ARGV
+  local ids = { nil }
+  for at = first, #ARGV, 3 do ids[#ids + 1] = ARGV[at] end
+  local states = call('HMGET', '@states', unpack(ids))
+  local jobs, summaries, keeps = { nil }, { nil }, { nil }
+  for i = 1, #ids do
+    local at = first + 3 * (i - 1)
+    local id, keep, summary = ARGV[at], ARGV[at + 1], ARGV[at + 2]
+    local job = states[i] and read_state(id, states[i])
+    if job and job.lease == claim.lease then
+      if job.spec and job.spec.hook then report_hook(job, 'succeeded') end
+      local n = #jobs + 1
+      jobs[n], summaries[n], keeps[n] = job, summary, keep
+    else
+      note(claim, { id = id, became = 'refused' })
+    end
+    settled[#settled + 1] = id
+  end
+  finish(jobs, 'succeeded', summaries, keeps)
+end
+
+-- Returns how many of the runs are refunded.
+function settle_setbacks(claim, setbacks, settled)
+  local refunds = 0
+  for _, setback in ipairs(setbacks) do
+    local job = owned_job(setback.id, claim.lease)
+    local became, hook = 'refused', nil
+    if job then
+      if setback.run then record_run(job, setback.run) end
+      if setback.action == 'fail' and not job.cancelled then
+        became, hook = give_up(job, setback)
+      else
+        became, hook = put_back(job, setback)
+      end
+      if setback.refund then refunds = refunds + 1 end
+    end
+    note(claim, { id = setback.id, became = became, hook = hook or nil })
+    settled[#settled + 1] = setback.id
+  end
+  return refunds
+end

@@ -1,0 +1,129 @@
+"""The failed list: searching it, counting it, and retrying or forgetting its jobs.
+
+Each entry is a line that starts with the time and the id, and goes on with text to filter by.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from qworker.status import Failure
+from qworker.store.format.records import Meta
+from qworker.store.operations.request import Argument, Request, by_field
+
+
+def _term(field: str, value: str) -> str:
+    return f"\x1f{field}={value}\x1f"
+
+
+def searchable_text(queue: str, failure: Failure, meta: Meta) -> str:
+    terms = [("q", queue), ("j", failure.job), ("e", failure.error_type)]
+    terms += [("t", tag) for tag in meta.tags] + [("b", batch) for batch in meta.batches]
+    return "".join(_term(*term) for term in terms) + "\x1e" + failure.error.lower()
+
+
+def group_name(queue: str, failure: Failure) -> str:
+    return f"{queue} {failure.job} {failure.error_type}"
+
+
+class Criteria(Struct, kw_only=True):
+    """What a failure must match. Times are microseconds, and both ends count."""
+
+    queue: str | None = None
+    job: str | None = None
+    error_type: str | None = None
+    batch: str | None = None
+    tags: Sequence[str] = ()
+    error_part: str = ""
+    id_part: str = ""
+    earliest: float | None = None
+    latest: float | None = None
+
+
+class FoundFailures(Struct):
+    ids: list[str]
+    cursor: str | None  # where to go on from; None at the end of the list
+
+
+class FindFailures(Request[FoundFailures]):
+    """Looks through part of the list. It may find fewer than `most`, and still not be done."""
+
+    verb = "failed_find"
+    criteria: Criteria
+    newest_first: bool
+    most: int
+    cursor: str | None = None
+
+    def arguments(self) -> list[Argument]:
+        wanted = self.criteria
+        oldest = b"-" if wanted.earliest is None else b"[%016d" % max(wanted.earliest, 0)
+        newest = b"+" if wanted.latest is None else b"(%016d" % max(wanted.latest + 1, 0)
+        start, end = (newest, oldest) if self.newest_first else (oldest, newest)
+        if self.cursor:
+            start = b"(" + bytes.fromhex(self.cursor)[1:]
+        fields = [("q", wanted.queue), ("j", wanted.job), ("e", wanted.error_type)]
+        fields += [("b", wanted.batch), *(("t", tag) for tag in wanted.tags)]
+        terms = [_term(field, value) for field, value in fields if value]
+        terms += [wanted.id_part] if wanted.id_part else []
+        return [start, end, int(self.newest_first), self.most, wanted.error_part.lower(), *terms]
+
+    def read(self, reply: Any) -> FoundFailures:
+        bound, ids = reply
+        return FoundFailures([each.decode(errors="replace") for each in ids], bound and bound.hex())
+
+
+class FailureGroup(Struct):
+    queue: str
+    job: str
+    error_type: str
+    count: int
+    latest_at: int
+    latest_error: str
+
+
+class CountFailures(Request[list[FailureGroup]]):
+    verb = "failed_groups"
+
+    def read(self, reply: Any) -> list[FailureGroup]:
+        counts, latest = map(by_field, reply)
+        groups = []
+        for name, count in counts.items():
+            queue, job, error_type = name.split(" ", 2)
+            at, _, error = latest[name].decode().partition(" ")
+            groups.append(FailureGroup(queue, job, error_type, int(count), int(at), error))
+        return groups
+
+
+class Retried(Struct):
+    retried: int = 0
+    missing: int = 0
+    # Left failed, because a pending job has their unique key: id → that job's id.
+    duplicates: dict[str, str] = {}
+
+
+class RetryFailures(Request[Retried]):
+    verb = "failed_retry"
+    ids: Sequence[str]
+    drop_cursors: bool = False
+
+    def arguments(self) -> list[Argument]:
+        return [int(self.drop_cursors), *self.ids]
+
+    def read(self, reply: Any) -> Retried:
+        duplicates = {
+            job_id: result.decode()
+            for job_id, result in zip(self.ids, reply, strict=True)
+            if result not in (b"retried", b"missing")
+        }
+        return Retried(reply.count(b"retried"), reply.count(b"missing"), duplicates)
+
+
+class ForgetFailures(Request[int]):
+    """The reply is how many of them were on the list."""
+
+    verb = "failed_forget"
+    ids: Sequence[str]
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.ids

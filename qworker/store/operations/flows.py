@@ -1,0 +1,165 @@
+"""Writing and reading workflows, which are chains and batches.
+
+A workflow is written as a series of steps: open it, add its members, and seal it. A nested
+workflow's steps stand among those of its parent.
+"""
+
+import enum
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from qworker.store.format.flows import FlowStatus, FlowStop, StoredFlow
+from qworker.store.format.records import Envelope
+from qworker.store.format.states import Summary
+from qworker.store.operations.leases import Enrolment
+from qworker.store.operations.payloads import commands_with_payloads
+from qworker.store.operations.request import Argument, Command, Delivery, Order, Request, pack
+
+
+class OpenFlow(Struct):
+    flow: str
+    kind: str
+    name: str
+    parent: str | None
+    allows_failures: bool
+    callbacks: dict[str, Envelope]  # by `then`, `catch` and `finally`
+
+
+class AddMember(Struct, gc=False):
+    flow: str
+    member: Envelope | str  # a job, or the id of a nested workflow
+
+
+class SealFlow(Struct):
+    """Says that the producer has added every member."""
+
+    flow: str
+
+
+FlowStep = OpenFlow | AddMember | SealFlow
+
+
+class WriteVerdict(enum.Enum):
+    OK = b"ok"
+    ENDED = b"ended"  # the workflow takes no more members
+    LOST = b"lost"  # the producer's lease is gone
+
+
+class Written(Struct):
+    verdict: WriteVerdict
+    is_duplicate: bool = False  # it is a chain whose first link was a duplicate
+    is_untidy: bool = False  # work is left for `tidy_up`
+
+
+class WriteFlow(Request[Written]):
+    """Writes part of the workflow `root`. The only part needs no `enrolment`."""
+
+    verb = "flow_write"
+    root: str
+    exists: bool
+    steps: Sequence[FlowStep]
+    enrolment: Enrolment | None = None
+
+    def members(self) -> Iterator[Envelope]:
+        for step in self.steps:
+            if isinstance(step, AddMember) and isinstance(step.member, Envelope):
+                yield step.member
+
+    def arguments(self) -> list[Argument]:
+        arguments: list[Argument] = [*(self.enrolment or ("", "", "")), self.root, int(self.exists)]
+        for step in self.steps:
+            if isinstance(step, AddMember):
+                member = step.member
+                arguments += "add", step.flow, member if isinstance(member, str) else _entry(member)
+            elif isinstance(step, OpenFlow):
+                arguments += "open", step.flow, _fields(step)
+            else:
+                arguments += "seal", step.flow, ""
+        return arguments
+
+    def commands(self, delivery: Delivery) -> list[Command]:
+        opened = (step for step in self.steps if isinstance(step, OpenFlow))
+        callbacks = (callback for step in opened for callback in step.callbacks.values())
+        return commands_with_payloads(self, (*callbacks, *self.members()), delivery)
+
+    def read(self, reply: Any) -> Written:
+        verdict, original, is_untidy = reply
+        return Written(WriteVerdict(verdict), bool(original), bool(is_untidy))
+
+
+def _entry(envelope: Envelope) -> bytes:
+    return b"%b %b" % (envelope.id.encode(), envelope.body())
+
+
+def _fields(step: OpenFlow) -> bytes:
+    fields = {"kind": step.kind, "name": step.name}
+    fields |= {name: _entry(callback).decode() for name, callback in step.callbacks.items()}
+    if step.parent:
+        fields["parent"] = step.parent
+    if step.allows_failures:
+        fields["tolerant"] = "1"
+    return pack(fields)
+
+
+class ReleaseFlows(Order):
+    """Ends a producer's hold on what it wrote. The `unsealed` workflows fail, for `reason`."""
+
+    verb = "flow_release"
+    owner: str
+    lease: str
+    reason: str = ""
+    unsealed: Sequence[str] = ()
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.owner, self.lease, self.reason, *self.unsealed
+
+
+class LookAtFlows(Request[list[StoredFlow | None]]):
+    """With a `token`, the end of each workflow is signalled to it."""
+
+    verb = "flow_look"
+    is_shareable = True
+    ids: Sequence[str]
+    token: str = ""
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.token, *self.ids
+
+    def read(self, reply: Any) -> list[StoredFlow | None]:
+        return [_stored_flow(fields, unstarted) for fields, unstarted in reply]
+
+
+def _stored_flow(fields: list[bytes | None], unstarted: int) -> StoredFlow | None:
+    status, stop, kind, name, error, previous, *numbers = (field or b"" for field in fields)
+    if not kind:
+        return None
+    created, ended, total, succeeded, failed, cancelled, dropped = (int(n or 0) for n in numbers)
+    return StoredFlow(
+        status=FlowStatus(status.decode()),
+        stop=FlowStop(stop.decode()) if stop else None,
+        kind=kind.decode(),
+        name=name.decode(),
+        error=error.decode(),
+        previous=Summary.decode(previous) if previous else None,
+        created=created or None,
+        ended=ended or None,
+        total=total,
+        unstarted=unstarted,
+        succeeded=succeeded,
+        failed=failed,
+        cancelled=cancelled,
+        dropped=dropped,
+    )
+
+
+class ListBatches(Request[list[str]]):
+    """Their ids, newest first."""
+
+    verb = "batches"
+    offset: int
+    limit: int
+
+    def read(self, reply: Any) -> list[str]:
+        return [batch.decode() for batch in reply]

@@ -1,0 +1,184 @@
+"""Looking at stored jobs, noting what a running one has done, and cancelling one."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import msgspec
+from msgspec import Struct
+
+from qworker.status import Failure, Progress, Status
+from qworker.store.format.gates import GateState
+from qworker.store.format.records import Record, read_record
+from qworker.store.format.states import Attempt, State, Summary, decode_state
+from qworker.store.operations.payloads import fetch_payloads
+from qworker.store.operations.request import Argument, Operation, Question, Request, by_field
+
+
+class JobLook(Struct):
+    status: Status
+    summary: Summary | None
+    failure: Failure | None
+    progress: Progress | None
+
+
+class LookAtJob(Request[JobLook]):
+    """With a `token`, the end of a pending job is signalled to it."""
+
+    verb = "look"
+    is_shareable = True
+    job_id: str
+    token: str = ""
+
+    def read(self, reply: Any) -> JobLook:
+        pending, stored_summary, failure, progress = reply
+        summary = stored_summary and Summary.decode(stored_summary)
+        return JobLook(
+            summary.status if summary else Status((pending or b"unknown").decode()),
+            summary,
+            failure and msgspec.json.decode(failure, type=Failure),
+            progress and msgspec.json.decode(progress, type=Progress),
+        )
+
+
+class Cancel(Question):
+    """Cancels a job or workflow, or asks a running job to stop. False if it had ended."""
+
+    verb = "cancel"
+    id: str
+
+
+class Advice(enum.Enum):
+    """What a running job should do."""
+
+    GO_ON = b"ok"
+    STOP_FOR_CANCEL = b"cancel"
+    STOP_FOR_RESTART = b"restart"
+    STOP_AS_LOST = b"lost"  # the lease no longer runs it
+
+
+class _Annotate(Request[Advice]):
+    verb = "annotate"
+    field: ClassVar[str]
+    job_id: str
+    lease: str
+    data: bytes  # JSON
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.job_id, self.lease, self.field, self.data
+
+    def read(self, reply: Any) -> Advice:
+        return Advice(reply)
+
+
+class SaveCursor(_Annotate):
+    field = "cursor"
+
+
+class SaveProgress(_Annotate):
+    field = "progress"
+
+
+class StoredJob(Struct, kw_only=True):
+    """All that is stored about a job. One that has ended has a summary and no record."""
+
+    id: str
+    now: float
+    raw_record: bytes
+    record: Record | None
+    state: State | None
+    summary: Summary | None
+    history: list[Attempt]
+    progress: Progress | None
+    cursor: Any
+    failure: Failure | None
+    hook_status: str | None
+    hook_error: str | None
+    waits_for: GateState | None
+    key_owner: str | None  # the job that has the unique key which it waits for
+    is_paused: bool
+
+
+class _Inspect(Request[list[StoredJob]]):
+    verb = "inspect"
+    ids: Sequence[str]
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.ids
+
+    def read(self, reply: Any) -> list[StoredJob]:
+        now, rows = reply
+        jobs = (_stored_job(now, *row) for row in rows)
+        return [job for job in jobs if job.record or job.state or job.summary]
+
+
+def inspect_jobs(ids: Sequence[str]) -> Operation[list[StoredJob]]:
+    """Leaves out the ids that no job has."""
+    # A payload goes as its job ends, which may be between the two requests.
+    for _ in range(2):
+        jobs = yield from _Inspect(ids)
+        if (yield from fetch_payloads(job.record for job in jobs if job.record)):
+            break
+    return jobs
+
+
+def _stored_job(
+    now: float,
+    job_id: bytes,
+    record: bytes | None,
+    state: bytes | None,
+    summary: bytes | None,
+    flat_detail: list[bytes],
+    gate: bytes | None,
+    is_paused: int,
+    key_owner: bytes | None,
+) -> StoredJob:
+    detail = by_field(flat_detail)
+    runs = sorted((int(name[4:]), run) for name, run in detail.items() if name[:4] == "run ")
+    return StoredJob(
+        id=job_id.decode(errors="replace"),
+        now=now,
+        raw_record=record or b"",
+        record=None if record is None else read_record(record),
+        state=decode_state(state) if state else None,
+        summary=Summary.decode(summary) if summary and not (record or state) else None,
+        history=[msgspec.json.decode(run, type=Attempt) for _, run in runs],
+        progress=msgspec.json.decode(detail.get("progress", b"null"), type=Progress | None),
+        cursor=msgspec.json.decode(detail.get("cursor", b"null")),
+        failure=msgspec.json.decode(detail.get("failure", b"null"), type=Failure | None),
+        hook_status=detail.get("hook_status", b"").decode() or None,
+        hook_error=detail.get("hook_error", b"").decode() or None,
+        waits_for=msgspec.msgpack.decode(gate, type=GateState) if gate else None,
+        key_owner=key_owner.decode() if key_owner else None,
+        is_paused=bool(is_paused),
+    )
+
+
+class Listed(Struct):
+    id: str
+    name: str
+    position: int  # in the whole list, from 1
+
+
+class JobPage(Struct):
+    looked_at: int  # 0 at the end of the list
+    matches: list[Listed]
+
+
+class PageThroughJobs(Request[JobPage]):
+    """Looks at some of a queue's delayed, ready or blocked jobs, or of the latest successes."""
+
+    verb = "page"
+    status: Status
+    queue: str
+    offset: int
+    count: int
+    search: str = ""  # in lower case
+
+    def read(self, reply: Any) -> JobPage:
+        looked_at, rows = reply
+        matches = [
+            Listed(job_id.decode(), name.decode(errors="replace"), position)
+            for position, job_id, name in rows
+        ]
+        return JobPage(looked_at, matches)

@@ -1,0 +1,48 @@
+"""Large payloads, which travel beside the scripts. `lua/helpers/payloads.lua` is the other half."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from qworker.store.format.records import LARGE_PAYLOAD, Envelope, Record
+from qworker.store.operations.request import Command, Delivery, Operation, Request
+
+# Seconds after which a payload goes, if the script that was to keep it never ran.
+_UNCLAIMED_LIFE = 600
+
+
+def commands_with_payloads(
+    request: Request[Any], envelopes: Iterable[Envelope], delivery: Delivery
+) -> list[Command]:
+    """Stores the large payloads, then calls the verb with their ids before its own arguments."""
+    commands: list[Command] = []
+    ids = ""
+    for envelope in envelopes:
+        if len(envelope.payload) > LARGE_PAYLOAD:
+            key = delivery.scripts.named_keys.payload(envelope.id)
+            # NX, or a repeat would put the expiry back on the payload of a queued job.
+            commands.append((b"SET", key, envelope.payload, b"NX", b"EX", _UNCLAIMED_LIFE))
+            ids += f"{envelope.id} "
+    commands.append(delivery.script(request.verb, (ids, *request.arguments())))
+    return commands
+
+
+class _FetchPayloads(Request[list[bytes | None]]):
+    ids: Sequence[str]
+
+    def commands(self, delivery: Delivery) -> list[Command]:
+        return [(b"GET", delivery.scripts.named_keys.payload(each)) for each in self.ids]
+
+    def read_all(self, replies: list[Any]) -> list[bytes | None]:
+        return replies
+
+
+def fetch_payloads(records: Iterable[Record]) -> Operation[bool]:
+    """Makes the records whole. False if a payload is gone; its record keeps the preview."""
+    partial = [record for record in records if record.payload_id]
+    if not partial:
+        return True
+    payloads = yield from _FetchPayloads([record.payload_id or "" for record in partial])
+    for record, payload in zip(partial, payloads, strict=True):
+        if payload is not None:
+            record.payload, record.payload_id = payload, None
+    return None not in payloads

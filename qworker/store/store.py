@@ -1,0 +1,159 @@
+"""An app's way to its Redis: it answers requests, and runs operations for sync and async code."""
+
+import asyncio
+import contextlib
+import os
+import threading
+from collections.abc import Awaitable, Iterator
+from typing import Any, TypeVar
+
+from qworker.errors import ConfigError
+from qworker.store.embedded import Server
+from qworker.store.operations.request import (
+    FindListener,
+    Invoke,
+    Operation,
+    Request,
+    Sleep,
+    Step,
+    Wait,
+)
+from qworker.store.scripts import Scripts
+from qworker.store.transport.client import Client
+from qworker.store.transport.credentials import checked_path
+from qworker.store.transport.url import parse_url
+from qworker.util.text import checked_name
+
+T = TypeVar("T")
+
+
+class Store:
+    """Creating one opens no connection.
+
+    `credentials` is the import path of a redis-py credential provider. `retry_after` is the term
+    of the leases that this process takes outside a job.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        url: str | None = None,
+        credentials: str | None = None,
+        retry_after: float = 15,
+    ) -> None:
+        self.name = checked_name(name, "app")
+        self.retry_after = retry_after
+        # For how many seconds a request is tried again while Redis is away.
+        self.patience = 3.0
+        self._url = url
+        self._credentials = credentials and checked_path(credentials)
+        self._client: Client | None = None
+        if url:
+            parse_url(url)
+
+    @property
+    def url(self) -> str | None:
+        """None for the embedded server."""
+        return self._url or os.environ.get("QWORKER_URL", "").strip() or None
+
+    @property
+    def credentials(self) -> str | None:
+        return self._credentials or os.environ.get("QWORKER_CREDENTIALS", "").strip() or None
+
+    @property
+    def client(self) -> Client:
+        return self._client or self._create_client()
+
+    def use_url(self, url: str) -> None:
+        parse_url(url)
+        self._url, self._client = url, None
+
+    @contextlib.contextmanager
+    def using(self, client: Client) -> Iterator[None]:
+        """Sends every request to `client` for a while, whatever the URL."""
+        before, self._client = self._client, client
+        try:
+            yield
+        finally:
+            self._client = before
+
+    def call(self, request: Request[T]) -> T:
+        return (self._client or self._create_client()).call(request, self.patience)
+
+    async def acall(self, request: Request[T]) -> T:
+        return await self.client.acall(request, self.patience)
+
+    def run(self, operation: Operation[T]) -> T:
+        try:
+            step = next(operation)
+            while True:
+                try:
+                    reply = self.call(step) if isinstance(step, Request) else self._perform(step)
+                except BaseException as error:
+                    step = operation.throw(error)
+                else:
+                    step = operation.send(reply)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    async def arun(self, operation: Operation[T]) -> T:
+        try:
+            step = next(operation)
+            while True:
+                try:
+                    if isinstance(step, Request):
+                        reply = await self.client.acall(step, self.patience)
+                    else:
+                        reply = await self._aperform(step)
+                except BaseException as error:
+                    step = operation.throw(error)
+                else:
+                    step = operation.send(reply)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    def _perform(self, step: Step) -> Any:
+        match step:
+            case Wait():
+                return self.client.wait(step)
+            case FindListener():
+                return self.client.listener()
+            case Sleep(threading.Event() as alarm, seconds):
+                return alarm.wait(seconds)
+            case Invoke(function):
+                return _not_awaitable(function())
+
+    async def _aperform(self, step: Step) -> Any:
+        match step:
+            case Wait():
+                return await self.client.await_(step)
+            case FindListener():
+                return self.client.loop_listener()
+            case Sleep(asyncio.Event() as alarm, seconds):
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(seconds):
+                        await alarm.wait()
+            case Invoke(function):
+                result = function()
+                return await result if isinstance(result, Awaitable) else result
+
+    def _create_client(self) -> Client:
+        scripts = Scripts(self.name)
+        if self.url:
+            client = Client(scripts, parse_url(self.url), self.credentials)
+        else:
+            advice = (
+                f"the app {self.name!r} has no Redis URL, and its embedded server is not running. "
+                "Set QWORKER_URL (or App(url=...)), or run `qworker server start`"
+            )
+            client = Client(scripts, Server(self.name).endpoint, advice=advice)
+        # Threads that get here together must share one client, and so one bound on connections.
+        self._client = self._client or client
+        return self._client
+
+
+def _not_awaitable(result: Any) -> Any:
+    if hasattr(result, "__await__"):
+        result.close()
+        raise ConfigError("the function is async; call the twin that starts with `a`, and await it")
+    return result

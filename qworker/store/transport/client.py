@@ -1,0 +1,256 @@
+"""Sends a request until it is answered, for a blocking caller or for one on an event loop.
+
+Any request may reach Redis twice, because a reply can be lost. Its receipt, or for an exchange
+its number, lets the script take effect only once.
+"""
+
+import asyncio
+import math
+import os
+import time
+from typing import Any, TypeVar
+
+from hiredis import ReplyError
+
+from qworker.errors import StoreUnavailable
+from qworker.store.operations.request import Command, Delivery, Request, Together, Wait
+from qworker.store.operations.waiting import Listener
+from qworker.store.scripts import Scripts, with_source_lines
+from qworker.store.transport.connection import Connection
+from qworker.store.transport.locating import locator_for
+from qworker.store.transport.opening import Opener
+from qworker.store.transport.pool import LoopShare, Pool
+from qworker.store.transport.refusals import (
+    is_passing,
+    is_wrong_login,
+    raise_unless_ours,
+    refusal,
+    unavailable,
+)
+from qworker.store.transport.url import Endpoint
+
+T = TypeVar("T")
+
+_LONGEST_PAUSE = 0.5
+_MOST_SHARING = 200
+# Seconds for which a wait pauses when it has no connection to block on.
+_POLL_INTERVAL = 0.1
+
+
+class Client:
+    """`advice` replaces the message for a server that cannot be reached."""
+
+    def __init__(
+        self, scripts: Scripts, endpoint: Endpoint, credentials: str | None = None, advice: str = ""
+    ) -> None:
+        self.scripts, self.endpoint, self._advice = scripts, endpoint, advice
+        self._opener = Opener(endpoint, credentials)
+        self._locator = locator_for(endpoint, self._opener, scripts.named_keys.slot)
+        self._pool = Pool(endpoint.options.get("max_connections"))
+        self._has_logged_in = False
+        self._gave_up_at, self._gave_up_with = -math.inf, ""
+
+    @property
+    def longest_block(self) -> float:
+        """For how many seconds one read may block, and so how long a lost wake-up can matter."""
+        # A primary that Sentinel has replaced keeps its sockets open, and signals nothing.
+        return 1 if self.endpoint.sentinel_service else 5
+
+    def call(self, request: Request[T], patience: float) -> T:
+        """Tries again for up to `patience` seconds while Redis is away."""
+        pool, locator = self._own_pool(), self._locator
+        delivery = Delivery(self.scripts, time.monotonic(), patience)
+        if not pool.turns.try_take():
+            pool.turns.wait_for_one()
+        try:
+            if self._gave_up_at > delivery.began:
+                self._raise_if_out_of_time(delivery)
+            while True:
+                connection = None
+                try:
+                    if delivery.began > locator.check_due:
+                        locator.check()
+                    connection = pool.take(locator.primary) or self.connect()
+                    delivery.receipt = delivery.receipt or connection.new_receipt()
+                    replies = connection.ask(request.commands(delivery))
+                    break
+                except BaseException as error:
+                    pause = self._after_failure(error, connection, request, delivery)
+                time.sleep(pause)
+            pool.put_back(connection)
+        finally:
+            pool.turns.give_back()
+        return request.read_all(replies)
+
+    async def acall(self, request: Request[T], patience: float) -> T:
+        pool, locator = self._own_pool(), self._locator
+        share = pool.share_of_loop()
+        if request.is_shareable and share.is_crowded:
+            return await self._call_with_others(share, request, patience)
+        delivery = Delivery(self.scripts, time.monotonic(), patience)
+        try:
+            async with share.enter():
+                if self._gave_up_at > delivery.began:
+                    self._raise_if_out_of_time(delivery)
+                while True:
+                    connection = None
+                    try:
+                        if delivery.began > locator.check_due:
+                            await asyncio.to_thread(locator.check)
+                        connection = pool.take(locator.primary) or await self._aconnect()
+                        delivery.receipt = delivery.receipt or connection.new_receipt()
+                        replies = await connection.aask(request.commands(delivery))
+                        break
+                    except BaseException as error:
+                        pause = self._after_failure(error, connection, request, delivery)
+                    await asyncio.sleep(pause)
+                pool.put_back(connection)
+        finally:
+            share.leave()
+        return request.read_all(replies)
+
+    def wait(self, wait: Wait) -> str | None:
+        pool, connection = self._own_pool(), None
+        if wait.is_shared or pool.waits.try_take():
+            try:
+                if time.monotonic() > self._locator.check_due:
+                    self._locator.check()
+                connection = pool.take(self._locator.primary) or self.connect()
+                return self._signal_in(connection.ask(*self._blocking_read(wait)), connection)
+            except BaseException as error:
+                self._close_after(error, connection)
+            finally:
+                if not wait.is_shared:
+                    pool.waits.give_back()
+        time.sleep(min(wait.seconds, _POLL_INTERVAL))
+        return ""
+
+    async def await_(self, wait: Wait) -> str | None:
+        pool, connection = self._own_pool(), None
+        if wait.is_shared or pool.waits.try_take():
+            try:
+                if time.monotonic() > self._locator.check_due:
+                    await asyncio.to_thread(self._locator.check)
+                connection = pool.take(self._locator.primary) or await self._aconnect()
+                return self._signal_in(
+                    await connection.aask(*self._blocking_read(wait)), connection
+                )
+            except BaseException as error:
+                self._close_after(error, connection)
+            finally:
+                if not wait.is_shared:
+                    pool.waits.give_back()
+        await asyncio.sleep(min(wait.seconds, _POLL_INTERVAL))
+        return ""
+
+    def listener(self) -> Listener:
+        return self._own_pool().listener
+
+    def loop_listener(self) -> Listener:
+        return self._own_pool().share_of_loop().listener
+
+    def connect(self) -> Connection:
+        """Blocks. The connection is the caller's own."""
+        connection = self._opener.open(self._locator.find())
+        self._has_logged_in = True
+        return connection
+
+    def leads_to_primary(self, connection: Connection) -> bool:
+        return self._locator.primary in (None, connection.address)
+
+    async def _aconnect(self) -> Connection:
+        return await asyncio.to_thread(self.connect)
+
+    def _own_pool(self) -> Pool:
+        # Compared at every use, since uWSGI forks without running Python's fork hooks.
+        if self._pool.pid != os.getpid():
+            self._pool = Pool(self.endpoint.options.get("max_connections"))
+        return self._pool
+
+    async def _call_with_others(self, share: LoopShare, request: Request[T], patience: float) -> T:
+        """Or thousands of tasks that look at their jobs would keep every other call waiting."""
+
+        async def send(requests: list[Request[Any]]) -> list[Any]:
+            await asyncio.sleep(0)  # So that others can join, even if tasks start eagerly.
+            share.gathering = None
+            return await self.acall(Together(requests), patience)
+
+        if (
+            not share.gathering
+            or len(share.gathering[0]) >= _MOST_SHARING
+            or share.gathering[1].done()
+        ):
+            requests: list[Request[Any]] = []
+            share.gathering = requests, asyncio.create_task(send(requests))
+            # If all its callers have been cancelled, its error is of no interest.
+            share.gathering[1].add_done_callback(lambda task: task.cancelled() or task.exception())
+        requests, sending = share.gathering
+        position = len(requests)
+        requests.append(request)
+        return (await asyncio.shield(sending))[position]  # type: ignore[no-any-return]
+
+    def _blocking_read(self, wait: Wait) -> tuple[list[Command], float]:
+        """The commands, and for how long they block."""
+        seconds = min(max(wait.seconds, 0.01), self.longest_block)
+        return [
+            (b"BZPOPMIN", self.scripts.named_keys.signal(wait.token), f"{seconds:.3f}")
+        ], seconds
+
+    def _signal_in(self, replies: list[Any], connection: Connection) -> str | None:
+        self._own_pool().put_back(connection)
+        [popped] = replies
+        return popped[1].decode() if popped else None
+
+    def _close_after(self, error: BaseException, connection: Connection | None) -> None:
+        """Raises `error` again unless it is trouble with Redis."""
+        if connection:
+            connection.close()
+        if not isinstance(error, OSError | ReplyError):
+            raise error
+        raise_unless_ours(error)
+
+    def _raise_if_out_of_time(self, delivery: Delivery) -> None:
+        """Or each call in a long line would wait out a silent Redis in its turn."""
+        if time.monotonic() - delivery.began >= delivery.patience:
+            raise StoreUnavailable(self._gave_up_with)
+
+    def _after_failure(
+        self,
+        error: BaseException,
+        connection: Connection | None,
+        request: Request[Any],
+        delivery: Delivery,
+    ) -> float:
+        """Prepares another try and returns the seconds to pause first, or raises."""
+        # Also because the request's receipt must stay the latest of its connection.
+        self._close_after(error, connection)
+        assert isinstance(error, Exception)
+        text, provider = str(error), self._opener.provider
+        if text.startswith("NOSCRIPT"):
+            delivery.sends_source = True
+            return 0
+        # For a moment after a rotation, the provider and Redis may disagree.
+        is_rotating = is_wrong_login(error) and provider and self._has_logged_in
+        if not (is_passing(error) or is_rotating):
+            if isinstance(error, ReplyError) and request.verb:
+                error = ReplyError(with_source_lines(text, request.verb))
+            raise refusal(error, self.endpoint, provider) from None
+        self._pool.idle = []
+        if text.startswith("MOVED"):
+            self._locator.follow(text)
+            if not delivery.was_redirected:
+                delivery.was_redirected = True
+                return 0
+        else:
+            self._locator.forget()
+        delivery.failures += 1
+        # The first retry is free: an idle connection may simply have been closed.
+        if delivery.failures == 1:
+            return 0
+        if time.monotonic() - delivery.began < delivery.patience:
+            return min(0.01 * 2.0 ** min(delivery.failures, 10), _LONGEST_PAUSE)
+        if is_rotating:
+            raise refusal(error, self.endpoint, provider) from None
+        failure = unavailable(error, self.endpoint, self._advice)
+        self._gave_up_at, self._gave_up_with = time.monotonic(), str(failure)
+        raise failure from None

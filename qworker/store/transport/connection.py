@@ -1,0 +1,160 @@
+"""One open socket to Redis, which threads, greenlets and event loops can use in turn."""
+
+import asyncio
+import socket
+import ssl
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import hiredis
+
+from qworker.store.operations.request import Command
+from qworker.store.transport.url import Address
+from qworker.util.ids import new_id
+
+_INCOMPLETE: Any = object()
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+class NoAnswer(ConnectionError):
+    def __init__(self, timeout: float) -> None:
+        super().__init__(f"no answer in {timeout:g} s")
+
+
+class NotRedis(ConnectionError):
+    def __init__(self) -> None:
+        super().__init__("the server does not answer as Redis does")
+
+
+def raise_if_foreign(error: TimeoutError, began: float, timeout: float) -> None:
+    """One that comes early is not the socket's: the application's signal handler raised it."""
+    if error.errno is None and time.monotonic() - began < 0.9 * timeout:
+        raise error
+
+
+class Connection:
+    """A failed call raises OSError, or ReplyError if Redis refused a command.
+
+    Close it after any error: a reply may still come, and would be taken for the next one.
+    """
+
+    def __init__(self, opened: socket.socket, address: Address, timeout: float) -> None:
+        self.address, self.timeout = address, timeout
+        self._socket, self._socket_timeout = opened, opened.gettimeout()
+        self._id, self._requests = new_id().encode(), 0
+        self._reader = hiredis.Reader(notEnoughData=_INCOMPLETE)
+        self._buffer = bytearray(65536)
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        # No shutdown, which after a fork would end the parent's connection too.
+        self._socket.close()
+
+    __del__ = close
+
+    def new_receipt(self) -> tuple[bytes, int]:
+        self._requests += 1
+        return self._id, self._requests
+
+    def ask(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
+        """Blocks until each command has its reply. The socket itself waits, so that gevent and
+        eventlet can run others meanwhile."""
+        timeout, began = self.timeout + blocks_for, time.monotonic()
+        replies: list[Any] = []
+        try:
+            self.send(commands, timeout)
+            while len(replies) < len(commands):
+                self._receive(replies)
+        except TimeoutError as error:
+            raise_if_foreign(error, began, timeout)
+            raise NoAnswer(timeout) from None
+        return replies
+
+    async def aask(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
+        self._set_timeout(0)
+        loop, unsent = asyncio.get_running_loop(), memoryview(_packed(commands))
+        replies: list[Any] = []
+        while unsent:
+            try:
+                unsent = unsent[self._socket.send(unsent) :]
+            except _WOULD_BLOCK:
+                await self._until_ready(loop, self.timeout, is_reading=False)
+        while len(replies) < len(commands):
+            await self._until_ready(loop, self.timeout + blocks_for, is_reading=True)
+            self.receive_ready(replies, len(commands))
+        return replies
+
+    def send(self, commands: Sequence[Command], timeout: float) -> None:
+        if timeout != self._socket_timeout:
+            self._set_timeout(timeout)
+        data = _packed(commands)
+        # Not sendall, whose timeout is for the whole, however large that is.
+        sent = self._socket.send(data)
+        while sent < len(data):
+            sent += self._socket.send(memoryview(data)[sent:])
+
+    def receive_ready(self, replies: list[Any], count: int) -> None:
+        """Adds the replies that have arrived, without waiting for more or passing `count`."""
+        self._set_timeout(0)
+        try:
+            while len(replies) < count:
+                self._receive(replies)
+        except _WOULD_BLOCK:
+            pass
+
+    def is_local(self) -> bool:
+        """Whether Redis is on this host, with no proxy or tunnel in between."""
+        try:
+            [info] = self.ask([(b"CLIENT", b"INFO")])
+            seen = dict(pair.split("=", 1) for pair in info.decode().split())
+        except (hiredis.ReplyError, ValueError):
+            return False
+        if isinstance(self.address, str):
+            return seen.get("laddr") == f"{self.address}:0"
+        host, port = self._socket.getsockname()[:2]
+        is_loopback = host == "::1" or host.startswith("127.")
+        return is_loopback and seen.get("addr") in (f"{host}:{port}", f"[{host}]:{port}")
+
+    def _set_timeout(self, seconds: float) -> None:
+        if seconds != self._socket_timeout:
+            self._socket.settimeout(seconds)
+            self._socket_timeout = seconds
+
+    def _receive(self, replies: list[Any]) -> None:
+        size = self._socket.recv_into(self._buffer)
+        if not size:
+            raise ConnectionResetError("the server closed the connection")
+        reader = self._reader
+        reader.feed(self._buffer, 0, size)  # type: ignore[arg-type]
+        try:
+            while (reply := reader.gets()) is not _INCOMPLETE:
+                if type(reply) is hiredis.ReplyError:
+                    raise reply
+                replies.append(reply)
+        except hiredis.ProtocolError:
+            raise NotRedis from None
+
+    async def _until_ready(
+        self, loop: asyncio.AbstractEventLoop, timeout: float, *, is_reading: bool
+    ) -> None:
+        ready, descriptor = loop.create_future(), self.fileno()
+
+        def settle(is_ready: bool) -> None:
+            if not ready.done():
+                ready.set_result(is_ready)
+
+        (loop.add_reader if is_reading else loop.add_writer)(descriptor, settle, True)
+        timer = loop.call_later(timeout, settle, False)
+        try:
+            if not await ready:
+                raise NoAnswer(timeout)
+        finally:
+            timer.cancel()
+            (loop.remove_reader if is_reading else loop.remove_writer)(descriptor)
+
+
+def _packed(commands: Sequence[Command]) -> bytes:
+    return b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]

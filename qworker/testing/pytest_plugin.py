@@ -1,0 +1,33 @@
+"""Fixtures that pytest finds by itself once qworker is installed."""
+
+import os
+from collections.abc import Iterator
+
+import pytest
+
+from qworker.app import App
+from qworker.engine.project import read_project
+from qworker.loading import load_app
+from qworker.testing.faking import FakeQueue, fake
+from qworker.testing.sandboxing import Sandbox, sandbox
+
+
+@pytest.fixture
+def qworker_app(pytestconfig: pytest.Config) -> App:
+    """The app that QWORKER_APP or pyproject.toml names. Override it to supply another."""
+    reference = os.environ.get("QWORKER_APP") or read_project(pytestconfig.rootpath).get("app")
+    if not reference:
+        pytest.fail("name the app under [tool.qworker], or define a qworker_app fixture")
+    return load_app(reference)
+
+
+@pytest.fixture
+def qworker_fake(qworker_app: App) -> Iterator[FakeQueue]:
+    with fake(qworker_app) as queue:
+        yield queue
+
+
+@pytest.fixture
+def qworker_sandbox(qworker_app: App) -> Iterator[Sandbox]:
+    with sandbox(qworker_app) as queue:
+        yield queue

@@ -1,1 +1,0 @@
-"""The process behind `qworker work`. It never imports application code."""
