@@ -3,13 +3,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH_VENV ?= .venv-bench
+LOWEST_VENV ?= .venv-lowest
 BIN = $(VENV)/bin
 
-.PHONY: help demo test lint bench chaos soak redis test-tools
+.PHONY: help demo test lowest lint bench chaos soak redis test-tools
 
 help:
 	@echo "make demo    run real workers through a short story"
 	@echo "make test    run the linters, then the tests"
+	@echo "make lowest  run the tests on the lowest versions that pyproject.toml allows"
 	@echo "make lint    run only the linters"
 	@echo "make bench   measure qworker beside its peers"
 	@echo "make chaos   run jobs through faults, and check the guarantees"
@@ -20,6 +22,9 @@ demo: redis $(VENV)/.installed
 
 test: test-tools $(VENV)/.installed lint
 	$(BIN)/pytest -n 6 $(ARGS)
+
+lowest: test-tools $(LOWEST_VENV)/.installed
+	$(LOWEST_VENV)/bin/pytest -n 6 $(ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -47,11 +52,18 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
 	@touch $@
 
+$(LOWEST_VENV)/.installed: pyproject.toml | $(LOWEST_VENV)/bin/pip
+	@PYTHON="$(LOWEST_VENV)/bin/python" sh scripts/system-packages.sh compiler
+	grep -oE '[a-z0-9-]+>=[0-9.]+' $< | sed 's/>=/==/' > $(LOWEST_VENV)/floors.txt
+	$(LOWEST_VENV)/bin/pip install --quiet --disable-pip-version-check \
+	  --constraint $(LOWEST_VENV)/floors.txt --editable ".[dev]"
+	@touch $@
+
 $(BENCH_VENV)/.installed: benchmarks/requirements.txt | $(BENCH_VENV)/bin/pip
 	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
-$(VENV)/bin/pip $(BENCH_VENV)/bin/pip:
+$(VENV)/bin/pip $(LOWEST_VENV)/bin/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 	  echo "qworker needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)" >&2; \
 	  exit 1; }

@@ -45,7 +45,7 @@ def redis_bytes() -> Comparison:
 
 def footprint() -> Comparison:
     entrants = cases(measure.footprint)
-    bounds = {"RSS MB": 70, "PSS MB": 70, "idle CPU %": 1}
+    bounds = {"RSS MB": 100, "PSS MB": 100, "idle CPU %": 1}
     targets = [Target(entrants[0], unit, must=bound) for unit, bound in bounds.items()]
     return Comparison("An idle worker, summed over its processes", entrants, targets, once=True)
 

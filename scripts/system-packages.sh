@@ -19,7 +19,8 @@ for tool in "$@"; do
     case $tool in
     redis) has redis-server valkey-server || lacks redis-server redis-server redis ;;
     luacheck) has luacheck || lacks luacheck lua-check luacheck ;;
-    chromium) has chromium chromium-browser || lacks chromium chromium chromium ;;
+    # Homebrew has no working build of it, so there the browser tests skip.
+    chromium) has chromium chromium-browser || ! has apt-get || lacks chromium chromium "" ;;
     # Debian's Python cannot make a virtual environment without a second package.
     venv) "${PYTHON:-python3}" -c "import ensurepip" 2>/dev/null || lacks venv python3-venv python ;;
     # pip builds uWSGI, for the tests, from its source.

@@ -2,6 +2,7 @@
 
 import contextlib
 import mmap
+import struct
 import time
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ _FREE = 0.0
 ENDED = -1.0
 
 _ID_SIZE = 24
+_write_id = struct.Struct(f"{_ID_SIZE}s").pack_into
 _EXCHANGES, _LISTENING, _SUSPENDED = -3, -2, -1
 
 
@@ -41,8 +43,8 @@ class Board:
         """How many of the runner's exchanges Redis has answered."""
         return int(self._times[_EXCHANGES])
 
-    def count_exchange(self) -> None:
-        self._times[_EXCHANGES] += 1
+    def show_exchanges(self, count: int) -> None:
+        self._times[_EXCHANGES] = count
 
     @property
     def listening_since(self) -> float:
@@ -56,8 +58,7 @@ class Board:
         self._times[_LISTENING] = 0
 
     def occupy(self, slot: int, job_id: str, deadline: float) -> None:
-        start = self._first_id + slot * _ID_SIZE
-        self._memory[start : start + _ID_SIZE] = job_id.encode().ljust(_ID_SIZE)[:_ID_SIZE]
+        _write_id(self._memory, self._first_id + slot * _ID_SIZE, job_id.encode())
         self._times[slot] = deadline
 
     def set_deadline(self, slot: int, deadline: float) -> None:
@@ -69,7 +70,9 @@ class Board:
     def deadlines(self) -> dict[str, float]:
         times, ids = self._times[:-3].tolist(), self._memory[self._first_id :]
         return {
-            ids[slot * _ID_SIZE : (slot + 1) * _ID_SIZE].strip().decode(errors="replace"): deadline
+            ids[slot * _ID_SIZE : (slot + 1) * _ID_SIZE]
+            .strip(b"\0")
+            .decode(errors="replace"): deadline
             for slot, deadline in enumerate(times)
             if deadline != _FREE
         }

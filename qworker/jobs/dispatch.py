@@ -23,7 +23,7 @@ from qworker.store.format.records import Envelope, Meta, Spec
 from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import Dispatch, first_chunk
 from qworker.store.operations.request import Operation
-from qworker.util.ids import new_id
+from qworker.util.ids import new_id, new_ids
 from qworker.util.text import one_line
 
 R_co = TypeVar("R_co", covariant=True)
@@ -127,6 +127,8 @@ class Dispatcher:
     def envelope(self, call: Call[Any], job_id: str, place: Place = NOWHERE) -> Envelope:
         """A schedule's job has no id yet, and gets no headers."""
         route, definition = call.route, call.route.definition
+        if route.is_plain and place is NOWHERE:
+            return Envelope(job_id, route.queue, definition.name, call.payload)
         spec = Spec(delay=route.delay, at=route.at, flow=place.flow, link=place.link)
         tags, headers = list(route.tags), {}
         if definition.has_keys:
@@ -156,22 +158,33 @@ class Dispatcher:
                 carry[name] = msgspec.Raw(codec.encode(value, what))
         return carry
 
+    def dispatch(self, call: Call[T]) -> Handle[T]:
+        envelope = self.envelope(call, new_id())
+        if self.integrations and (handle := self._defer(call, envelope)):
+            return handle
+        return self._handle_of(envelope, self.store.call(Dispatch((envelope,))))
+
+    async def adispatch(self, call: Call[T]) -> Handle[T]:
+        envelope = self.envelope(call, new_id())
+        if self.integrations and (handle := self._defer(call, envelope)):
+            return handle
+        return self._handle_of(envelope, await self.store.acall(Dispatch((envelope,))))
+
     def send(self, calls: Iterable[Call[T]]) -> tuple[list[Handle[T]], Operation[None]]:
-        """Checks every call. Returns their handles, and the operation that sends them."""
+        """Checks every call. Returns their handles, and the operation that sends them.
+
+        Those that wait for a commit are handed to the transaction, and left out of the operation.
+        """
         handles: list[Handle[T]] = []
         envelopes: list[Envelope] = []
         at_once: set[str] = set()
-        for call in calls:
+        # One by one, since a generator may set a carried variable for each of its calls.
+        for call, job_id in zip(calls, new_ids(), strict=False):
             if type(call) is not Call or call.route.dispatcher is not self:
                 self.checked(call)
-            route, job_id = call.route, new_id()
-            if route.is_plain:
-                envelope = Envelope(job_id, route.queue, route.definition.name, call.payload)
-            else:
-                envelope = self.envelope(call, job_id)
             handles.append(Handle(self, job_id))
-            envelopes.append(envelope)
-            if not route.after_commit:
+            envelopes.append(self.envelope(call, job_id))
+            if not call.route.after_commit:
                 at_once.add(job_id)
         if self.integrations and (transaction := self.open_transaction()):
             if later := [each for each in envelopes if each.id not in at_once]:
@@ -179,25 +192,46 @@ class Dispatcher:
             envelopes = [each for each in envelopes if each.id in at_once]
         return handles, self._write(envelopes, handles)
 
+    def _defer(self, call: Call[T], envelope: Envelope) -> Handle[T] | None:
+        """Hands the job to the open transaction, if it is to wait for one."""
+        if not (call.route.after_commit and (transaction := self.open_transaction())):
+            return None
+        handle: Handle[T] = Handle(self, envelope.id)
+        transaction.on_commit(Deferred(self.store, self._write([envelope], [handle])))
+        return handle
+
+    def _handle_of(self, envelope: Envelope, originals: dict[str, str]) -> Handle[Any]:
+        handle: Handle[Any] = Handle(self, envelope.id)
+        if originals or self.events.listeners:
+            self._announce([envelope], {handle.id: handle}, originals)
+        return handle
+
     def _write(self, envelopes: list[Envelope], handles: list[Handle[Any]]) -> Operation[None]:
         sent = 0
-        originals: dict[str, str] = {}
-        try:
-            while sent < len(envelopes):
-                chunk = first_chunk(envelopes, sent)
-                originals |= yield from Dispatch(chunk)
-                sent += len(chunk)
-                for each in chunk if self.events.listeners else ():
-                    if each.id not in originals:
-                        self.events.emit(JobQueued(each.id, each.name, each.queue))
-        except StoreError as error:
-            if sent:
-                error.add_note(f"The first {sent:,} of {len(envelopes):,} jobs were dispatched.")
-            raise
-        finally:
-            for handle in handles if originals else ():
-                if handle.id in originals:
-                    handle.id, handle.duplicate = originals[handle.id], True
+        by_id: dict[str, Handle[Any]] = {}
+        while sent < len(envelopes):
+            chunk = first_chunk(envelopes, sent)
+            try:
+                originals = yield from Dispatch(chunk)
+            except StoreError as error:
+                if sent:
+                    error.add_note(
+                        f"The first {sent:,} of {len(envelopes):,} jobs were dispatched."
+                    )
+                raise
+            sent += len(chunk)
+            if originals or self.events.listeners:
+                by_id = by_id or {handle.id: handle for handle in handles}
+                self._announce(chunk, by_id, originals)
+
+    def _announce(
+        self, envelopes: list[Envelope], handles: dict[str, Handle[Any]], originals: dict[str, str]
+    ) -> None:
+        for each in envelopes:
+            if each.id in originals:
+                handles[each.id].id, handles[each.id].duplicate = originals[each.id], True
+            elif self.events.listeners:
+                self.events.emit(JobQueued(each.id, each.name, each.queue))
 
 
 def describe_call(definition: Definition, values: Values) -> str:

@@ -58,10 +58,7 @@ class Job(Generic[P, R_co]):
     @overload
     def dispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
-        dispatcher = self._route.dispatcher
-        [handle], sending = dispatcher.send((self.call(*args, **kwargs),))
-        dispatcher.store.run(sending)
-        return handle
+        return self._route.dispatcher.dispatch(self.call(*args, **kwargs))
 
     @overload
     async def adispatch(
@@ -70,10 +67,7 @@ class Job(Generic[P, R_co]):
     @overload
     async def adispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
     async def adispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
-        dispatcher = self._route.dispatcher
-        [handle], sending = dispatcher.send((self.call(*args, **kwargs),))
-        await dispatcher.store.arun(sending)
-        return handle
+        return await self._route.dispatcher.adispatch(self.call(*args, **kwargs))
 
     def using(
         self,

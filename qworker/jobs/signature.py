@@ -61,7 +61,7 @@ class Signature:
                 return values
             values.update(kwargs)
             is_whole = len(values) == len(args) + len(kwargs)
-            if is_whole and self.required <= values.keys() <= self._known:
+            if is_whole and (keys := values.keys()) >= self.required and keys <= self._known:
                 return values
         try:
             return self.declared.bind(*args, **kwargs).arguments
@@ -102,7 +102,7 @@ class Signature:
         except (ValueError, RecursionError) as error:
             what = f"argument {name!r} does not fit" if name else "the arguments are damaged for"
             raise InvalidArguments(f"{what} {self._name}: {one_line(str(error))}") from None
-        if not self.required <= values.keys():
+        if not values.keys() >= self.required:
             missing = ", ".join(sorted(self.required - values.keys()))
             raise InvalidArguments(f"{self._name} needs {missing}, which the job was not given")
         return values

@@ -16,6 +16,7 @@ from urllib.parse import quote
 from hiredis import ReplyError
 
 from qworker.errors import ConfigError, StoreError
+from qworker.store.operations.request import command
 from qworker.store.transport.opening import Opener
 from qworker.store.transport.url import Endpoint
 
@@ -158,8 +159,8 @@ class Server:
             else:
                 yield file.fileno()
 
-    def _call(self, *command: str) -> Any:
-        return Opener(self.endpoint).open(str(self.socket)).ask([command])[0]
+    def _call(self, *words: str) -> Any:
+        return Opener(self.endpoint).open(str(self.socket)).ask([command(*words)])[0]
 
     def _wait_until(self, condition: Callable[[], bool], problem: str) -> None:
         deadline = time.monotonic() + _PATIENCE

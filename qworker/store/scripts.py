@@ -38,6 +38,7 @@ class Script(NamedTuple):
     source: bytes
     sha: bytes
     once: bool  # it takes a receipt
+    call: tuple[bytes, ...]  # the start of the command that runs it
 
 
 class Scripts(dict[str, Script]):
@@ -56,7 +57,9 @@ class Scripts(dict[str, Script]):
         text = text.replace("CLOCK_OFFSET", str(self.clock_offset))
         source = text.replace("'@", "'" + namespace(self.app_name)).encode()
         sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
-        return self.setdefault(verb, Script(source, sha, once))
+        return self.setdefault(
+            verb, Script(source, sha, once, (b"EVALSHA", sha, b"1", self.named_keys.slot))
+        )
 
 
 def with_source_lines(error: str, verb: str) -> str:
@@ -113,6 +116,9 @@ def _assemble(verb: str) -> tuple[list[_Line], bool]:
         if name in functions and brackets:
             number = numbers.setdefault(name, len(numbers))
             return f"helper({number})" if brackets == "()" else f"helper({number}, "
+        # Even a constant costs an allocation on every call, so its value takes its place.
+        if name in variables and name.isupper():
+            return variables[name].text.partition(" = ")[2]
         if name in variables and name not in used_variables:
             used_variables.add(name)
             rewrite([variables[name]])

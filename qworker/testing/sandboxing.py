@@ -103,7 +103,7 @@ class Sandbox:
             self._loop = Loop(self._app, options, go, Board(1), output, lambda _: None, witness)
             self._loop.wind_down()
             self._loop.run()
-            self._loop.reporter.recorder.flush()
+            self._loop.reporter.flush_metrics()
         failed = [
             (run.setback.failure, run.exception)
             for run in witness.runs

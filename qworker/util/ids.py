@@ -1,10 +1,18 @@
 """Random ids for jobs, workflows, leases and connections."""
 
+from collections.abc import Iterator
 from os import urandom
 
 ID_LENGTH = 20
+_IDS_AT_ONCE = 25
 
 
 def new_id() -> str:
     # Not a generator of our own: a fork would copy its state, and uWSGI runs no fork hooks.
     return urandom(ID_LENGTH // 2).hex()
+
+
+def new_ids() -> Iterator[str]:
+    """As many as the caller takes, with one system call for several."""
+    while True:
+        yield from urandom(_IDS_AT_ONCE * ID_LENGTH // 2).hex(" ", ID_LENGTH // 2).split()

@@ -11,6 +11,7 @@ from qworker.admin import batches, control, failed, history, jobs, status
 from qworker.store.operations.server import ReadClock, Tidy
 from qworker.testing import sandbox
 from tests.support import wait_until
+from tests.support.store import command_behind
 
 STORED = json.loads(Path(__file__).with_name("format_1.json").read_text())
 IDS = STORED["ids"]
@@ -36,9 +37,8 @@ def opened():
     ran = {}
     app = define(ran)
     with sandbox(app) as queue:
-        redis = app.store.client.connect()
         for command in STORED["commands"]:
-            redis.ask([tuple(word.encode("latin-1") for word in command)])
+            command_behind(app, *(word.encode("latin-1") for word in command))
         queue.travel(max(STORED["time"] - app.store.call(ReadClock()).now / 1000, 0))
         yield app, queue, ran
 

@@ -78,7 +78,7 @@ class Runner:
                 self._output.error(traceback.format_exc())
             _die()
         store.patience = 0
-        self._loop.reporter.recorder.flush()
+        self._loop.reporter.flush_metrics()
         return 0
 
     def _load(self) -> App:
@@ -133,7 +133,7 @@ class Runner:
     def _flush_metrics(self) -> None:
         while True:
             time.sleep(_METRICS_INTERVAL)
-            self._loop.reporter.recorder.flush()
+            self._loop.reporter.flush_metrics()
 
 
 def _die() -> None:

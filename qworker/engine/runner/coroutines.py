@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import os
 import threading
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -26,6 +27,7 @@ class Coroutines:
         wake: Callable[[], None] | None,
     ) -> None:
         self._policy, self._variables, self._ended, self._wake = policy, variables, ended, wake
+        self._pid = os.getpid()
         self._is_wake_due = False
         self._loop = asyncio.new_event_loop()
         _track_threads(self._loop)
@@ -63,7 +65,7 @@ class Coroutines:
         return task
 
     async def _run(self, run: Run) -> None:
-        await execute(run, self._policy)
+        await execute(run, self._policy, self._pid)
         if run.exception is not None:
             await _outlast_leftovers(run)
         run.task = None

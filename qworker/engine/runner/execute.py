@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, NoReturn
 
@@ -33,9 +33,12 @@ from qworker.util.durations import human
 _LAZY = {CoroutineType, GeneratorType, AsyncGeneratorType}
 
 
-async def execute(run: Run, policy: Policy) -> None:
-    """For both kinds of job. With a plain function it never suspends, so it needs no loop."""
-    began, pid, value, error = time.perf_counter(), os.getpid(), None, None
+async def execute(run: Run, policy: Policy, pid: int) -> None:
+    """For both kinds of job. With a plain function it never suspends, so it needs no loop.
+
+    `pid` is the runner's own process.
+    """
+    began, value, error = time.perf_counter(), None, None
     running.set(run)
     try:
         value = await _call(run)
@@ -49,31 +52,35 @@ async def execute(run: Run, policy: Policy) -> None:
 
 
 async def _call(run: Run) -> Any:
+    definition, app = run.definition, run.app
+    assert definition
     try:
         run.is_exposed = True
         if run.is_overdue:
             raise JobTimeout
-        definition, app = run.definition, run.app
-        assert definition
         function, args, kwargs = _prepare(run, definition)
         run.has_begun = True
         if app.middleware or definition.middleware or app.dispatcher.events.listeners:
             with _surroundings(run, definition):
-                return await _completed(run, function(*args, **kwargs))
+                result = function(*args, **kwargs)
+                return await _rest_of(run, result) if type(result) in _LAZY else result
             return None  # A middleware has swallowed the job's exception.
         result = function(*args, **kwargs)
-        return await _completed(run, result) if type(result) in _LAZY else result
+        return await _rest_of(run, result) if type(result) in _LAZY else result
     finally:
         run.is_exposed = False
 
 
-async def _completed(run: Run, result: Any) -> Any:
-    if type(result) not in _LAZY:
-        return result
+def _rest_of(run: Run, result: Any) -> Awaitable[Any]:
+    """For a call that has returned before its code ran."""
     if type(result) is not CoroutineType:
         raise Fail("the job returned a generator, so its code did not run")
-    # Else it is an async function behind a plain decorator.
-    return await result if run.is_async else asyncio.run(result)
+    return result if run.is_async else _on_a_new_loop(result)
+
+
+async def _on_a_new_loop(coroutine: Coroutine[Any, Any, Any]) -> Any:
+    """For an async function behind a plain decorator."""
+    return asyncio.run(coroutine)
 
 
 def _prepare(

@@ -65,6 +65,7 @@ class Loop:
         self._slots = Slots(options.concurrency, self._policy, self._on_ended, self._waiter.wake)
         self._free = list(range(options.concurrency))
         self._ended: list[Run] = []
+        self._exchanges = 0  # that Redis has answered
         self._is_idle = self._is_winding_down = self._is_paused = False
         self._is_stop_announced = False
         self._announcing = threading.RLock()
@@ -152,19 +153,21 @@ class Loop:
             want = len(self._free)
         else:
             reply = self._app.store.call(self._exchange(ended, want))
-        self._board.count_exchange()
+        self._exchanges += 1
+        self._board.show_exchanges(self._exchanges)
         verdict = reply.verdict
-        if verdict is Verdict.LOST:
+        is_ok = verdict is Verdict.OK
+        if not is_ok and verdict is Verdict.LOST:
             raise LeaseLost("its lease has run out, or Redis has lost recent writes")
         self._after_settling(ended, reply)
-        self._is_idle = len(reply.claims) < want and verdict is Verdict.OK
+        self._is_idle = is_ok and len(reply.claims) < want
         if reply.claims:
             self._start(reply)
+        if is_ok:
+            return verdict, (reply.next_work - reply.now) / 1000
         if verdict is Verdict.RESTART:
             self.leave(Reason.RESTART)
-        if verdict is Verdict.LAPSED:
-            return verdict, _PAUSE_WHEN_LAPSED
-        return verdict, (reply.next_work - reply.now) / 1000
+        return verdict, _PAUSE_WHEN_LAPSED if verdict is Verdict.LAPSED else math.inf
 
     def _wait(self, pause: float) -> Exchanged | None:
         """Returns the reply to the next exchange, if Redis has made it as work arrived."""
@@ -178,7 +181,8 @@ class Loop:
     def _exchange(self, ended: list[Run], want: int) -> Exchange:
         terms = self._terms(want) if self._has_terms or self._is_idle else None
         settlements = [run.settlement for run in ended if run.settlement]
-        return Exchange(self._lease, self._board.exchanges + 1, want, terms, settlements)
+        number = self._exchanges + 1
+        return Exchange(self._lease, number, want, terms, settlements, self.reporter.count_reported)
 
     def _terms(self, want: int) -> Terms:
         queues = self._options.queue

@@ -23,9 +23,9 @@ class _Samples:
 class Recorder:
     def __init__(self, store: Store) -> None:
         self._store = store
-        # Only noted here, and summed in bulk, which is cheaper.
-        self._samples: list[tuple[str, str, str, float | None, float, str]] = []
-        self._flushing = threading.Lock()
+        self._samples: dict[Series, _Samples] = collections.defaultdict(_Samples)
+        self._successes: collections.deque[str] = collections.deque(maxlen=_SUCCESSES_KEPT)
+        self._lock = threading.Lock()
 
     def count(
         self,
@@ -36,21 +36,21 @@ class Recorder:
         runtime: float = 0,
         job_id: str = "",
     ) -> None:
-        self._samples.append((queue, job, outcome, wait, runtime, job_id))
+        """The times are milliseconds. A job that did not begin has no `wait`."""
+        with self._lock:
+            samples = self._samples[queue, job]
+            samples.outcomes.append(outcome)
+            if wait is not None:
+                samples.waits.append(wait if wait > 0 else 0)
+                samples.runtimes.append(runtime)
+            if job_id and outcome == "succeeded":
+                self._successes.append(job_id)
 
     def flush(self) -> None:
-        with self._flushing:
-            samples = self._samples[:]
-            del self._samples[: len(samples)]
-        found: dict[Series, _Samples] = collections.defaultdict(_Samples)
-        for queue, job, outcome, wait, runtime, _ in samples:
-            each = found[queue, job]
-            each.outcomes.append(outcome)
-            if wait is not None:
-                each.waits.append(wait if wait > 0 else 0)
-                each.runtimes.append(runtime)
-        successes = [s[5] for s in samples[-_SUCCESSES_KEPT:] if s[5] and s[2] == "succeeded"]
-        series = list(found.items())
+        with self._lock:
+            series, successes = list(self._samples.items()), list(self._successes)
+            self._samples.clear()
+            self._successes.clear()
         for start in range(0, len(series), _SERIES_PER_REQUEST):
             part = series[start : start + _SERIES_PER_REQUEST]
             amounts = {name: counters_of(s.outcomes, s.waits, s.runtimes) for name, s in part}

@@ -26,6 +26,8 @@ from qworker.util.text import one_line
 # Seconds for which a job that this code does not know is left to workers with newer code.
 UNKNOWN_PATIENCE = 600
 
+# Looking it up on its class is slow enough to show.
+_SUCCEEDED = Status.SUCCEEDED
 _hook_backoff = backoff_function([1, 5])
 
 
@@ -76,7 +78,7 @@ def _succeed(run: Run, value: object) -> Success:
     assert definition
     run.result = value
     summary = Summary(
-        Status.SUCCEEDED,
+        _SUCCEEDED,
         state.queue,
         definition.name,
         state.attempts,

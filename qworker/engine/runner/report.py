@@ -3,6 +3,8 @@
 A fate is what became of the job, such as `succeeded`, `retrying` or `failed`.
 """
 
+import collections
+import contextlib
 import logging
 from collections.abc import Sequence
 
@@ -24,21 +26,12 @@ _LEVELS = {
 class Reporter:
     def __init__(self, app: App, output: Output) -> None:
         self._events, self._output = app.dispatcher.events, output
-        self.recorder = Recorder(app.store)
+        self._recorder = Recorder(app.store)
+        self._uncounted: collections.deque[tuple[list[Run], dict[str, str]]] = collections.deque()
 
     def report(self, runs: list[Run], notes: Sequence[Note]) -> None:
         fates = {n.id: FATES.get(n.became, n.became) for n in notes if not n.job} if notes else {}
-        for run in runs:
-            if run.is_hook or run.is_silent:
-                continue
-            fate, record, state = fates.get(run.id, "succeeded"), run.record, run.state
-            if run.has_begun:
-                wait = state.started - (state.since or record.dispatched)
-                self.recorder.count(
-                    state.queue, record.name, fate, wait, run.runtime * 1000, run.id
-                )
-            elif run.definition or fate == "failed":
-                self.recorder.count(state.queue, record.name, fate)
+        self._uncounted.append((runs, fates))
         if notes or self._events.listeners or self._output.level <= logging.INFO:
             for run in runs:
                 if not run.is_silent:
@@ -46,6 +39,28 @@ class Reporter:
         for note in notes:
             if note.job:
                 self._tell_dropped(note)
+
+    def count_reported(self) -> None:
+        """Counting can wait, so it is left for a moment when the loop has nothing else to do."""
+        with contextlib.suppress(IndexError):
+            while self._uncounted:
+                runs, fates = self._uncounted.popleft()
+                for run in runs:
+                    self._count(run, fates.get(run.id, "succeeded"))
+
+    def flush_metrics(self) -> None:
+        self.count_reported()
+        self._recorder.flush()
+
+    def _count(self, run: Run, fate: str) -> None:
+        if run.is_hook or run.is_silent:
+            return
+        record, state = run.record, run.state
+        if run.has_begun:
+            wait = state.started - (state.since or record.dispatched)
+            self._recorder.count(state.queue, record.name, fate, wait, run.runtime * 1000, run.id)
+        elif run.definition or fate == "failed":
+            self._recorder.count(state.queue, record.name, fate)
 
     def _tell(self, run: Run, fate: str) -> None:
         self._log(run, fate)
@@ -89,7 +104,7 @@ class Reporter:
         )
 
     def _tell_dropped(self, note: Note) -> None:
-        self.recorder.count(note.queue, note.job, "dropped")
+        self._recorder.count(note.queue, note.job, "dropped")
         message = f"{note.job} {note.id} on {note.queue}: a limit with drop=True was full"
         self._output.write(
             logging.WARNING, "dropped", message, job=note.job, job_id=note.id, queue=note.queue

@@ -3,6 +3,7 @@ other threads and an event loop.
 """
 
 import contextvars
+import os
 import queue
 import threading
 from collections.abc import Callable
@@ -18,6 +19,7 @@ class Slots:
         self, size: int, policy: Policy, ended: Callable[[Run], None], wake: Callable[[], None]
     ) -> None:
         self._is_shared, self._policy, self._ended, self._wake = size > 1, policy, ended, wake
+        self._pid = os.getpid()
         # Each job gets a copy, so none sees the variables of the one before.
         self._variables = contextvars.copy_context()
         self._idle_threads: list[queue.SimpleQueue[Run]] = []
@@ -42,7 +44,7 @@ class Slots:
 
     def _call(self, run: Run) -> None:
         # With a default, `next` spares the cost of raising StopIteration.
-        self._variables.copy().run(next, execute(run, self._policy).__await__(), None)
+        self._variables.copy().run(next, execute(run, self._policy, self._pid).__await__(), None)
 
     def _new_thread(self) -> queue.SimpleQueue[Run]:
         """Only when none is idle, since each may come to hold a database connection."""

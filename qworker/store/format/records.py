@@ -4,6 +4,7 @@ An `Envelope` is a job on its way to Redis, and a `Record` is one read back. Sto
 header, `1 TIME QUEUE NAME SPEC`; a line with the arguments, its payload; and maybe a line of Meta.
 """
 
+import functools
 import hashlib
 from typing import Any
 
@@ -119,20 +120,28 @@ class Record(Struct, gc=False):
             return {}
 
 
+# The jobs of one dispatch share their header.
+@functools.lru_cache(maxsize=1)
+def _read_header(header: bytes) -> tuple[int, str, str, str | None]:
+    """The only parser of a record's header. Returns the time, queue, name and payload id."""
+    version, dispatched, queue, name, sealed = header.decode().split(" ", 4)
+    if version != "1":
+        raise ValueError("it has another format")
+    if not (sealed and name.startswith(_LARGE_MARK)):
+        return int(dispatched), queue, name, None
+    spec = msgspec.json.decode(sealed[_SEAL_LENGTH:], type=Spec)
+    return int(dispatched), queue, name.removeprefix(_LARGE_MARK), spec.payload
+
+
 def read_record(data: bytes) -> Record:
-    """The only parser of a record's header. It never raises."""
+    """Never raises."""
     header, _, rest = data.partition(b"\n")
+    payload, _, meta = rest.partition(b"\n")
     try:
-        version, dispatched, queue, name, sealed = header.decode().split(" ", 4)
-        if version == "1":
-            payload, _, meta = rest.partition(b"\n")
-            record = Record(int(dispatched), queue, name, payload)
-            if meta:
-                record.meta = _decode_meta(meta)
-            if sealed and name.startswith(_LARGE_MARK):
-                record.name = name.removeprefix(_LARGE_MARK)
-                record.payload_id = msgspec.json.decode(sealed[_SEAL_LENGTH:], type=Spec).payload
-            return record
+        dispatched, queue, name, payload_id = _read_header(header)
+        return Record(
+            dispatched, queue, name, payload, _decode_meta(meta) if meta else NO_META, payload_id
+        )
     except (ValueError, RecursionError):
         pass
     number = header.partition(b" ")[0]

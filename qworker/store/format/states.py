@@ -50,10 +50,13 @@ class Summary(Struct, gc=False):
     problem: str | None = None  # why there is no result
 
     def encode(self) -> bytes:
-        return (
-            f"1 {self.status} {self.queue} {self.name} {self.attempts} {self.ended} "
+        header = (
+            f"1 {self.status!s} {self.queue} {self.name} {self.attempts} {self.ended} "
             f"{self.microseconds}{' secret' if self.is_secret else ''}\n"
-        ).encode() + (b"!" + self.problem.encode() if self.problem else self.result)
+        )
+        return (
+            f"{header}!{self.problem}".encode() if self.problem else header.encode() + self.result
+        )
 
     @staticmethod
     def decode(data: bytes) -> "Summary":

@@ -37,7 +37,7 @@ def first_chunk(envelopes: list[Envelope], start: int) -> list[Envelope]:
     """As many envelopes from `start` on as one Dispatch should take."""
     chunk, room = envelopes[start : start + CHUNK_JOBS], CHUNK_BYTES
     for count, envelope in enumerate(chunk, 1):
-        room -= envelope.size
+        room -= len(envelope.payload) + len(envelope.meta)
         if envelope.spec:
             room -= _BYTES_FOR_A_SPEC
         if room <= 0:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -99,6 +99,11 @@ class Exchange(Request[Exchanged]):
     free_slots: int
     terms: Terms | None = None
     settlements: Sequence[Success | Setback] = ()
+    chore: Callable[[], None] | None = None  # something quick, to do while Redis works
+
+    def meanwhile(self) -> None:
+        if self.chore:
+            self.chore()
 
     def arguments(self) -> list[Argument]:
         successes: list[Argument] = []
@@ -108,31 +113,25 @@ class Exchange(Request[Exchanged]):
                 successes += each.job_id, each.keep, each.summary.encode()
             else:
                 setbacks.append(_for_script(each))
-        return [
-            self.lease,
-            self.number,
-            self.free_slots,
-            pack(self.terms) if self.terms else b"",
-            pack(setbacks) if setbacks else b"",
-            *successes,
-        ]
+        # Most exchanges have neither, and each argument costs time on both sides.
+        extras = (
+            pack({"terms": self.terms, "setbacks": setbacks}) if self.terms or setbacks else b""
+        )
+        return [self.lease, self.number, self.free_slots, extras, *successes]
 
     def read(self, reply: Any) -> Exchanged:
-        verdict, now, claimed, notes, *next_work = reply
-        exchanged = Exchanged(_VERDICTS[verdict], now, [])
-        for i in range(0, len(claimed), 3):
-            record = read_record(claimed[i + 1])
-            exchanged.claims.append(
-                Claim(claimed[i].decode(), record, decode_state(claimed[i + 2]))
-            )
+        values = iter(reply)
+        verdict, now, notes, next_work = next(values), next(values), next(values), next(values)
+        exchanged = Exchanged(_VERDICTS[verdict], now, [], (), next_work or math.inf)
+        for job_id in values:
+            record, state = read_record(next(values)), decode_state(next(values))
+            exchanged.claims.append(Claim(job_id.decode(), record, state))
             if record.payload_id:
                 exchanged.has_large_payloads = True
         if notes:
             all_notes = _decode_notes(notes)
             exchanged.notes = [note for note in all_notes if note.became != "untidy"]
             exchanged.is_untidy = len(exchanged.notes) < len(all_notes)
-        if next_work:
-            exchanged.next_work = next_work[0]
         return exchanged
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from qworker.store.format.records import LARGE_PAYLOAD, Envelope, Record
-from qworker.store.operations.request import Command, Delivery, Operation, Request
+from qworker.store.operations.request import Command, Delivery, Operation, Request, command
 
 # Seconds after which a payload goes, if the script that was to keep it never ran.
 _UNCLAIMED_LIFE = 600
@@ -20,20 +20,18 @@ def commands_with_payloads(
         if len(envelope.payload) > LARGE_PAYLOAD:
             key = delivery.scripts.named_keys.payload(envelope.id)
             # NX, or a repeat would put the expiry back on the payload of a queued job.
-            commands.append((b"SET", key, envelope.payload, b"NX", b"EX", _UNCLAIMED_LIFE))
+            commands.append(command(b"SET", key, envelope.payload, b"NX", b"EX", _UNCLAIMED_LIFE))
             ids += f"{envelope.id} "
     commands.append(delivery.script(request.verb, (ids, *request.arguments())))
     return commands
 
 
 class _FetchPayloads(Request[list[bytes | None]]):
+    reads_all = True
     ids: Sequence[str]
 
     def commands(self, delivery: Delivery) -> list[Command]:
-        return [(b"GET", delivery.scripts.named_keys.payload(each)) for each in self.ids]
-
-    def read_all(self, replies: list[Any]) -> list[bytes | None]:
-        return replies
+        return [command(b"GET", delivery.scripts.named_keys.payload(each)) for each in self.ids]
 
 
 def fetch_payloads(records: Iterable[Record]) -> Operation[bool]:

@@ -10,8 +10,9 @@ run by `store.run` or `store.arun`. Inside one, write `reply = yield from reques
 import asyncio
 import threading
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
+import hiredis
 import msgspec
 from msgspec import Struct
 
@@ -20,9 +21,17 @@ from qworker.store.scripts import Scripts
 T = TypeVar("T")
 
 Argument = str | bytes | int | float
-Command = tuple[Argument, ...]
+Command = bytes  # as it goes over the wire
 
 pack = msgspec.msgpack.Encoder().encode
+
+
+def command(*words: Argument) -> Command:
+    return hiredis.pack_command(words)
+
+
+class Receipts(Protocol):
+    def new_receipt(self) -> tuple[bytes, int]: ...
 
 
 class Delivery(Struct, gc=False):
@@ -31,6 +40,7 @@ class Delivery(Struct, gc=False):
     scripts: Scripts
     began: float = 0
     patience: float = 0
+    connection: Receipts | None = None  # of the present try
     # Lets a script recognise a repeat: the first connection's id, and the request's number there.
     receipt: tuple[Argument, ...] = ()
     failures: int = 0
@@ -38,17 +48,21 @@ class Delivery(Struct, gc=False):
     sends_source: bool = False  # Redis has said that it lacks the script
 
     def script(self, verb: str, arguments: Sequence[Argument]) -> Command:
-        source, sha, once = self.scripts[verb]
-        slot, receipt = self.scripts.named_keys.slot, self.receipt if once else ()
+        script = self.scripts[verb]
+        if script.once and not self.receipt:
+            assert self.connection
+            self.receipt = self.connection.new_receipt()
         if self.sends_source:
-            return (b"EVAL", source, b"1", slot, *arguments, *receipt)
-        return (b"EVALSHA", sha, b"1", slot, *arguments, *receipt)
+            return command(b"EVAL", script.source, *script.call[2:], *arguments, *self.receipt)
+        return hiredis.pack_command((*script.call, *arguments, *self.receipt))
 
 
 class Request(Struct, Generic[T]):
     verb: ClassVar[str] = ""
     # Whether it may share a round trip with others. Only for one command that takes no receipt.
     is_shareable: ClassVar[bool] = False
+    # Whether `read` is given the replies to all its commands, and not just the last.
+    reads_all: ClassVar[bool] = False
 
     def __iter__(self) -> "Operation[T]":
         return (yield self)  # type: ignore[no-any-return]
@@ -59,13 +73,12 @@ class Request(Struct, Generic[T]):
     def read(self, reply: Any) -> T:
         return reply  # type: ignore[no-any-return]
 
-    # The next two are for a request that is more than one call of its verb.
+    def meanwhile(self) -> None:
+        """A blocking caller runs this while Redis works on the request."""
 
     def commands(self, delivery: Delivery) -> list[Command]:
+        """Overridden by a request that is more than one call of its verb."""
         return [delivery.script(self.verb, self.arguments())]
-
-    def read_all(self, replies: list[Any]) -> T:
-        return self.read(replies[-1])
 
 
 class Order(Request[None]):
@@ -85,13 +98,14 @@ class Question(Request[bool]):
 class Together(Request[list[Any]]):
     """Shareable requests, in one round trip."""
 
+    reads_all = True
     requests: list[Request[Any]]
 
     def commands(self, delivery: Delivery) -> list[Command]:
-        return [command for request in self.requests for command in request.commands(delivery)]
+        return [each for request in self.requests for each in request.commands(delivery)]
 
-    def read_all(self, replies: list[Any]) -> list[Any]:
-        return [request.read(reply) for request, reply in zip(self.requests, replies, strict=True)]
+    def read(self, reply: Any) -> list[Any]:
+        return [request.read(each) for request, each in zip(self.requests, reply, strict=True)]
 
 
 # The other steps that an operation may yield.

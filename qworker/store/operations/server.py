@@ -5,7 +5,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from qworker.store.operations.request import Argument, Command, Delivery, Operation, Request
+from qworker.store.operations.request import (
+    Argument,
+    Command,
+    Delivery,
+    Operation,
+    Request,
+    command,
+)
 
 
 class Clock(Struct):
@@ -36,7 +43,7 @@ class ReadServerInfo(Request[ServerInfo]):
     """Not a script, because some managed services allow INFO only outside one."""
 
     def commands(self, delivery: Delivery) -> list[Command]:
-        return [(b"INFO",)]
+        return [command(b"INFO")]
 
     def read(self, reply: Any) -> ServerInfo:
         lines = reply.decode(errors="replace").splitlines()

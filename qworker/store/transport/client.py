@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from hiredis import ReplyError
 
 from qworker.errors import StoreUnavailable
-from qworker.store.operations.request import Command, Delivery, Request, Together, Wait
+from qworker.store.operations.request import Command, Delivery, Request, Together, Wait, command
 from qworker.store.operations.waiting import Listener
 from qworker.store.scripts import Scripts, with_source_lines
 from qworker.store.transport.connection import Connection
@@ -58,29 +58,30 @@ class Client:
 
     def call(self, request: Request[T], patience: float) -> T:
         """Tries again for up to `patience` seconds while Redis is away."""
-        pool, locator = self._own_pool(), self._locator
+        turns, locator = self._own_pool().turns, self._locator
         delivery = Delivery(self.scripts, time.monotonic(), patience)
-        if not pool.turns.try_take():
-            pool.turns.wait_for_one()
+        connection = turns.take()
         try:
             if self._gave_up_at > delivery.began:
                 self._raise_if_out_of_time(delivery)
             while True:
-                connection = None
                 try:
                     if delivery.began > locator.check_due:
                         locator.check()
-                    connection = pool.take(locator.primary) or self.connect()
-                    delivery.receipt = delivery.receipt or connection.new_receipt()
-                    replies = connection.ask(request.commands(delivery))
+                    if not connection or connection.era != locator.era:
+                        connection = self.connect()
+                    delivery.connection = connection
+                    count = connection.send(request.commands(delivery))
+                    request.meanwhile()
+                    replies = connection.receive(count)
                     break
                 except BaseException as error:
-                    pause = self._after_failure(error, connection, request, delivery)
+                    failed, connection = connection, None
+                    pause = self._after_failure(error, failed, request, delivery)
                 time.sleep(pause)
-            pool.put_back(connection)
         finally:
-            pool.turns.give_back()
-        return request.read_all(replies)
+            turns.give_back(connection)
+        return request.read(replies if request.reads_all else replies[-1])
 
     async def acall(self, request: Request[T], patience: float) -> T:
         pool, locator = self._own_pool(), self._locator
@@ -97,8 +98,9 @@ class Client:
                     try:
                         if delivery.began > locator.check_due:
                             await asyncio.to_thread(locator.check)
-                        connection = pool.take(locator.primary) or await self._aconnect()
-                        delivery.receipt = delivery.receipt or connection.new_receipt()
+                        connection = delivery.connection = (
+                            self._idle(pool) or await self._aconnect()
+                        )
                         replies = await connection.aask(request.commands(delivery))
                         break
                     except BaseException as error:
@@ -107,31 +109,31 @@ class Client:
                 pool.put_back(connection)
         finally:
             share.leave()
-        return request.read_all(replies)
+        return request.read(replies if request.reads_all else replies[-1])
 
     def wait(self, wait: Wait) -> str | None:
         pool, connection = self._own_pool(), None
-        if wait.is_shared or pool.waits.try_take():
+        if wait.is_shared or pool.waits.acquire(blocking=False):
             try:
                 if time.monotonic() > self._locator.check_due:
                     self._locator.check()
-                connection = pool.take(self._locator.primary) or self.connect()
+                connection = self._idle(pool) or self.connect()
                 return self._signal_in(connection.ask(*self._blocking_read(wait)), connection)
             except BaseException as error:
                 self._close_after(error, connection)
             finally:
                 if not wait.is_shared:
-                    pool.waits.give_back()
+                    pool.waits.release()
         time.sleep(min(wait.seconds, _POLL_INTERVAL))
         return ""
 
     async def await_(self, wait: Wait) -> str | None:
         pool, connection = self._own_pool(), None
-        if wait.is_shared or pool.waits.try_take():
+        if wait.is_shared or pool.waits.acquire(blocking=False):
             try:
                 if time.monotonic() > self._locator.check_due:
                     await asyncio.to_thread(self._locator.check)
-                connection = pool.take(self._locator.primary) or await self._aconnect()
+                connection = self._idle(pool) or await self._aconnect()
                 return self._signal_in(
                     await connection.aask(*self._blocking_read(wait)), connection
                 )
@@ -139,7 +141,7 @@ class Client:
                 self._close_after(error, connection)
             finally:
                 if not wait.is_shared:
-                    pool.waits.give_back()
+                    pool.waits.release()
         await asyncio.sleep(min(wait.seconds, _POLL_INTERVAL))
         return ""
 
@@ -151,12 +153,18 @@ class Client:
 
     def connect(self) -> Connection:
         """Blocks. The connection is the caller's own."""
+        era = self._locator.era
         connection = self._opener.open(self._locator.find())
-        self._has_logged_in = True
+        connection.era, self._has_logged_in = era, True
         return connection
 
     def leads_to_primary(self, connection: Connection) -> bool:
         return self._locator.primary in (None, connection.address)
+
+    def _idle(self, pool: Pool) -> Connection | None:
+        while (connection := pool.take_idle()) and connection.era != self._locator.era:
+            connection.close()
+        return connection
 
     async def _aconnect(self) -> Connection:
         return await asyncio.to_thread(self.connect)
@@ -193,7 +201,7 @@ class Client:
         """The commands, and for how long they block."""
         seconds = min(max(wait.seconds, 0.01), self.longest_block)
         return [
-            (b"BZPOPMIN", self.scripts.named_keys.signal(wait.token), f"{seconds:.3f}")
+            command(b"BZPOPMIN", self.scripts.named_keys.signal(wait.token), f"{seconds:.3f}")
         ], seconds
 
     def _signal_in(self, replies: list[Any], connection: Connection) -> str | None:
@@ -235,7 +243,6 @@ class Client:
             if isinstance(error, ReplyError) and request.verb:
                 error = ReplyError(with_source_lines(text, request.verb))
             raise refusal(error, self.endpoint, provider) from None
-        self._pool.idle = []
         if text.startswith("MOVED"):
             self._locator.follow(text)
             if not delivery.was_redirected:

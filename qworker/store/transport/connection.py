@@ -1,6 +1,7 @@
 """One open socket to Redis, which threads, greenlets and event loops can use in turn."""
 
 import asyncio
+import os
 import socket
 import ssl
 import time
@@ -9,7 +10,7 @@ from typing import Any
 
 import hiredis
 
-from qworker.store.operations.request import Command
+from qworker.store.operations.request import Command, command
 from qworker.store.transport.url import Address
 from qworker.util.ids import new_id
 
@@ -41,17 +42,20 @@ class Connection:
 
     def __init__(self, opened: socket.socket, address: Address, timeout: float) -> None:
         self.address, self.timeout = address, timeout
+        self.era = 0  # its Locator's, when it was opened
         self._socket, self._socket_timeout = opened, opened.gettimeout()
+        self._descriptor, self._is_plain = opened.fileno(), not hasattr(opened, "cipher")
         self._id, self._requests = new_id().encode(), 0
         self._reader = hiredis.Reader(notEnoughData=_INCOMPLETE)
         self._buffer = bytearray(65536)
 
     def fileno(self) -> int:
-        return self._socket.fileno()
+        return self._descriptor
 
     def close(self) -> None:
         # No shutdown, which after a fork would end the parent's connection too.
         self._socket.close()
+        self._descriptor = -1
 
     __del__ = close
 
@@ -60,22 +64,22 @@ class Connection:
         return self._id, self._requests
 
     def ask(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
-        """Blocks until each command has its reply. The socket itself waits, so that gevent and
-        eventlet can run others meanwhile."""
-        timeout, began = self.timeout + blocks_for, time.monotonic()
+        return self.receive(self.send(commands, blocks_for))
+
+    def receive(self, count: int) -> list[Any]:
+        """Blocks for that many replies. The socket itself waits, so that gevent and eventlet can
+        run others meanwhile."""
         replies: list[Any] = []
+        began = time.monotonic()
         try:
-            self.send(commands, timeout)
-            while len(replies) < len(commands):
-                self._receive(replies)
+            self._receive(replies, count)
         except TimeoutError as error:
-            raise_if_foreign(error, began, timeout)
-            raise NoAnswer(timeout) from None
+            raise self._no_answer(error, began) from None
         return replies
 
     async def aask(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
         self._set_timeout(0)
-        loop, unsent = asyncio.get_running_loop(), memoryview(_packed(commands))
+        loop, unsent = asyncio.get_running_loop(), memoryview(b"".join(commands))
         replies: list[Any] = []
         while unsent:
             try:
@@ -87,28 +91,37 @@ class Connection:
             self.receive_ready(replies, len(commands))
         return replies
 
-    def send(self, commands: Sequence[Command], timeout: float) -> None:
-        if timeout != self._socket_timeout:
-            self._set_timeout(timeout)
-        data = _packed(commands)
+    def send(self, commands: Sequence[Command], blocks_for: float = 0) -> int:
+        """Returns how many replies are due. Redis may rightly take `blocks_for` longer."""
+        if self.timeout + blocks_for != self._socket_timeout:
+            self._set_timeout(self.timeout + blocks_for)
+        data = b"".join(commands)
+        try:
+            # The socket's own `send` first polls, a system call that is nearly always needless.
+            sent = os.write(self._descriptor, data) if self._is_plain else 0
+        except BlockingIOError:
+            sent = 0
         # Not sendall, whose timeout is for the whole, however large that is.
-        sent = self._socket.send(data)
         while sent < len(data):
-            sent += self._socket.send(memoryview(data)[sent:])
+            began = time.monotonic()
+            try:
+                sent += self._socket.send(memoryview(data)[sent:])
+            except TimeoutError as error:
+                raise self._no_answer(error, began) from None
+        return len(commands)
 
     def receive_ready(self, replies: list[Any], count: int) -> None:
         """Adds the replies that have arrived, without waiting for more or passing `count`."""
         self._set_timeout(0)
-        try:
-            while len(replies) < count:
-                self._receive(replies)
+        try:  # noqa: SIM105 - contextlib would slow every call
+            self._receive(replies, count)
         except _WOULD_BLOCK:
             pass
 
     def is_local(self) -> bool:
         """Whether Redis is on this host, with no proxy or tunnel in between."""
         try:
-            [info] = self.ask([(b"CLIENT", b"INFO")])
+            [info] = self.ask([command(b"CLIENT", b"INFO")])
             seen = dict(pair.split("=", 1) for pair in info.decode().split())
         except (hiredis.ReplyError, ValueError):
             return False
@@ -118,24 +131,31 @@ class Connection:
         is_loopback = host == "::1" or host.startswith("127.")
         return is_loopback and seen.get("addr") in (f"{host}:{port}", f"[{host}]:{port}")
 
+    def _no_answer(self, error: TimeoutError, began: float) -> NoAnswer:
+        raise_if_foreign(error, began, self._socket_timeout or 0)
+        return NoAnswer(self._socket_timeout or 0)
+
     def _set_timeout(self, seconds: float) -> None:
         if seconds != self._socket_timeout:
             self._socket.settimeout(seconds)
             self._socket_timeout = seconds
 
-    def _receive(self, replies: list[Any]) -> None:
-        size = self._socket.recv_into(self._buffer)
-        if not size:
-            raise ConnectionResetError("the server closed the connection")
+    def _receive(self, replies: list[Any], count: int) -> None:
         reader = self._reader
-        reader.feed(self._buffer, 0, size)  # type: ignore[arg-type]
-        try:
-            while (reply := reader.gets()) is not _INCOMPLETE:
-                if type(reply) is hiredis.ReplyError:
-                    raise reply
-                replies.append(reply)
-        except hiredis.ProtocolError:
-            raise NotRedis from None
+        while True:
+            size = self._socket.recv_into(self._buffer)
+            if not size:
+                raise ConnectionResetError("the server closed the connection")
+            reader.feed(self._buffer, 0, size)  # type: ignore[arg-type]
+            try:
+                while (reply := reader.gets()) is not _INCOMPLETE:
+                    if type(reply) is hiredis.ReplyError:
+                        raise reply
+                    replies.append(reply)
+                    if len(replies) == count:
+                        return
+            except hiredis.ProtocolError:
+                raise NotRedis from None
 
     async def _until_ready(
         self, loop: asyncio.AbstractEventLoop, timeout: float, *, is_reading: bool
@@ -154,7 +174,3 @@ class Connection:
         finally:
             timer.cancel()
             (loop.remove_reader if is_reading else loop.remove_writer)(descriptor)
-
-
-def _packed(commands: Sequence[Command]) -> bytes:
-    return b"".join(map(hiredis.pack_command, commands))  # type: ignore[arg-type]

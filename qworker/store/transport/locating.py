@@ -27,6 +27,8 @@ class Locator:
         self._endpoint, self._opener, self._slot_key = endpoint, opener, slot_key
         self._known = list(endpoint.addresses)
         self.primary: Address | None = None
+        # Grows with every failure or change of the primary. Older connections are not used again.
+        self.era = 0
 
     def find(self) -> Address:
         """Blocks."""
@@ -34,15 +36,19 @@ class Locator:
         return primary
 
     def forget(self) -> None:
-        self.primary = None
+        self._move_to(None)
 
     def follow(self, redirect: str) -> None:
         """Takes a Cluster's `MOVED SLOT HOST:PORT`. An empty host is the one that said so."""
         host, _, port = redirect.split()[2].rpartition(":")
-        self.primary = host or (self.primary or self._known[0])[0], int(port)
+        self._move_to((host or (self.primary or self._known[0])[0], int(port)))
 
     def check(self) -> None:
         """Blocks to learn whether the primary has changed without a failure."""
+
+    def _move_to(self, primary: Address | None) -> None:
+        self.primary = primary
+        self.era += 1
 
     def _discover(self) -> Address:
         return self._known[0]
@@ -60,7 +66,8 @@ class _SentinelLocator(Locator):
         self.check_due = began + _SENTINEL_INTERVAL
         if self.primary:
             with contextlib.suppress(ConnectionError, ConfigError):
-                self.primary = self._discover()
+                if (primary := self._discover()) != self.primary:
+                    self._move_to(primary)
         # Sentinels that have gone silent must not hold up every request to a healthy primary.
         self.check_due += 10 * (time.monotonic() - began)
 

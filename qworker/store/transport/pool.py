@@ -11,7 +11,6 @@ from typing import Any
 from qworker.store.operations.request import Request
 from qworker.store.operations.waiting import Listener
 from qworker.store.transport.connection import Connection
-from qworker.store.transport.url import Address
 
 # Connections in use at once for requests: by all threads together, and by each event loop.
 _MOST_FOR_THREADS = 32
@@ -22,42 +21,53 @@ _MOST_IDLE = 64
 
 
 class Turns:
-    """A fair semaphore. Unlike threading's, it takes no lock while there is a turn free."""
+    """A fixed number of turns at Redis. Each keeps the connection that it last used, if any.
+
+    Callers get them in the order in which they asked. Unlike a semaphore or a queue of the
+    standard library, it takes no lock while a turn is free.
+    """
 
     def __init__(self, count: int) -> None:
-        self._free = [None] * count
-        self._waiting: collections.deque[threading.Event] = collections.deque()
+        self._free: list[Connection | None] = [None] * count
+        self._waiting: collections.deque[_Waiting] = collections.deque()
         self._lock = threading.Lock()
 
-    def try_take(self) -> bool:
+    def take(self) -> Connection | None:
         try:
-            self._free.pop()
+            return self._free.pop()
         except IndexError:
-            return False
-        return True
+            return self._wait_for_one()
 
-    def wait_for_one(self) -> None:
-        granted = threading.Event()
-        self._waiting.append(granted)
-        try:
-            self._hand_over()
-            granted.wait()
-        except BaseException:
-            with self._lock, contextlib.suppress(ValueError):
-                self._waiting.remove(granted)
-            if granted.is_set():
-                self.give_back()
-            raise
-
-    def give_back(self) -> None:
-        self._free.append(None)
+    def give_back(self, connection: Connection | None) -> None:
+        self._free.append(connection)
         if self._waiting:
             self._hand_over()
 
+    def _wait_for_one(self) -> Connection | None:
+        waiting = _Waiting()
+        self._waiting.append(waiting)
+        try:
+            self._hand_over()
+            waiting.is_served.wait()
+        except BaseException:
+            with self._lock, contextlib.suppress(ValueError):
+                self._waiting.remove(waiting)
+            if waiting.is_served.is_set():
+                self.give_back(waiting.connection)
+            raise
+        return waiting.connection
+
     def _hand_over(self) -> None:
-        with self._lock:
-            while self._waiting and self.try_take():
-                self._waiting.popleft().set()
+        with self._lock, contextlib.suppress(IndexError):
+            while self._waiting:
+                self._waiting[0].connection = self._free.pop()
+                self._waiting.popleft().is_served.set()
+
+
+class _Waiting:
+    def __init__(self) -> None:
+        self.is_served = threading.Event()
+        self.connection: Connection | None = None
 
 
 class LoopShare:
@@ -92,24 +102,21 @@ class Pool:
     def __init__(self, limit: int | None) -> None:
         self._limit = limit if limit and limit > 0 else _MOST_IDLE
         self.pid = os.getpid()
-        self.idle: list[Connection] = []
         self.turns = Turns(min(self._limit, _MOST_FOR_THREADS))
-        self.waits = Turns(min(self._limit, _MOST_WAITS))
+        self.waits = threading.Semaphore(min(self._limit, _MOST_WAITS))
+        self._idle: list[Connection] = []  # for event loops and for waits
         self.listener = Listener(threading.Event)
         self._loops = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, LoopShare]()
 
-    def take(self, primary: Address | None) -> Connection | None:
-        """An idle connection to the primary. Those to any other server are dropped."""
+    def take_idle(self) -> Connection | None:
         try:
-            while (connection := self.idle.pop()).address != primary:
-                connection.close()
+            return self._idle.pop()
         except IndexError:
             return None
-        return connection
 
     def put_back(self, connection: Connection) -> None:
-        if len(self.idle) < _MOST_IDLE:
-            self.idle.append(connection)
+        if len(self._idle) < _MOST_IDLE:
+            self._idle.append(connection)
 
     def share_of_loop(self) -> LoopShare:
         loop, most = asyncio.get_running_loop(), min(self._limit, _MOST_FOR_A_LOOP)

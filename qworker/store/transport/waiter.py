@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from hiredis import ReplyError
 
 from qworker.errors import QworkerError
-from qworker.store.operations.request import Command, Delivery, Request
+from qworker.store.operations.request import Command, Delivery, Request, command
 from qworker.store.transport.client import Client
 from qworker.store.transport.connection import Connection
 
@@ -90,12 +90,12 @@ class Waiter:
             self._connection = client.connect()
             self._poll.register(self._connection, select.POLLIN)
             self._is_local = self._connection.is_local()
-        commands: list[Command] = [(b"BZPOPMIN", *self._keys, client.longest_block)]
+        commands: list[Command] = [command(b"BZPOPMIN", *self._keys, client.longest_block)]
         # Only on its own host does Redis learn at once that this process is dead. Elsewhere it
         # could claim a job for a machine that is gone, and so spend one of the job's tries.
         if then and self._is_local:
             commands += then.commands(Delivery(client.scripts))
-        self._connection.send(commands, self._connection.timeout)
+        self._connection.send(commands)
         self._replies, self._replies_wanted = [], len(commands)
         self._answer_due = time.monotonic() + client.longest_block + self._connection.timeout
 

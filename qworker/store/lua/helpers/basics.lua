@@ -20,6 +20,11 @@ function to_table(flat)
   return fields
 end
 
+-- table.concat is slow to start.
+function joined(words)
+  return words[2] and table.concat(words, ' ') or words[1] or ''
+end
+
 function first_of(key)
   local first = call('ZRANGE', key, '0', '0', 'WITHSCORES')
   return first[1], tonumber(first[2])

@@ -1,8 +1,6 @@
 -- Redis serves nobody else while a script runs, so each script has a budget of work. A loop over
 -- data of unknown size spends it, stops when it is gone, and tells its caller that more is left.
 
-local FULL_BUDGET = 250
-
 -- What a later step of a script gets, however much the steps before it have spent.
 local LEAST_BUDGET = 50
 
@@ -19,6 +17,6 @@ local COST_OF_PROMOTION = 0.5
 local COST_OF_MEMBER = 0.4
 
 -- Lua hashes every string that it handles.
-local COST_OF_BYTE = 1 / 10000
+local COST_OF_BYTE = 0.0001
 
-local budget = FULL_BUDGET
+local budget = 250

@@ -6,9 +6,9 @@ function note(claim, entry)
 end
 
 function deliver(claim, id, record, state)
-  local ids, jobs = claim.ids, claim.jobs
-  local n = #jobs
-  ids[#ids + 1], jobs[n + 1], jobs[n + 2], jobs[n + 3] = id, id, record or '', state
+  local ids, reply = claim.ids, claim.reply
+  local n = #reply
+  ids[#ids + 1], reply[n + 1], reply[n + 2], reply[n + 3] = id, id, record or '', state
 end
 
 -- Adds what only the runner needs: a cursor, a hook's failure, the result of the link before.
@@ -23,11 +23,12 @@ function state_for_runner(job, state)
   return cmsgpack.pack(job)
 end
 
--- The one way into a run, for jobs of one queue. `records` are theirs, in the same order.
--- Bare jobs get the short state, so it must hold whatever is set here for every job.
-function start(claim, jobs, records, are_bare)
-  local states, short = { nil, nil }, nil
-  for i = 1, #jobs do
+-- The one way into a run, for jobs[first] to jobs[last], which are of one queue. `records` has
+-- their records at the same places. Bare jobs get the short state, so that must hold whatever is
+-- set here for every job.
+function start(claim, jobs, records, first, last, are_bare)
+  local states, n, short = { nil, nil }, 0, nil
+  for i = first, last do
     local job = jobs[i]
     job.status, job.lease, job.order = 'running', claim.lease, nil
     if not job.crash then
@@ -36,12 +37,13 @@ function start(claim, jobs, records, are_bare)
     end
     short = are_bare and (short or short_state(job))
     local state = short or cmsgpack.pack(job)
-    states[2 * i - 1], states[2 * i] = job.id, state
+    n = n + 1
+    states[2 * n - 1], states[2 * n] = job.id, state
     deliver(claim, job.id, records[i], short or state_for_runner(job, state))
   end
   call('HSET', '@states', unpack(states))
-  count('running ' .. jobs[1].queue, #jobs)
-  claim.want = claim.want - #jobs
+  count('running ' .. jobs[first].queue, n)
+  claim.want = claim.want - n
 end
 
 -- Starts a job that has left its place, unless a gate or its workflow is against it.
@@ -50,7 +52,7 @@ function offer(claim, job, record)
   if job.spec and not job.crash and is_halted(job) then return abort(job, 'cancelled') end
   local gate, opens = obstacle(job)
   if not gate then
-    start(claim, { job }, { record or call('HGET', '@jobs', job.id) })
+    start(claim, { job }, { record or call('HGET', '@jobs', job.id) }, 1, 1)
   elseif gate.drop then
     local name = name_of(record or call('HGET', '@jobs', job.id))
     note(claim, { id = job.id, became = 'dropped', job = name, queue = job.queue })
@@ -93,28 +95,25 @@ end
 -- job, so those that stand together start as one batch.
 function offer_ready(claim, queue, ids)
   local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
-  local bare, bare_records, offered = { nil }, { nil }, nil
+  -- Each job takes the place of its state, since a table of their own would cost more.
+  local jobs, first_bare, offered = states, 1, nil
   for i = 1, #ids do
     local id, record, state = ids[i], records[i], states[i]
     -- A job that left the list and came back has two entries, and the first has just changed it.
     if offered and offered[id] then record, state = call('HGET', '@jobs', id), call('HGET', '@states', id) end
     local job = record and not state and from_record(id, record)
     if job and job.queue == queue and not (job.spec or job.damaged) then
-      local n = #bare + 1
-      bare[n], bare_records[n] = job, record
+      jobs[i] = job
     else
-      if bare[1] then
-        start(claim, bare, bare_records, true)
-        bare, bare_records = {}, {}
-      end
+      if first_bare < i then start(claim, jobs, records, first_bare, i - 1, true) end
       if job then job.queue = queue else job = ready_job(queue, id, record, state) end
       if job then offer(claim, job, record) else count('stale ' .. queue, -1) end
-      offered = offered or {}
+      first_bare, offered = i + 1, offered or {}
       offered[id] = true
     end
     budget = budget - COST_OF_JOB - (record and #record * COST_OF_BYTE or 0)
   end
-  if bare[1] then start(claim, bare, bare_records, true) end
+  if first_bare <= #ids then start(claim, jobs, records, first_bare, #ids, true) end
 end
 
 -- Returns false once the list is empty.

@@ -33,30 +33,30 @@ function summary_of(job, status)
   return table.concat({ '1', status, job.queue, name, job.attempts or 0, now_text, '0\n' }, ' ')
 end
 
--- The one way out, for jobs that end with the same status. For successes, `summaries` and
--- `keeps` give what stays readable of each, and for how many milliseconds.
-function finish(jobs, status, summaries, keeps)
-  local gone = { nil }
+-- The one way out, for jobs that end with the same status. For successes, `results` has two
+-- values for each job: for how many milliseconds its summary stays, and that summary.
+-- It uses up `jobs`, which is left with their ids.
+function finish(jobs, status, results)
   for i = 1, #jobs do
     local job = jobs[i]
-    local id, spec, summary = job.id, job.spec, summaries and summaries[i]
+    local id, spec, summary = job.id, job.spec, results and results[2 * i]
     vacate(job)
     if spec and spec.unique then release_key(job) end
     if status == 'failed' then
       job.status = status
       save(job)
     else
-      local keep = keeps and keeps[i] or KEEP
+      local keep = results and results[2 * i - 1] or KEEP
       summary = summary or summary_of(job, status == 'shelved' and 'cancelled' or status)
       if keep ~= '0' then call('SET', '@done:' .. id, summary, 'PX', keep) end
       if job.detail then call('PEXPIRE', '@detail:' .. id, keep) end
       if spec and status ~= 'shelved' then drop_payload(spec) end
-      gone[i] = id
     end
     if job.watched then notify(id) end
     if spec and spec.flow then member_ended(spec.flow, id, status, spec.link and summary) end
+    jobs[i] = id
   end
-  if gone[1] then erase(gone) end
+  if status ~= 'failed' then erase(jobs) end
 end
 
 -- A hook is an ordinary job, with the arguments of the job that it is about.

@@ -1,42 +1,44 @@
 -- The steps of the `exchange` verb. They share a claim, which is the exchange as it unfolds:
 --   lease, number    the runner's lease, and this exchange's place in its sequence
 --   want             how many more jobs the runner has room for
---   ids, jobs        what it has claimed so far; `jobs` has the id, record and state of each
+--   ids              the jobs that it has claimed so far
+--   reply            room for four values, then the id, record and state of each of those jobs
 --   notes            what became of jobs that did not simply succeed
---   before           the lease as the previous exchange left it
 
-function open_claim(lease, number, want)
-  local last, ends, claimed, outdated = unpack(call('HMGET', '@lease:' .. lease, 'number', 'ends', 'claimed', 'outdated'))
+function new_claim(lease, number, want)
   -- The nils reserve room, which is faster than growing the tables.
-  return {
-    lease = lease, number = number, want = tonumber(want), ids = { nil }, jobs = { nil, nil, nil },
-    before = { number = tonumber(last or 0), ends = tonumber(ends or nil), claimed = claimed or '', outdated = outdated },
-  }
+  return { lease = lease, number = number, want = tonumber(want), ids = { nil }, reply = { '', now, '', 0, nil, nil, nil } }
 end
 
--- The reply to an exchange that is not the next in its sequence, and so must change nothing.
-function out_of_sequence(claim)
-  local before = claim.before
-  local step = claim.number - before.number
-  if before.ends and step == 1 then return nil end
-  -- A gap means that Redis lost exchanges in a failover or a crash, so the two disagree on what runs.
-  if not before.ends or step ~= 0 then return { 'lost', now, {}, '' } end
-  -- A repeat, because the reply was lost.
-  for id in string.gmatch(before.claimed, '%S+') do
+-- The lease as the previous exchange left it: that one's number, the ids that it claimed, when
+-- the lease ends (nothing if it is gone), and whether its runner's code is outdated.
+function read_lease(lease)
+  local fields = call('HMGET', '@lease:' .. lease, 'number', 'claimed', 'ends', 'outdated')
+  return tonumber(fields[1] or 0), fields[2] or '', tonumber(fields[3] or nil), fields[4]
+end
+
+function reply_with(claim, verdict, notes, next_moment)
+  local reply = claim.reply
+  reply[1], reply[3], reply[4] = verdict, notes or '', next_moment or false
+  return reply
+end
+
+-- For an exchange that arrives again, because its reply was lost.
+function repeat_reply(claim, claimed)
+  for id in string.gmatch(claimed, '%S+') do
     local job = owned_job(id, claim.lease)
     if job then deliver(claim, id, call('HGET', '@jobs', id), state_for_runner(job)) end
   end
   local noted, notes = unpack(call('HMGET', '@lease:' .. claim.lease, 'noted', 'notes'))
-  return { 'more', now, claim.jobs, noted == claim.number and notes or '' }
+  return reply_with(claim, 'more', noted == claim.number and notes)
 end
 
--- Applies the endings of a runner's runs. `setbacks` is a packed list or empty, and the
--- successes are the arguments from `first` on. Returns how many runs do not count towards a quota.
-function settle_runs(claim, setbacks, first)
-  local settled, refunds = { nil }, 0
-  if ARGV[first] then settle_successes(claim, first, settled) end
-  if setbacks ~= '' then refunds = settle_setbacks(claim, cmsgpack.unpack(setbacks), settled) end
-  if claim.before.claimed ~= table.concat(settled, ' ') then update_held(claim.lease, claim.before.claimed, settled) end
+-- Applies the endings of a runner's runs. The successes are the arguments from `first` on.
+-- Returns how many runs do not count towards a quota.
+function settle_runs(claim, claimed, setbacks, first)
+  local settled, refunds = ARGV[first] and settle_successes(claim, first) or {}, 0
+  if setbacks then refunds = settle_setbacks(claim, setbacks, settled) end
+  if claimed ~= joined(settled) then update_held(claim.lease, claimed, settled) end
   -- Now, so that the next link of a chain can be claimed in this same exchange.
   if agenda[1] then
     advance_flows()
@@ -46,10 +48,8 @@ function settle_runs(claim, setbacks, first)
   return refunds
 end
 
--- Claims for the free slots, if the runner may. Returns the verdict.
+-- Claims for the free slots. Returns the verdict.
 function claim_work(claim, terms, refunds)
-  if claim.before.ends <= now then return 'lapsed' end
-  if claim.before.outdated then return 'restart' end
   if terms.follow then claim_named(claim, terms.follow) end
   if not terms.quota_of then
     claim_from_queues(claim, terms.queues)
@@ -82,13 +82,13 @@ end
 
 -- Stores what a repeat of this exchange must return, and makes the reply.
 function close_claim(claim, verdict, next_moment)
-  local key, notes = '@lease:' .. claim.lease, ''
-  call('HSET', key, 'number', claim.number, 'claimed', table.concat(claim.ids, ' '))
+  local key, notes = '@lease:' .. claim.lease, nil
+  call('HSET', key, 'number', claim.number, 'claimed', joined(claim.ids))
   if not claim.ids[1] then call('HSET', key, 'seen', now_text) end
   if agenda.unfinished then note(claim, { id = '', became = 'untidy' }) end
   if claim.notes then
     notes = cmsgpack.pack(claim.notes)
     call('HSET', key, 'noted', claim.number, 'notes', notes)
   end
-  return { verdict, now, claim.jobs, notes, next_moment }
+  return reply_with(claim, verdict, notes, next_moment)
 end

@@ -2,7 +2,9 @@
 -- id and body, or a workflow's id alone. step_flow compares a workflow with what should
 -- hold and does what is missing, so running it again is always safe.
 
-local FLOW_KEEP = { batch = 86400000, chain = 600000 }
+local BATCH_KEEP = 86400000
+
+local CHAIN_KEEP = 600000
 
 function load_flow(id)
   local key = '@flow:' .. id
@@ -149,7 +151,8 @@ function retire_flow(flow)
       call('HDEL', flow.key, callback)
     end
   end
-  expire_at(flow.key, flow.duplicate and now or now + FLOW_KEEP[flow.kind])
+  local keep = flow.kind == 'batch' and BATCH_KEEP or CHAIN_KEEP
+  expire_at(flow.key, flow.duplicate and now or now + keep)
   if flow.reported == 'failed' then
     set_flow(flow, 'reported', 'forgotten')
     member_forgotten(flow.parent)

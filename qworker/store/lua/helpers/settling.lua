@@ -36,15 +36,15 @@ function put_back(job, setback)
   return action
 end
 
--- The next two add each run's id to `settled`. A job that the lease no longer runs is left alone.
+-- The next two leave alone a job that the lease no longer runs.
 
--- From `first` on, the arguments are the id, `keep` and summary of each success.
-function settle_successes(claim, first, settled)
+-- From `first` on, the arguments are the id, `keep` and summary of each success. Returns the ids.
+function settle_successes(claim, first)
   local ARGV = ARGV
   local ids = { nil }
   for at = first, #ARGV, 3 do ids[#ids + 1] = ARGV[at] end
   local states = call('HMGET', '@states', unpack(ids))
-  local jobs, summaries, keeps = { nil }, { nil }, { nil }
+  local jobs, results = { nil }, { nil, nil }
   for i = 1, #ids do
     local at = first + 3 * (i - 1)
     local id, keep, summary = ARGV[at], ARGV[at + 1], ARGV[at + 2]
@@ -52,16 +52,16 @@ function settle_successes(claim, first, settled)
     if job and job.lease == claim.lease then
       if job.spec and job.spec.hook then report_hook(job, 'succeeded') end
       local n = #jobs + 1
-      jobs[n], summaries[n], keeps[n] = job, summary, keep
+      jobs[n], results[2 * n - 1], results[2 * n] = job, keep, summary
     else
       note(claim, { id = id, became = 'refused' })
     end
-    settled[#settled + 1] = id
   end
-  finish(jobs, 'succeeded', summaries, keeps)
+  if jobs[1] then finish(jobs, 'succeeded', results) end
+  return ids
 end
 
--- Returns how many of the runs are refunded.
+-- Adds the ids to `settled`. Returns how many of the runs are refunded.
 function settle_setbacks(claim, setbacks, settled)
   local refunds = 0
   for _, setback in ipairs(setbacks) do

@@ -1,16 +1,20 @@
 -- Settles the runs that a runner has ended, and claims jobs for its free slots.
--- ARGV: lease, sequence number, free slots, packed Terms or nothing, packed setbacks or nothing;
+-- ARGV: lease, sequence number, free slots, packed `terms` and `setbacks` or nothing;
 --   then the id, `keep` and summary of each success.
--- Reply: verdict, now, claimed jobs, packed notes, when there is work next.
-local lease, number, want, packed_terms, setbacks = unpack(ARGV, 1, 5)
-local first_success = 6
+-- Reply: verdict, now, packed notes, when there is work next; then each claimed job.
+local lease, number, want, packed = unpack(ARGV, 1, 4)
+local first_success = 5
 
-local claim = open_claim(lease, number, want)
-local earlier_reply = out_of_sequence(claim)
-if earlier_reply then return earlier_reply end
+local claim = new_claim(lease, number, want)
+local last_number, claimed, ends, is_outdated = read_lease(lease)
+local step = number - last_number
+if ends and step == 0 then return repeat_reply(claim, claimed) end
+-- A gap means that Redis lost exchanges in a failover or a crash, so the two disagree on what runs.
+if not ends or step ~= 1 then return reply_with(claim, 'lost') end
 
-local terms = packed_terms ~= '' and cmsgpack.unpack(packed_terms) or {}
-local refunds = settle_runs(claim, setbacks, first_success)
-local verdict = claim_work(claim, terms, refunds)
+local extras = packed ~= '' and cmsgpack.unpack(packed)
+local terms, setbacks = extras and extras.terms or {}, extras and extras.setbacks
+local refunds = settle_runs(claim, claimed, setbacks, first_success)
+local verdict = ends <= now and 'lapsed' or is_outdated and 'restart' or claim_work(claim, terms, refunds)
 commit()
 return close_claim(claim, plan_wait(claim, terms, verdict))
