@@ -142,3 +142,41 @@ def test_one_app_serves_many_event_loops_and_leaks_no_connection(app):
     assert in_turn == side_by_side == [["ready"] * 4] * 50
     assert app.total_size() == 400
     assert psutil.Process().num_fds() - descriptors < 25
+
+
+@pytest.mark.parametrize(
+    ("patch", "in_parallel"),
+    [
+        (
+            "import gevent.monkey; gevent.monkey.patch_all()",
+            "import gevent.pool; Pool = gevent.pool.Pool",
+        ),
+        ("import eventlet; eventlet.monkey_patch()", "Pool = eventlet.GreenPool"),
+    ],
+    ids=["gevent", "eventlet"],
+)
+def test_three_hundred_greenlets_share_a_few_connections(
+    patch, in_parallel, own_server, make_project
+):
+    project = make_project(own_server.url)
+    project.write(JOBS)
+    script = f"""
+{patch}
+{in_parallel}
+from {project.module} import *
+
+def request(number):
+    handle = double.dispatch(number)
+    with app.lock(f"key:{{number}}"):
+        note("waiting")
+    return handle.result(60)
+
+assert list(Pool(300).imap(request, range(300))) == list(range(0, 600, 2))
+"""
+    producer = project.start(sys.executable, "-c", script)
+    project.wait_for("waiting", 300)
+    wait_until(lambda: own_server.client.info()["blocked_clients"])
+    assert own_server.client.info()["connected_clients"] <= 40
+
+    project.drain("--quiet")
+    assert producer.wait() == 0

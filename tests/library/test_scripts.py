@@ -1,6 +1,10 @@
 import re
 import subprocess
 
+import pytest
+
+from qworker.errors import StoreError
+from qworker.store.format.flows import FlowStatus, FlowStop
 from qworker.store.scripts import LUA, Scripts
 
 VERBS = [path.stem for path in (LUA / "verbs").glob("*.lua")]
@@ -22,3 +26,20 @@ def test_every_helper_and_verb_is_used():
     assert len(helpers) == len(set(helpers))
     assert [name for name in helpers if len(re.findall(rf"\b{name}\(", lua)) < 2] == ["once"]
     assert [verb for verb in VERBS if f'"{verb}"' not in python] == []
+
+
+def test_an_error_in_a_script_names_its_source_file_and_line(app, server):
+    server.client.set(f"qworker:{{{app.name}}}:jobs", "not a hash")
+    with pytest.raises(StoreError, match="WRONGTYPE") as caught:
+        app.job(lambda: None, name="job").dispatch()
+
+    [(file, number)] = set(re.findall(r"(\w+/\w+\.lua):(\d+)", str(caught.value)))
+    assert "call('HSET', '@jobs'" in (LUA / file).read_text().split("\n")[int(number) - 1]
+    assert "user_script" not in str(caught.value)
+
+
+def test_the_transitions_of_a_workflow_use_just_the_states_that_python_knows():
+    rows = re.findall(r"\w+ = { '(\w+)', {(.*?)} }", (LUA / "helpers/flow_states.lua").read_text())
+    for part, states in (("status", FlowStatus), ("stop", FlowStop)):
+        words = {word for name, moves in rows if name == part for word in re.findall(r"\w+", moves)}
+        assert words - {"none"} == set(states)

@@ -7,10 +7,12 @@ import types
 from pathlib import Path
 
 import pytest
+import redis
 import trustme
 
 from qworker import App, ConfigError, StoreUnavailable
 from qworker.store.scripts import LUA, Scripts
+from tests.store.certificates import TLS_FILES, issue, new_authority, plain_openssl_authority
 from tests.store.workloads import STEP, use_every_feature
 from tests.support.servers import RedisServer, free_port
 
@@ -121,14 +123,10 @@ def test_a_port_where_nothing_listens_is_named():
 @pytest.fixture(scope="module")
 def tls(tmp_path_factory):
     """A server that asks for client certificates, and whose own names only 127.0.0.1."""
-    folder, authority, port = tmp_path_factory.mktemp("tls"), trustme.CA(), free_port()
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-    for name, issuer in {"server": authority, "client": authority, "alien": trustme.CA()}.items():
-        issued = issuer.issue_cert("127.0.0.1")
-        issued.cert_chain_pems[0].write_to_path(folder / f"{name}.pem")
-        issued.private_key_pem.write_to_path(folder / f"{name}.key")
-    files = "--tls-cert-file server.pem --tls-key-file server.key --tls-ca-cert-file ca.pem"
-    with RedisServer(folder, "--tls-port", port, *files.split()) as server:
+    folder, port = tmp_path_factory.mktemp("tls"), free_port()
+    issue(folder, "client", new_authority(folder, "127.0.0.1"), "127.0.0.1")
+    issue(folder, "alien", trustme.CA(), "127.0.0.1")
+    with RedisServer(folder, "--tls-port", port, *TLS_FILES.format(folder).split()) as server:
         yield types.SimpleNamespace(
             at=f"rediss://127.0.0.1:{port}",
             plain_port=server.port,
@@ -183,3 +181,72 @@ def test_a_url_with_the_wrong_scheme_for_its_port_suggests_the_other(tls):
         size_at(tls.at.replace("rediss", "redis"))
     with pytest.raises(StoreUnavailable, match="redis://"):
         size_at(f"rediss://127.0.0.1:{tls.plain_port}?{tls.trust}&timeout=0.2")
+
+
+def test_a_private_authority_passes_unless_the_url_asks_for_strict_checks(tmp_path):
+    plain_openssl_authority(tmp_path)
+    port = free_port()
+    settings = f"--tls-port {port} --tls-auth-clients no {TLS_FILES.format(tmp_path)}"
+    with RedisServer(tmp_path, *settings.split()):
+        url = f"rediss://127.0.0.1:{port}?ssl_ca_certs={tmp_path}/ca.pem"
+        assert size_at(url) == 0
+        with pytest.raises(ConfigError, match="is not trusted"):
+            size_at(f"{url}&ssl_include_verify_flags=VERIFY_X509_STRICT")
+
+
+def test_a_named_authority_takes_the_place_of_the_systems(tls, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", tls.trust.partition("=")[2])
+    assert size_at(f"{tls.at}?{tls.identity}") == 0
+    new_authority(tmp_path, "127.0.0.1")
+    with pytest.raises(ConfigError, match="is not trusted"):
+        size_at(f"{tls.at}?{tls.identity}&ssl_ca_certs={tmp_path}/ca.pem")
+
+
+def test_a_url_that_is_shared_with_redis_py_works_with_its_options(own_server):
+    options = (
+        "socket_timeout=1.5&socket_connect_timeout=1&socket_keepalive=true&retry_on_timeout=True"
+        "&health_check_interval=30&max_connections=10&decode_responses=True&protocol=3"
+        "&encoding=utf-8&client_name=shop-web"
+    )
+    url = f"{own_server.url}/2?{options}"
+    assert redis.from_url(url.replace("shop-web", "other")).ping()
+    app = App("shop", url=url)
+
+    app.cache.put("key", "value")
+
+    assert app.cache.get("key") == "value"
+    [own] = [each for each in own_server.client.client_list() if each["name"] == "shop-web"]
+    assert own["db"] == "2"
+
+
+def test_a_password_is_accepted_by_a_server_that_needs_none(server):
+    assert size_at(server.url.replace("//", "//:unneeded@")) == 0
+
+
+def test_without_info_doctor_still_checks_and_a_dead_workers_job_is_taken_back(
+    own_server, make_project
+):
+    project = make_project(f"redis://shop:PASSWORD@127.0.0.1:{own_server.port}")
+    rules = *documented_rules(project.name), "-info"
+    own_server.client.execute_command("ACL SETUSER", "shop", *rules)
+    jobs = project.define(
+        """
+        @app.job(tries=2, backoff=0)
+        def slow():
+            note("started")
+            until("go")
+        """
+    )
+    handle = jobs.slow.dispatch()
+    findings = project.run("doctor", code=1).stdout
+    assert "refuses INFO" in findings
+    assert "no worker serves the queue default" in findings
+
+    first = project.work("--retry-after", 2)
+    project.wait_for("started")
+    first.kill_tree()
+    project.flag("go")
+    second = project.work("--retry-after", 2)
+
+    handle.result(30)
+    assert " error " not in second.output

@@ -157,3 +157,21 @@ def test_a_server_program_that_does_not_run_is_named(embedded, tmp_path, monkeyp
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ConfigError, match="redis-server cannot be started"):
         embedded("shop").start()
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["restart --wait", "status", "doctor", "health", "failed list", "pause", "schedule list"],
+)
+def test_a_script_that_lacks_its_url_fails_and_starts_no_server(line, project, embedded):
+    assert "QWORKER_URL" in project.run(*line.split(), code=1).output
+    assert not embedded(project.name).directory.exists()
+
+
+def test_commands_that_could_mislead_say_that_they_speak_of_the_embedded_server(project, server):
+    project.run("server", "start")
+    project.run("server", "stop")
+    for line in ("restart --wait", "restart --json", "status", "status --json", "doctor", "health"):
+        assert "embedded server" in project.run(*line.split(), code=None).output, line
+    for line in ("restart --wait", "status", "doctor", "health"):
+        assert "embedded" not in project.run(*line.split(), "--url", server.url, code=None).output

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from qworker import App, ConfigError, StoreUnavailable
+from tests.store.certificates import new_authority
 from tests.store.topologies import Cluster, Sentinel, catch_up, replicated
 from tests.store.workloads import STEP, Stream, steps, use_every_feature
 from tests.support import wait_until
@@ -170,3 +171,66 @@ def test_every_job_runs_once_while_its_cluster_slot_moves_twice(cluster, make_pr
 def test_a_cluster_has_no_second_database(cluster):
     with pytest.raises(ConfigError, match="has no database 1"):
         App("numbered", url=f"{cluster.nodes[0].url}/1").size()
+
+
+def test_a_cluster_node_that_dies_is_replaced_though_the_url_names_only_it(tmp_path, make_project):
+    with Cluster(tmp_path / "cluster", "--cluster-node-timeout", 2000) as cluster:
+        project = make_project("redis://unset")
+        owner, *_ = cluster.by_ownership(cluster.slot_of(project.name))
+        replica = cluster.add_replica(owner)
+        project.url = project.env["QWORKER_URL"] = f"redis+cluster://127.0.0.1:{owner.port}"
+        jobs = project.define(STEP)
+        worker = project.work("--concurrency", 4, "--tries", 3, "--backoff", 0, "--retry-after", 30)
+        with Stream(project, jobs.step) as stream:
+            stream.flows()
+            jobs.app.dispatch_many(jobs.step.call(n) for n in range(-300, 0))
+            replicated_jobs = [*range(-300, 0), *stream.accepted]
+            offset = owner.client.info()["master_repl_offset"]
+            wait_until(lambda: replica.client.info()["master_repl_offset"] >= offset)
+            owner.kill()
+            wait_until(lambda: replica.client.info()["role"] == "master", 60)
+            later = len(stream.accepted) + 1
+            stream.flows()
+        drained(jobs)
+        worker.stop()
+
+        assert steps(project).keys() >= {*replicated_jobs, *stream.accepted[later:]}
+        assert "failed" not in replica.keys_of(project.name)
+
+
+def test_a_tls_cluster_is_reached_by_address_and_checked_against_the_urls_name(tmp_path):
+    new_authority(tmp_path, "localhost")
+    with Cluster(tmp_path, certificates=tmp_path) as cluster:
+        owner, other, _ = cluster.by_ownership(cluster.slot_of("shop"))
+        rest = f"{other.tls_port}?ssl_ca_certs={tmp_path}/ca.pem"
+        # Without `+cluster`, it learns the owner's address from a redirect.
+        for count, scheme in enumerate(("rediss+cluster", "rediss"), 1):
+            assert App("shop", url=f"{scheme}://localhost:{rest}").cache.increment("n") == count
+        assert owner.keys_of("shop")
+        with pytest.raises(ConfigError, match="is not trusted"):
+            App("shop", url=f"rediss+cluster://127.0.0.1:{rest}").size()
+
+
+def test_celerys_sentinel_url_works(server, tmp_path):
+    with Sentinel(tmp_path / "sentinel", server) as sentinel:
+        ports = free_port(), sentinel.port
+        url = ";".join(f"sentinel://127.0.0.1:{port}/1" for port in ports) + "?master_name=main"
+        assert App("celery", url=url).size() == 0
+
+
+def test_silent_sentinels_get_half_a_second_each_and_the_primary_stays_in_use(server, tmp_path):
+    with contextlib.ExitStack() as stack:
+        sentinel = stack.enter_context(Sentinel(tmp_path / "sentinel", server))
+        proxies = [stack.enter_context(Proxy(sentinel.port)) for _ in range(3)]
+        hosts = ",".join(proxy.url.removeprefix("redis://") for proxy in proxies)
+        # With this timeout for each Sentinel, the test would never end.
+        url = f"redis+sentinel://{hosts}/main?timeout=600"
+        connected, new = App("silent", url=url), App("silent", url=url)
+        new.store.patience = 0
+        assert connected.size() == 0
+        for proxy in proxies:
+            proxy.is_open.clear()
+
+        with pytest.raises(StoreUnavailable, match=r"no sentinel answers: no answer in 0\.5 s"):
+            new.size()
+        assert connected.size() == 0

@@ -1,6 +1,7 @@
 """URLs as people type them."""
 
 import pytest
+import redis
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,6 +30,22 @@ LOCAL = [("localhost", 6379)]
         (
             "rediss+sentinel://a,b:5000/main/2",
             {"addresses": [("a", 26379), ("b", 5000)], "sentinel_service": "main", "db": 2},
+        ),
+        (
+            "redis://h?socket_timeout=7&socket_connect_timeout=.5",
+            {"timeout": 7, "connect_timeout": 0.5},
+        ),
+        ("redis://?host=cache&port=6380&password=", {"addresses": [("cache", 6380)]}),
+        ("rediss://h?ssl_check_hostname=No", {"options": {"ssl_check_hostname": False}}),
+        ("redis+sentinel://a/3?master_name=main", {"sentinel_service": "main", "db": 3}),
+        (
+            "sentinel://:p?w@a:5000/1; sentinel://:p?w@b/1?master_name=main",
+            {
+                "addresses": [("a", 5000), ("b", 26379)],
+                "options": {"password": "p?w", "master_name": "main"},
+                "sentinel_service": "main",
+                "db": 1,
+            },
         ),
     ],
 )
@@ -77,6 +94,11 @@ def test_a_login_is_read_with_or_without_escapes(url, username, password):
         ("rediss://:s3cret@localhost?ssl_cert_reqs=maybe", "required or none"),
         ("rediss://:s3cret@localhost?ssl_keyfile=key.pem", "needs ssl_certfile"),
         ("redis+sentinel://:s3cret@localhost", "name the service"),
+        ("redis://:s3cret@localhost?visibility_timeout=9", "unknown option 'visibility_timeout'"),
+        ("redis://localhost?password=x&s3cret=y", "an option other than"),
+        ("redis://localhost?max_connections=s3cret", "cannot read its value of max_connections"),
+        ("sentinel://:s3cret@a;sentinel://:s3cret@b", "?master_name="),
+        ("redis://:s3cret@a?master_name=main", "must start with redis+sentinel://"),
         ("unix://run/redis.sock", "unix:///path"),
         (b"redis://:s3cret@localhost", "must be a string"),
     ],
@@ -102,3 +124,12 @@ def test_the_apps_url_comes_before_the_variable_and_redis_url_is_ignored(monkeyp
     monkeypatch.setenv("QWORKER_URL", "redis://variable")
     assert App("shop").store.url == "redis://variable"
     assert App("shop", url="redis://own").store.url == "redis://own"
+
+
+def test_every_option_that_redis_py_can_read_from_a_url_is_accepted():
+    values = {"retry_on_error": "TimeoutError"}
+    values |= dict.fromkeys(
+        ("ssl_include_verify_flags", "ssl_exclude_verify_flags"), "VERIFY_DEFAULT"
+    )
+    for name in redis.connection.URL_QUERY_ARGUMENT_PARSERS:
+        assert name in parse_url(f"rediss://localhost?{name}={values.get(name, 2)}").options

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 
+from tests.store.certificates import TLS_FILES
 from tests.support import wait_until
 from tests.support.servers import RedisServer, free_port
 
@@ -48,13 +49,10 @@ class Sentinel(RedisServer):
 class Cluster(contextlib.ExitStack):
     """Three primaries."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *settings, certificates=None):
         super().__init__()
-        self._bus_ports = [free_port() for _ in range(3)]
-        self.nodes = [
-            RedisServer(folder / f"node{i}", "--cluster-enabled", "yes", "--cluster-port", port)
-            for i, port in enumerate(self._bus_ports)
-        ]
+        self._folder, self._settings, self._certificates = folder, settings, certificates
+        self.nodes = [self._new_node(f"node{i}") for i in range(3)]
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:
@@ -62,11 +60,37 @@ class Cluster(contextlib.ExitStack):
                 stack.enter_context(node)
                 _cluster(node, "ADDSLOTSRANGE", i * SLOTS // 3, (i + 1) * SLOTS // 3 - 1)
                 _cluster(node, "SET-CONFIG-EPOCH", i + 1)
-            for a, b in itertools.combinations(range(3), 2):
-                _cluster(self.nodes[a], "MEET", "127.0.0.1", self.nodes[b].port, self._bus_ports[b])
+            for a, b in itertools.combinations(self.nodes, 2):
+                _meet(a, b)
             wait_until(lambda: all(b"state:ok" in _cluster(node, "INFO") for node in self.nodes))
             self.push(stack.pop_all())
         return self
+
+    def _new_node(self, name):
+        bus_port, tls_port = free_port(), free_port()
+        settings = f"--cluster-enabled yes --cluster-port {bus_port} --repl-diskless-sync no"
+        if self._certificates:
+            settings += f" --tls-port {tls_port} --tls-cluster yes --tls-auth-clients no "
+            settings += TLS_FILES.format(self._certificates)
+        node = RedisServer(self._folder / name, *settings.split(), *self._settings)
+        node.bus_port, node.tls_port = bus_port, tls_port
+        return node
+
+    def add_replica(self, primary):
+        """Returns once it is in step, and every node knows it for a replica."""
+        replica, primary_id = (
+            self.enter_context(self._new_node("replica")),
+            _cluster(primary, "MYID"),
+        )
+        for node in self.nodes:
+            _meet(replica, node)
+        wait_until(lambda: primary_id in _cluster(replica, "NODES"))
+        _cluster(replica, "REPLICATE", primary_id)
+        wait_until(lambda: replica.client.info().get("master_link_status") == "up")
+        primary.client.publish("moves", "the offset on, without which no replica is listed")
+        for node in self.nodes:
+            wait_until(lambda node=node: any(len(each) > 3 for each in _cluster(node, "SLOTS")))
+        return replica
 
     def slot_of(self, app_name):
         return _cluster(self.nodes[0], "KEYSLOT", app_name)
@@ -89,6 +113,10 @@ class Cluster(contextlib.ExitStack):
             count = 500
         for node in dict.fromkeys([target, source, *self.nodes]):
             _cluster(node, "SETSLOT", slot, "NODE", target_id)
+
+
+def _meet(node, other):
+    _cluster(node, "MEET", "127.0.0.1", other.port, other.bus_port)
 
 
 def _cluster(node, *arguments):

@@ -1,0 +1,170 @@
+"""Large arguments travel beside the scripts, and last exactly as long as something needs them."""
+
+import asyncio
+import socket
+
+import msgspec
+import pytest
+
+from qworker import App, Debounce, Failure, StoreFull
+from qworker.admin import failed
+from qworker.admin import jobs as views
+from qworker.errors import ConfigError
+from qworker.status import Status
+from qworker.store.format.records import LARGE_PAYLOAD, Envelope
+from qworker.store.operations.dispatch import Dispatch
+from qworker.testing import fake
+from tests.support import wait_until
+from tests.support.proxy import Proxy
+from tests.support.store import command_behind
+
+LARGE = "é" * LARGE_PAYLOAD + "the end"
+
+
+def payloads(app):
+    return command_behind(app, "KEYS", f"qworker:{{{app.name}}}:payload*")
+
+
+def test_no_script_is_given_or_reads_a_large_argument(own_server, make_project):
+    project = make_project(own_server.url)
+    jobs = project.define(
+        """
+        @app.job
+        def measure(text: str, fails: bool = False):
+            note("ran", size=len(text))
+            assert not fails
+
+        @measure.on_failure
+        def hook(failure, text):
+            note("hook", size=len(text))
+
+        app.schedule(measure.call("s" * 50_000 + "the end"), every=1)
+        """
+    )
+    measure = jobs.measure
+    with socket.create_connection(("127.0.0.1", own_server.port)) as monitor:
+        monitor.sendall(b"MONITOR\r\n")
+        assert monitor.recv(5) == b"+OK\r\n"
+        measure.dispatch(LARGE, fails=True)
+        asyncio.run(measure.adispatch(LARGE))
+        jobs.app.chain(measure.call(LARGE), measure.call(LARGE)).dispatch()
+        jobs.app.batch([measure.call(LARGE)], then=measure.call(LARGE)).dispatch()
+        worker = project.work()
+        project.wait_for("hook")
+        wait_until(lambda: {50_007} < {each["size"] for each in project.wait_for("ran", 7)})
+        worker.stop()
+        [listed] = project.json("failed", "list")
+        own_server.client.echo("over")
+        log = bytearray()
+        while b'"over"' not in log[-2000:]:
+            log += monitor.recv(1 << 20)
+
+    assert listed["args"]["text"] == LARGE
+    assert [each["size"] for each in project.journal()].count(len(LARGE)) == 7
+    lines = bytes(log).splitlines()
+    assert {line.split(b'"')[1] for line in lines if b"the end" in line} == {b"SET"}
+    assert not [line for line in lines if b' lua] "GET" ' in line and b":payload:" in line]
+
+
+def test_a_failed_job_and_its_hook_share_the_payload_until_both_are_gone(app, queue):
+    seen = []
+
+    @app.job
+    def broken(text: str):
+        raise ValueError(len(text))
+
+    @broken.on_failure
+    def hook(failure: Failure, text: str):
+        seen.append(text == failure.args["text"] == LARGE)
+
+    handle = broken.dispatch(LARGE)
+    for _ in range(2):
+        queue.drain(raise_errors=False)
+        assert views.show(app.store, handle.id).args == {"text": LARGE}
+        failed.retry(app.store, [[handle.id]])
+    handle.cancel()
+    assert seen == [True, True]
+    assert payloads(app) == []
+
+
+def test_a_duplicate_leaves_nothing_and_a_debounced_job_gets_the_last_payload(app, queue):
+    seen = []
+    unique = app.job(lambda text: None, name="unique", unique=True)
+    debounced = app.job(lambda text: seen.append(text), name="late", unique=Debounce("k", wait=5))
+
+    assert [unique.dispatch(LARGE).duplicate for _ in range(2)] == [False, True]
+    for text in (LARGE, "small", LARGE + "2", LARGE + "3"):
+        debounced.dispatch(text)
+    assert len(payloads(app)) == 2
+    queue.travel(10)
+    queue.drain()
+
+    assert seen == [LARGE + "3"]
+    assert payloads(app) == []
+
+
+def test_the_start_of_a_large_argument_can_be_searched_and_is_redacted(app, queue):
+    job = app.job(lambda token, text: None, name="job", redact=["token"])
+    handle = job.dispatch("s3cret", "needle" + LARGE)
+
+    def found(text):
+        return [v.id for v in views.page(app.store, Status.READY, "default", search=text).jobs]
+
+    assert (found("needle"), found("s3cret")) == ([handle.id], [])
+
+
+def test_a_payload_that_has_gone_fails_its_job_visibly(app, queue):
+    handle = app.job(lambda text: None, name="job", tries=3).dispatch(LARGE)
+    command_behind(app, "DEL", *payloads(app))
+    queue.drain(raise_errors=False)
+    view = views.show(app.store, handle.id)
+    assert (view.job, view.status, view.attempts) == ("job", "failed", 1)
+    assert "no longer in Redis" in view.error
+
+
+def test_a_resent_dispatch_queues_once_and_puts_no_expiry_on_the_payload(app, server):
+    job = app.job(lambda text: None, name="job")
+    with Proxy(server.port) as proxy:
+        app.store.use_url(proxy.url)
+        job.dispatch("small")
+        proxy.drops_reply_to = lambda _: proxy.dropped < 2
+        job.dispatch(LARGE)
+        assert (proxy.dropped, app.size()) == (2, 2)
+        assert [server.client.ttl(key) for key in payloads(app)] == [-1]
+
+
+def test_a_job_whose_payload_was_refused_is_not_queued(own_server):
+    app = App("shop", url=own_server.url)
+    job = app.job(lambda text: None, name="job")
+    job.dispatch("small")
+    # The script would run, if it did not notice.
+    own_server.client.execute_command("ACL SETUSER default -set (+set ~*:receipt:*)")
+    with pytest.raises(ConfigError, match="lacks a permission"):
+        job.dispatch(LARGE)
+    own_server.client.execute_command("ACL SETUSER default +set")
+    own_server.client.config_set("maxmemory", 1)
+    with pytest.raises(StoreFull):
+        job.dispatch(LARGE)
+    assert (app.size(), payloads(app)) == (1, [])
+
+
+@pytest.mark.parametrize("text", ["small", LARGE], ids=["small", "large"])
+def test_an_envelope_can_be_serialised_and_sent_later(text, app, queue):
+    seen = []
+    job = app.job(lambda text: seen.append(text), name="job", unique=True, tags=["t"])
+    stored = msgspec.msgpack.encode(app.dispatcher.envelope(job.call(text), "a" * 20))
+
+    app.store.call(Dispatch([msgspec.msgpack.decode(stored, type=Envelope)]))
+
+    assert views.show(app.store, "a" * 20).tags == ["t"]
+    assert job.dispatch(text).duplicate
+    queue.drain()
+    assert seen == [text]
+
+
+def test_fake_sees_the_whole_argument(app):
+    job = app.job(lambda text: None, name="job")
+    with fake(app) as queue:
+        job.dispatch(LARGE)
+        app.batch([job.call(LARGE)]).dispatch()
+        queue.assert_dispatched(job.call(LARGE), times=2)
