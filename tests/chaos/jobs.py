@@ -57,32 +57,32 @@ def journaled(key, **facts):
 
 
 @job()
-def plain(key: str, group: int):
+def plain(key: str, group: int, padding: str = ""):
     with journaled(key):
         pass
 
 
 @job(tries=1, queue="other")
-def one_try(key: str, group: int):
+def one_try(key: str, group: int, padding: str = ""):
     with journaled(key):
         pass
 
 
 @job(queue="other")
-async def coroutine(key: str, group: int):
+async def coroutine(key: str, group: int, padding: str = ""):
     with journaled(key):
         await asyncio.sleep(0.001)
 
 
 @job()
-def flaky(key: str, group: int):
+def flaky(key: str, group: int, padding: str = ""):
     with journaled(key):
         if current_job().attempt == 1:
             raise ConnectionError("the first try always fails")
 
 
 @job(tries=2)
-def doomed(key: str, group: int):
+def doomed(key: str, group: int, padding: str = ""):
     with journaled(key):
         raise ValueError("every try fails")
 

@@ -2,6 +2,7 @@
 
 import itertools
 
+from qworker.store.format.records import LARGE_PAYLOAD
 from tests.chaos import jobs
 from tests.chaos.jobs import app
 from tests.chaos.journal import line
@@ -28,6 +29,8 @@ EVERYTHING = STEADY | {"slow": 3, "overdue": 0.5, "fatal": 0.5}
 WORKFLOWS = {"chain": 2, "batch": 1}
 
 _MEMBERS = {"plain": 20, "one_try": 5, "coroutine": 10, "exclusive": 3, "flaky": 2, "doomed": 1}
+# One in a hundred of these has arguments that travel beside the scripts.
+_MAY_BE_LARGE = ("plain", "one_try", "coroutine", "delayed", "flaky", "doomed")
 
 
 class Workload:
@@ -58,7 +61,8 @@ class Workload:
     def _call(self, kind):
         key = f"{kind}-{next(self._keys)}"
         job = jobs.plain.using(delay=0.3) if kind == "delayed" else getattr(jobs, kind)
-        return key, job.call(key, self._random.randrange(16))
+        is_large = kind in _MAY_BE_LARGE and key.endswith("07")
+        return key, job.call(key, self._random.randrange(16), *["x" * LARGE_PAYLOAD] * is_large)
 
     def _workflow(self, kind, entries, is_nested=False):
         key, size = f"{kind}-{next(self._keys)}", self._random.randint(2, 4)
