@@ -18,7 +18,7 @@ from tests.support import wait_until
 from tests.support.proxy import Proxy
 from tests.support.store import command_behind
 
-LARGE = "é" * LARGE_PAYLOAD + "the end"
+LARGE = "é" * LARGE_PAYLOAD + "THE-TAIL"
 
 
 def payloads(app):
@@ -38,7 +38,7 @@ def test_no_script_is_given_or_reads_a_large_argument(own_server, make_project):
         def hook(failure, text):
             note("hook", size=len(text))
 
-        app.schedule(measure.call("s" * 50_000 + "the end"), every=1)
+        app.schedule(measure.call("s" * 50_000 + "THE-TAIL"), every=1)
         """
     )
     measure = jobs.measure
@@ -51,7 +51,7 @@ def test_no_script_is_given_or_reads_a_large_argument(own_server, make_project):
         jobs.app.batch([measure.call(LARGE)], then=measure.call(LARGE)).dispatch()
         worker = project.work()
         project.wait_for("hook")
-        wait_until(lambda: {50_007} < {each["size"] for each in project.wait_for("ran", 7)})
+        wait_until(lambda: {50_008} < {each["size"] for each in project.wait_for("ran", 7)})
         worker.stop()
         [listed] = project.json("failed", "list")
         own_server.client.echo("over")
@@ -62,7 +62,7 @@ def test_no_script_is_given_or_reads_a_large_argument(own_server, make_project):
     assert listed["args"]["text"] == LARGE
     assert [each["size"] for each in project.journal()].count(len(LARGE)) == 7
     lines = bytes(log).splitlines()
-    assert {line.split(b'"')[1] for line in lines if b"the end" in line} == {b"SET"}
+    assert {line.split(b'"')[1] for line in lines if b"THE-TAIL" in line} == {b"SET"}
     assert not [line for line in lines if b' lua] "GET" ' in line and b":payload:" in line]
 
 
