@@ -15,8 +15,8 @@ from qworker.cli.options import (
     code_options,
     find_app,
     json_option,
-    open_app,
     open_store,
+    started,
 )
 from qworker.cli.printing import arguments, bar, print_fields, report, to_json, when
 from qworker.cli.tables import print_table
@@ -48,7 +48,7 @@ def dispatch(
 
     A value is read by its parameter's annotation: report_id=42 day=2027-01-31 'ids=[1, 2]'.
     """
-    app = open_app(may_create=True)
+    app = find_app()
     definition = catalog.find_job(app, job)
     target: Job[..., Any] = Job(app.dispatcher.route(definition, definition.queue))
     try:
@@ -56,7 +56,10 @@ def dispatch(
         args, kwargs = (
             ((), values) if definition.signature.by_keyword else definition.signature.spread(values)
         )
-        handle = target.using(queue=queue, delay=delay, tags=tags).dispatch(*args, **kwargs)
+        call = target.using(queue=queue, delay=delay, tags=tags).call(*args, **kwargs)
+        # Only now, so that a mistaken command leaves no server behind.
+        started(app.store, may_create=True)
+        handle = app.dispatcher.dispatch(call)
     except InvalidArguments as error:
         raise click.UsageError(str(error)) from None
     if handle.duplicate and not as_json:

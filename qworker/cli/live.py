@@ -63,7 +63,7 @@ def render(store: Store, height: int) -> RenderableType:
     parts: list[RenderableType] = [Text(headline(store, overview), style="bold")]
     for ([title, *headers], rows, _), count in zip(sections, shown, strict=True):
         title += f" (+{len(rows) - count})" if rows[count:] else ""
-        parts += ["", build_table([title, *headers], rows[:count], folds=False)]
+        parts += ["", build_table([title, *headers], rows[:count])]
     return Group(*parts)
 
 

@@ -126,13 +126,13 @@ def find_store() -> Store:
 
 
 def open_store() -> Store:
-    return _started(find_store(), may_create=False)
+    return started(find_store(), may_create=False)
 
 
 def open_app(*, may_create: bool = False) -> App:
     """With `may_create`, an app that has neither a URL nor an embedded server is given one."""
     app = find_app()
-    _started(app.store, may_create)
+    started(app.store, may_create)
     return app
 
 
@@ -142,7 +142,8 @@ def open_app_if_named(*, may_create: bool = False) -> tuple[Store, App | None]:
     return app.store if app else open_store(), app
 
 
-def _started(store: Store, may_create: bool) -> Store:
+def started(store: Store, may_create: bool) -> Store:
+    """Starts the embedded server, if that is what the store uses."""
     if store.url:
         return store
     server = embedded.Server(store.name)

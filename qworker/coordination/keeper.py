@@ -21,9 +21,16 @@ class _Keeper:
     def keep(self, store: Store, lease: str, term: float) -> None:
         with self._lock:
             kind = self._leases[lease] = store, term
-            if kind not in self._served:
-                threading.Thread(None, self._renew, "qworker-keeper", kind, daemon=True).start()
-                self._served.add(kind)
+            is_served = kind in self._served
+            self._served.add(kind)
+        if is_served:
+            return
+        # Outside the lock, which may be older than gevent's patches: `start` switches greenlets.
+        try:
+            threading.Thread(None, self._renew, "qworker-keeper", kind, daemon=True).start()
+        except RuntimeError:
+            self._served.discard(kind)
+            raise
 
     def drop(self, lease: str) -> None:
         self._leases.pop(lease, None)

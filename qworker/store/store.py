@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import threading
 from collections.abc import Awaitable, Iterator
 from typing import Any, TypeVar
 
@@ -118,7 +117,7 @@ class Store:
                 return self.client.wait(step)
             case FindListener():
                 return self.client.listener()
-            case Sleep(threading.Event() as alarm, seconds):
+            case Sleep(alarm, seconds) if not isinstance(alarm, asyncio.Event):
                 return alarm.wait(seconds)
             case Invoke(function):
                 return _not_awaitable(function())

@@ -1,4 +1,7 @@
+import click
 import pytest
+
+from qworker.cli.tables import print_table
 
 JOBS = """
 @app.job(tags=["user:{user}"])
@@ -77,3 +80,17 @@ def test_the_name_is_enough_when_the_app_does_not_import(project, ids):
         len(project.json("--name", project.name, "failed", "list", "--url", project.url, env=alone))
         == 3
     )
+
+
+def test_a_narrow_terminal_gets_every_cell_whole_and_the_last_on_its_own_line(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "30")
+    rows = [["shop.jobs.send_monthly_report", 1200, "[red]refused[/red]"], ["報告", 3, ""]]
+    print_table(["job", "count", "error"], rows)
+    assert click.unstyle(capsys.readouterr().out).splitlines() == [
+        "JOB                            COUNT",
+        "  ERROR",
+        "shop.jobs.send_monthly_report  1,200",
+        "  [red]refused[/red]",
+        "報告                               3",
+    ]

@@ -145,24 +145,26 @@ def test_one_app_serves_many_event_loops_and_leaks_no_connection(app):
 
 
 @pytest.mark.parametrize(
-    ("patch", "in_parallel"),
+    ("first", "second"),
     [
         (
             "import gevent.monkey; gevent.monkey.patch_all()",
             "import gevent.pool; Pool = gevent.pool.Pool",
         ),
+        (
+            "from {module} import *; app.lock('warm-up').__enter__()",
+            "import gevent.monkey, gevent.pool; gevent.monkey.patch_all(); Pool = gevent.pool.Pool",
+        ),
         ("import eventlet; eventlet.monkey_patch()", "Pool = eventlet.GreenPool"),
     ],
-    ids=["gevent", "eventlet"],
+    ids=["gevent", "gevent after the first use", "eventlet"],
 )
-def test_three_hundred_greenlets_share_a_few_connections(
-    patch, in_parallel, own_server, make_project
-):
+def test_three_hundred_greenlets_share_a_few_connections(first, second, own_server, make_project):
     project = make_project(own_server.url)
     project.write(JOBS)
     script = f"""
-{patch}
-{in_parallel}
+{first.format(module=project.module)}
+{second}
 from {project.module} import *
 
 def request(number):

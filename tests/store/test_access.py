@@ -174,6 +174,8 @@ def test_a_missing_or_alien_client_certificate_is_named(tls):
 def test_a_certificate_file_that_is_missing_is_named(tls):
     with pytest.raises(ConfigError, match=r"ssl_ca_certs.*No such file"):
         size_at(f"{tls.at}?{tls.trust}.missing")
+    with pytest.raises(ConfigError, match="ssl_ca_data is unusable"):
+        size_at(f"{tls.at}?ssl_ca_data=é")
 
 
 def test_a_url_with_the_wrong_scheme_for_its_port_suggests_the_other(tls):

@@ -175,3 +175,9 @@ def test_commands_that_could_mislead_say_that_they_speak_of_the_embedded_server(
         assert "embedded server" in project.run(*line.split(), code=None).output, line
     for line in ("restart --wait", "status", "doctor", "health"):
         assert "embedded" not in project.run(*line.split(), "--url", server.url, code=None).output
+
+
+def test_a_mistaken_dispatch_starts_no_server(project, embedded):
+    project.run("dispatch", "nothing", code=1)
+    project.run("dispatch", "step", "n=many", code=2)
+    assert not embedded(project.name).directory.exists()

@@ -234,3 +234,12 @@ def test_silent_sentinels_get_half_a_second_each_and_the_primary_stays_in_use(se
         with pytest.raises(StoreUnavailable, match=r"no sentinel answers: no answer in 0\.5 s"):
             new.size()
         assert connected.size() == 0
+
+
+def test_a_dead_primary_is_named_beside_its_sentinels(own_server, tmp_path):
+    with Sentinel(tmp_path / "sentinel", own_server) as sentinel:
+        app = App("shop", url=f"redis+sentinel://127.0.0.1:{sentinel.port}/main")
+        app.store.patience = 0
+        own_server.kill()
+        with pytest.raises(StoreUnavailable, match=f"127.0.0.1:{own_server.port}, the primary of"):
+            app.size()

@@ -13,7 +13,9 @@ from qworker.errors import ConfigError
 from qworker.status import Status
 from qworker.store.format.records import LARGE_PAYLOAD, Envelope
 from qworker.store.operations.dispatch import Dispatch
+from qworker.store.operations.server import ReadClock
 from qworker.testing import fake
+from qworker.workflows.schedules import Ticker
 from tests.support import wait_until
 from tests.support.proxy import Proxy
 from tests.support.store import command_behind
@@ -168,3 +170,31 @@ def test_fake_sees_the_whole_argument(app):
         job.dispatch(LARGE)
         app.batch([job.call(LARGE)]).dispatch()
         queue.assert_dispatched(job.call(LARGE), times=2)
+
+
+def test_a_request_that_redis_refuses_halfway_leaves_no_payload(own_server):
+    app = App("shop", url=own_server.url)
+    calls = [app.job(lambda text: None, name="job").call(LARGE)] * 15
+    own_server.client.execute_command("ACL SETUSER default -persist")
+    with pytest.raises(ConfigError, match=r"add \+persist"):
+        app.dispatch_many(calls)
+    own_server.client.execute_command("ACL SETUSER default +persist")
+    own_server.client.config_set("maxmemory", own_server.client.info()["used_memory"] + 500_000)
+    own_server.client.config_resetstat()
+
+    for send in (app.dispatch_many, lambda calls: app.batch(calls).dispatch()):
+        with pytest.raises(StoreFull):
+            send(calls)
+
+    assert own_server.client.info("commandstats")["cmdstat_set"]["calls"] > 0
+    assert (app.size(), payloads(app)) == (0, [])
+
+
+def test_a_tick_that_another_worker_has_fired_leaves_no_payload(app, queue):
+    app.schedule(app.job(lambda text: None, name="job").call(LARGE), every=60)
+    workers = [Ticker(list(app.schedules.values())) for _ in range(3)]
+    for _ in range(2):
+        for ticker in workers:
+            app.store.run(ticker.fire_due(app.store.call(ReadClock()).now))
+        queue.travel(60)
+    assert app.size() == len(payloads(app)) > 0

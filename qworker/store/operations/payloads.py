@@ -4,33 +4,45 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from qworker.store.format.records import LARGE_PAYLOAD, Envelope, Record
-from qworker.store.operations.request import Command, Delivery, Operation, Request, command
+from qworker.store.operations.request import (
+    ALL_REPLIES,
+    Command,
+    Delivery,
+    Operation,
+    Request,
+    command,
+)
 
-# Seconds after which a payload goes, if the script that was to keep it never ran.
+# Seconds after which a payload goes, if its connection broke before the script had run.
 _UNCLAIMED_LIFE = 600
 
 
 def commands_with_payloads(
     request: Request[Any], envelopes: Iterable[Envelope], delivery: Delivery
 ) -> list[Command]:
-    """Stores the large payloads, then calls the verb with their ids before its own arguments."""
-    commands: list[Command] = []
+    """Stores the large payloads, then calls the verb with their ids before its own arguments.
+
+    Those that the script has not kept, as when Redis refuses it, are deleted straight after.
+    """
+    stores: list[Command] = []
+    deletes: list[Command] = []
     ids = ""
     for envelope in envelopes:
         if len(envelope.payload) > LARGE_PAYLOAD:
             key = delivery.scripts.named_keys.payload(envelope.id)
-            # NX, or a repeat would put the expiry back on the payload of a queued job.
-            commands.append(command(b"SET", key, envelope.payload, b"NX", b"EX", _UNCLAIMED_LIFE))
+            # NX and XX, so that a repeat leaves alone the payload of a job that is queued.
+            stores.append(command(b"SET", key, envelope.payload, b"NX", b"EX", _UNCLAIMED_LIFE))
+            deletes.append(command(b"PEXPIRE", key, 0, b"XX"))
             ids += f"{envelope.id} "
-    commands.append(delivery.script(request.verb, (ids, *request.arguments())))
-    return commands
+    delivery.reply_at = len(stores)
+    return [*stores, delivery.script(request.verb, (ids, *request.arguments())), *deletes]
 
 
 class _FetchPayloads(Request[list[bytes | None]]):
-    reads_all = True
     ids: Sequence[str]
 
     def commands(self, delivery: Delivery) -> list[Command]:
+        delivery.reply_at = ALL_REPLIES
         return [command(b"GET", delivery.scripts.named_keys.payload(each)) for each in self.ids]
 
 

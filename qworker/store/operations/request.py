@@ -23,6 +23,8 @@ T = TypeVar("T")
 Argument = str | bytes | int | float
 Command = bytes  # as it goes over the wire
 
+ALL_REPLIES = slice(None)
+
 pack = msgspec.msgpack.Encoder().encode
 
 
@@ -43,6 +45,7 @@ class Delivery(Struct, gc=False):
     connection: Receipts | None = None  # of the present try
     # Lets a script recognise a repeat: the first connection's id, and the request's number there.
     receipt: tuple[Argument, ...] = ()
+    reply_at: int | slice = 0  # which of its commands' replies the request reads
     failures: int = 0
     was_redirected: bool = False
     sends_source: bool = False  # Redis has said that it lacks the script
@@ -61,8 +64,6 @@ class Request(Struct, Generic[T]):
     verb: ClassVar[str] = ""
     # Whether it may share a round trip with others. Only for one command that takes no receipt.
     is_shareable: ClassVar[bool] = False
-    # Whether `read` is given the replies to all its commands, and not just the last.
-    reads_all: ClassVar[bool] = False
 
     def __iter__(self) -> "Operation[T]":
         return (yield self)  # type: ignore[no-any-return]
@@ -98,10 +99,10 @@ class Question(Request[bool]):
 class Together(Request[list[Any]]):
     """Shareable requests, in one round trip."""
 
-    reads_all = True
     requests: list[Request[Any]]
 
     def commands(self, delivery: Delivery) -> list[Command]:
+        delivery.reply_at = ALL_REPLIES
         return [each for request in self.requests for each in request.commands(delivery)]
 
     def read(self, reply: Any) -> list[Any]:

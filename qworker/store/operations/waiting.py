@@ -46,6 +46,8 @@ class Listener:
         self._watches: dict[str, dict[_Watch, None]] = {}
         self._sleepers: dict[_Watch, None] = {}
         self._reader: _Watch | None = None
+        # It may be older than gevent's patches, so nothing under it may switch greenlets, as
+        # setting an alarm can.
         self._lock = threading.Lock()
 
     def until_ended(
@@ -90,8 +92,9 @@ class Listener:
                 if self._reader is watch:
                     self._reader = None
                 # The newest is the least likely to time out soon, and so to break off a read.
-                if self._sleepers and not self._reader:
-                    next(reversed(self._sleepers)).alarm.set()
+                successor = None if self._reader else next(reversed(self._sleepers), None)
+            if successor:
+                successor.alarm.set()
 
     def _read_signals(self, seconds: float) -> Operation[None]:
         subjects = [""]  # If the read is cut short, any signal may have been lost with it.
@@ -103,10 +106,11 @@ class Listener:
             subjects = [] if first is None else [first, *more]
         finally:
             with self._lock:
-                for subject in list(self._watches) if "" in subjects else subjects:
-                    for watch in self._watches.get(subject, ()):
-                        watch.is_signalled = True
-                        watch.alarm.set()
+                ended = self._watches if "" in subjects else subjects
+                watches = [watch for subject in ended for watch in self._watches.get(subject, ())]
+            for watch in watches:
+                watch.is_signalled = True
+                watch.alarm.set()
 
 
 def wait_for_end(

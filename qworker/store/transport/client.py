@@ -81,7 +81,7 @@ class Client:
                 time.sleep(pause)
         finally:
             turns.give_back(connection)
-        return request.read(replies if request.reads_all else replies[-1])
+        return request.read(replies[delivery.reply_at])
 
     async def acall(self, request: Request[T], patience: float) -> T:
         pool, locator = self._own_pool(), self._locator
@@ -109,7 +109,7 @@ class Client:
                 pool.put_back(connection)
         finally:
             share.leave()
-        return request.read(replies if request.reads_all else replies[-1])
+        return request.read(replies[delivery.reply_at])
 
     def wait(self, wait: Wait) -> str | None:
         pool, connection = self._own_pool(), None
@@ -243,6 +243,7 @@ class Client:
             if isinstance(error, ReplyError) and request.verb:
                 error = ReplyError(with_source_lines(text, request.verb))
             raise refusal(error, self.endpoint, provider) from None
+        tried = self._locator.primary
         if text.startswith("MOVED"):
             self._locator.follow(text)
             if not delivery.was_redirected:
@@ -258,6 +259,6 @@ class Client:
             return min(0.01 * 2.0 ** min(delivery.failures, 10), _LONGEST_PAUSE)
         if is_rotating:
             raise refusal(error, self.endpoint, provider) from None
-        failure = unavailable(error, self.endpoint, self._advice)
+        failure = unavailable(error, self.endpoint, tried, self._advice)
         self._gave_up_at, self._gave_up_with = time.monotonic(), str(failure)
         raise failure from None

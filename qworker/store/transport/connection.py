@@ -149,10 +149,12 @@ class Connection:
             reader.feed(self._buffer, 0, size)  # type: ignore[arg-type]
             try:
                 while (reply := reader.gets()) is not _INCOMPLETE:
-                    if type(reply) is hiredis.ReplyError:
-                        raise reply
                     replies.append(reply)
                     if len(replies) == count:
+                        # Only now: closing earlier could make Redis drop the later commands.
+                        for each in replies:
+                            if type(each) is hiredis.ReplyError:
+                                raise each
                         return
             except hiredis.ProtocolError:
                 raise NotRedis from None

@@ -50,18 +50,24 @@ class Turns:
             self._hand_over()
             waiting.is_served.wait()
         except BaseException:
-            with self._lock, contextlib.suppress(ValueError):
-                self._waiting.remove(waiting)
-            if waiting.is_served.is_set():
+            with self._lock:
+                has_turn = waiting not in self._waiting
+                if not has_turn:
+                    self._waiting.remove(waiting)
+            if has_turn:
                 self.give_back(waiting.connection)
             raise
         return waiting.connection
 
     def _hand_over(self) -> None:
+        served = []
         with self._lock, contextlib.suppress(IndexError):
             while self._waiting:
                 self._waiting[0].connection = self._free.pop()
-                self._waiting.popleft().is_served.set()
+                served.append(self._waiting.popleft())
+        # Outside the lock, which may be older than gevent's patches: `set` can switch greenlets.
+        for waiting in served:
+            waiting.is_served.set()
 
 
 class _Waiting:
@@ -105,7 +111,8 @@ class Pool:
         self.turns = Turns(min(self._limit, _MOST_FOR_THREADS))
         self.waits = threading.Semaphore(min(self._limit, _MOST_WAITS))
         self._idle: list[Connection] = []  # for event loops and for waits
-        self.listener = Listener(threading.Event)
+        # Looked up at each use, since gevent may yet replace the class.
+        self.listener = Listener(lambda: threading.Event())
         self._loops = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, LoopShare]()
 
     def take_idle(self) -> Connection | None:

@@ -6,7 +6,7 @@ from hiredis import ReplyError
 
 from qworker.errors import ConfigError, QworkerError, StoreError, StoreFull, StoreUnavailable
 from qworker.store.transport.credentials import NamedProvider, ProviderFailed
-from qworker.store.transport.url import Endpoint
+from qworker.store.transport.url import Address, Endpoint
 
 # ASK is not followed: while a slot moves, a script would see only some of its keys.
 _PASSING = (
@@ -35,6 +35,8 @@ def is_passing(error: Exception) -> bool:
 
 
 def reason_of(error: Exception) -> str:
+    if str(error).startswith("ERR unknown command"):
+        return "it lacks the command"  # The text repeats the arguments.
     return getattr(error, "strerror", None) or str(error)
 
 
@@ -70,9 +72,13 @@ def refusal(error: Exception, endpoint: Endpoint, provider: NamedProvider | None
     return StoreError(f"{where} refused a request: {text}")
 
 
-def unavailable(error: Exception, endpoint: Endpoint, advice: str) -> StoreUnavailable:
+def unavailable(
+    error: Exception, endpoint: Endpoint, primary: Address | None, advice: str
+) -> StoreUnavailable:
     """For passing trouble that has outlasted the caller's patience."""
     where = f"Redis at {endpoint}"
+    if primary and [primary] != endpoint.addresses:
+        where = f"{Endpoint([primary])}, the primary of {where}"
     if isinstance(error, ReplyError):
         return StoreUnavailable(f"{where} takes no requests at present: {error}")
     if isinstance(error, ProviderFailed):

@@ -46,12 +46,12 @@ class TlsConnection(redis.SSLConnection):
 
     def _build_ssl_context(self) -> ssl.SSLContext:
         authorities = {"cafile": self.ca_certs, "capath": self.ca_path, "cadata": self.ca_data}
-        files = "ssl_ca_certs"
+        files = "ssl_ca_certs" if self.ca_certs else "ssl_ca_path or ssl_ca_data"
         try:
             named = ssl.create_default_context(**authorities) if any(authorities.values()) else None
             files = "ssl_certfile, ssl_keyfile or another ssl_ option"
             usual: ssl.SSLContext = super()._build_ssl_context()  # type: ignore[no-untyped-call]
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, TypeError) as error:
             raise ConfigError(
                 f"the Redis URL's {files} is unusable ({error}); a file must be readable and in "
                 "PEM form, and a key's passphrase goes in ssl_password"

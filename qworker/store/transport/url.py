@@ -18,6 +18,7 @@ from qworker.util.text import suggestion
 Address = tuple[str, int] | str
 
 DEFAULT_TIMEOUT = 2.0
+_LONGEST_TIMEOUT = 7 * 86400
 
 # What redis-py's connections are given as the URL has it.
 CONNECTION_OPTIONS = (
@@ -43,7 +44,7 @@ _TIMEOUTS = ("timeout", "socket_timeout", "socket_connect_timeout")
 _LOGIN = rf"(?!/)(?:(?![?&](?:{'|'.join(_OPTIONS)})=).)*"
 _URL = re.compile(
     rf"(?P<scheme>[a-z+]+)://(?:(?P<login>{_LOGIN})@)?"
-    r"(?P<hosts>[^/?]*)(?P<path>[^?]*)(?:\?(?P<query>.*))?",
+    r"(?P<hosts>[^/?#]*)(?P<path>[^?#]*)(?:\?(?P<query>.*)|#[^?]*)?",
     re.I | re.S,
 )
 _SCHEME = re.compile(
@@ -92,10 +93,16 @@ def parse_url(url: str) -> Endpoint:
     options = _options(parts["query"] or "")
     options |= _login(parts["login"] or "", "password" in options)
     _check_tls(options, bool(scheme["tls"]))
+    # Messages show a socket's path and a service's name.
+    if re.search(r"[&;]\w+=|:[^/]*@/", parts["path"]):
+        raise _invalid(
+            "its path holds an option or a login; write user:password@ straight after //, "
+            "and put ? before the first option"
+        )
     path = [_unescaped(part) for part in parts["path"].split("/") if part]
     addresses: list[Address]
     if scheme["unix"]:
-        if parts["hosts"] or not path:
+        if parts["hosts"] not in ("", "localhost") or not path:
             raise _invalid("a socket is written unix:///path/to/redis.sock")
         addresses, path = [_unescaped(parts["path"])], []
     else:
@@ -176,17 +183,16 @@ def _options(query: str) -> dict[str, Any]:
                 else "an option other than those in docs/redis.md"
             )
             raise _invalid(f"it has {which}.{suggestion(name, _OPTIONS)}")
-        if text or name in _TIMEOUTS:
+        if text:
             options[name] = _value(name, _unescaped(text))
     return options
 
 
 def _value(name: str, text: str) -> Any:
     if name in _TIMEOUTS:
-        with contextlib.suppress(ConfigError):
-            if 0 < (seconds := durations.parse(text)) <= 3600:
-                return seconds
-        raise _invalid(f"{name} must be a duration of up to an hour, such as 5 or 500ms")
+        return _seconds(name, text)
+    if name == "client_name" and not re.fullmatch("[!-~]+", text):
+        raise _invalid("Redis allows only ASCII without spaces in client_name")
     if name == "ssl_cert_reqs":
         if (text := text.lower().removeprefix("cert_")) not in ("required", "optional", "none"):
             raise _invalid("ssl_cert_reqs must be required or none")
@@ -203,6 +209,14 @@ def _value(name: str, text: str) -> Any:
         return redis.connection.parse_url(f"redis://?{query}")[name]  # type: ignore[no-untyped-call]
     except ValueError:
         raise _invalid(f"redis-py cannot read its value of {name}") from None
+
+
+def _seconds(name: str, text: str) -> float:
+    for parse in (durations.parse, float):
+        with contextlib.suppress(ValueError):
+            if 0 < (seconds := parse(text)) <= _LONGEST_TIMEOUT:
+                return seconds
+    raise _invalid(f"{name} must be a duration of up to a week, such as 5 or 500ms")
 
 
 def _check_tls(options: dict[str, Any], has_tls: bool) -> None:

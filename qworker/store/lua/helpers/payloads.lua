@@ -5,9 +5,14 @@
 -- those in `ids`. Returns an error reply, having changed nothing, if one is not there.
 function keep_payloads(ids)
   for id in string.gmatch(ids, '%S+') do
-    if call('EXISTS', '@payload:' .. id) == 0 then return redis.error_reply('OOM a payload was not stored') end
+    if call('EXISTS', '@payload:' .. id) == 0 then return redis.error_reply('TRYAGAIN a payload has gone') end
   end
-  for id in string.gmatch(ids, '%S+') do call('PERSIST', '@payload:' .. id) end
+  for id in string.gmatch(ids, '%S+') do
+    -- Only the first can fail, and only for want of the permission.
+    if type(redis.pcall('PERSIST', '@payload:' .. id)) == 'table' then
+      return redis.error_reply('NOPERM large arguments need the command PERSIST; add +persist')
+    end
+  end
 end
 
 -- A failure hook uses its job's payload, and either may end first.
