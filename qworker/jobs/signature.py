@@ -28,6 +28,9 @@ class Signature:
         self._defaults |= {p.name: () for p in parameters if p.kind is p.VAR_POSITIONAL}
         self._defaults |= {p.name: {} for p in parameters if p.kind is p.VAR_KEYWORD}
         self.required = frozenset(self.names) - self._defaults.keys()
+        # The numbers of positional arguments that make a whole call by themselves.
+        counts = range(len(self._positional) + 1)
+        self._whole_counts = {n for n in counts if self.required <= set(self._positional[:n])}
         self._known = frozenset(self.names)
         self.by_keyword = all(
             p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters
@@ -57,7 +60,7 @@ class Signature:
         # The usual calls skip `inspect`, which would take longer than all the rest.
         if self.by_keyword:
             values = dict(zip(self._positional, args))  # noqa: B905
-            if not kwargs and len(args) == len(self._positional) == len(self.names):
+            if not kwargs and len(args) in self._whole_counts:
                 return values
             values.update(kwargs)
             is_whole = len(values) == len(args) + len(kwargs)

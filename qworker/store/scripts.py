@@ -16,6 +16,8 @@ from qworker.store.format.keys import Keys, namespace
 
 LUA = Path(__file__).parent / "lua"
 
+START_WORDS = 4
+
 _VARIABLE = re.compile(r"local (\w+) = ")
 _FUNCTION = re.compile(r"function (\w+)\((.*)\)$")
 _COMMENT_OR_STRING = r"--.*|'[^']*'"
@@ -38,7 +40,7 @@ class Script(NamedTuple):
     source: bytes
     sha: bytes
     once: bool  # it takes a receipt
-    call: tuple[bytes, ...]  # the start of the command that runs it
+    start: bytes  # the first START_WORDS words of the command that runs it, as they are sent
 
 
 class Scripts(dict[str, Script]):
@@ -57,9 +59,9 @@ class Scripts(dict[str, Script]):
         text = text.replace("CLOCK_OFFSET", str(self.clock_offset))
         source = text.replace("'@", "'" + namespace(self.app_name)).encode()
         sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
-        return self.setdefault(
-            verb, Script(source, sha, once, (b"EVALSHA", sha, b"1", self.named_keys.slot))
-        )
+        words = b"EVALSHA", sha, b"1", self.named_keys.slot
+        start = b"".join(b"$%d\r\n%b\r\n" % (len(word), word) for word in words)
+        return self.setdefault(verb, Script(source, sha, once, start))
 
 
 def with_source_lines(error: str, verb: str) -> str:

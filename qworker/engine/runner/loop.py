@@ -65,6 +65,7 @@ class Loop:
         self._slots = Slots(options.concurrency, self._policy, self._on_ended, self._waiter.wake)
         self._free = list(range(options.concurrency))
         self._ended: list[Run] = []
+        self._settling: list[Run] = []
         self._exchanges = 0  # that Redis has answered
         self._is_idle = self._is_winding_down = self._is_paused = False
         self._is_stop_announced = False
@@ -152,6 +153,7 @@ class Loop:
         if reply:
             want = len(self._free)
         else:
+            self._settling = ended
             reply = self._app.store.call(self._exchange(ended, want))
         self._exchanges += 1
         self._board.show_exchanges(self._exchanges)
@@ -182,7 +184,7 @@ class Loop:
         terms = self._terms(want) if self._has_terms or self._is_idle else None
         settlements = [run.settlement for run in ended if run.settlement]
         number = self._exchanges + 1
-        return Exchange(self._lease, number, want, terms, settlements, self.reporter.count_reported)
+        return Exchange(self._lease, number, want, terms, settlements, self._meanwhile)
 
     def _terms(self, want: int) -> Terms:
         queues = self._options.queue
@@ -190,11 +192,17 @@ class Loop:
         waiting = self._is_idle, self._waiter.is_blocked
         return Terms(queues.in_order() or None, follow or None, self._quota_of, *waiting)
 
+    def _meanwhile(self) -> None:
+        """Does what needs no reply while Redis works on the exchange, and so costs no time."""
+        for run in self._settling:
+            self._free.append(run.slot)
+            del self.runs[run.id]
+        self._settling = []
+        self.reporter.count_reported()
+
     def _after_settling(self, ended: list[Run], reply: Exchanged) -> None:
         for run in ended:
             self._board.vacate(run.slot)
-            self._free.append(run.slot)
-            del self.runs[run.id]
         if self._events.listeners:
             with self._board.listening():
                 self.reporter.report(ended, reply.notes)

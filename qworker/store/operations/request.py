@@ -16,7 +16,7 @@ import hiredis
 import msgspec
 from msgspec import Struct
 
-from qworker.store.scripts import Scripts
+from qworker.store.scripts import START_WORDS, Scripts
 
 T = TypeVar("T")
 
@@ -28,8 +28,11 @@ ALL_REPLIES = slice(None)
 pack = msgspec.msgpack.Encoder().encode
 
 
+_pack_command: Callable[[Any], Command] = hiredis.pack_command
+
+
 def command(*words: Argument) -> Command:
-    return hiredis.pack_command(words)
+    return _pack_command(words)
 
 
 class Receipts(Protocol):
@@ -55,9 +58,12 @@ class Delivery(Struct, gc=False):
         if script.once and not self.receipt:
             assert self.connection
             self.receipt = self.connection.new_receipt()
+        words = (*arguments, *self.receipt)
         if self.sends_source:
-            return command(b"EVAL", script.source, *script.call[2:], *arguments, *self.receipt)
-        return hiredis.pack_command((*script.call, *arguments, *self.receipt))
+            return command(b"EVAL", script.source, 1, self.scripts.named_keys.slot, *words)
+        # Packing is slow, so the start, which never changes, was packed once. The count is redone.
+        rest = _pack_command(words).partition(b"\n")[2] if words else b""
+        return b"*%d\r\n%b%b" % (START_WORDS + len(words), script.start, rest)
 
 
 class Request(Struct, Generic[T]):

@@ -169,11 +169,6 @@ function claim_in_order(claim, queues)
   end
 end
 
-function claim_from_queues(claim, queues)
-  if claim.want <= 0 then return end
-  if queues then claim_in_order(claim, queues) else claim_in_turn(claim) end
-end
-
 -- Claims the named jobs out of turn, so that a worker on its way out can see them to their end.
 function claim_named(claim, ids)
   for _, id in ipairs(ids) do

@@ -51,14 +51,13 @@ end
 -- Claims for the free slots. Returns the verdict.
 function claim_work(claim, terms, refunds)
   if terms.follow then claim_named(claim, terms.follow) end
-  if not terms.quota_of then
-    claim_from_queues(claim, terms.queues)
-    return 'ok'
+  local worker, claimed_before = terms.quota_of and '@lease:' .. terms.quota_of, #claim.ids
+  local quota = worker and (call('HGET', worker, 'quota') or 0) + refunds
+  if quota then claim.want = math.min(claim.want, quota) end
+  if claim.want > 0 then
+    if terms.queues then claim_in_order(claim, terms.queues) else claim_in_turn(claim) end
   end
-  local worker, claimed_before = '@lease:' .. terms.quota_of, #claim.ids
-  local quota = (call('HGET', worker, 'quota') or 0) + refunds
-  claim.want = math.min(claim.want, quota)
-  claim_from_queues(claim, terms.queues)
+  if not quota then return 'ok' end
   quota = quota - (#claim.ids - claimed_before)
   if call('EXISTS', worker) == 1 then call('HSET', worker, 'quota', quota) end
   return quota <= 0 and 'spent' or 'ok'
