@@ -4,7 +4,6 @@ A fate is what became of the job, such as `succeeded`, `retrying` or `failed`.
 """
 
 import collections
-import contextlib
 import logging
 from collections.abc import Sequence
 
@@ -42,25 +41,26 @@ class Reporter:
 
     def count_reported(self) -> None:
         """Counting can wait, so it is left for a moment when the loop has nothing else to do."""
-        with contextlib.suppress(IndexError):
-            while self._uncounted:
+        while self._uncounted:
+            try:
                 runs, fates = self._uncounted.popleft()
-                for run in runs:
-                    self._count(run, fates.get(run.id, "succeeded"))
+            except IndexError:
+                return  # The thread that flushes has taken it.
+            for run in runs:
+                if run.is_hook or run.is_silent:
+                    continue
+                fate, record, state = fates.get(run.id, "succeeded"), run.record, run.state
+                if run.has_begun:
+                    wait, runtime = state.started - (state.since or record.dispatched), run.runtime
+                    self._recorder.count(
+                        state.queue, record.name, fate, wait, runtime * 1000, run.id
+                    )
+                elif run.definition or fate == "failed":
+                    self._recorder.count(state.queue, record.name, fate)
 
     def flush_metrics(self) -> None:
         self.count_reported()
         self._recorder.flush()
-
-    def _count(self, run: Run, fate: str) -> None:
-        if run.is_hook or run.is_silent:
-            return
-        record, state = run.record, run.state
-        if run.has_begun:
-            wait = state.started - (state.since or record.dispatched)
-            self._recorder.count(state.queue, record.name, fate, wait, run.runtime * 1000, run.id)
-        elif run.definition or fate == "failed":
-            self._recorder.count(state.queue, record.name, fate)
 
     def _tell(self, run: Run, fate: str) -> None:
         self._log(run, fate)

@@ -11,7 +11,7 @@ function short_state(job)
 end
 
 function read_state(id, state)
-  local lease, started, queue = string.match(state, '^R (%S+) (%d+) (.*)')
+  local lease, started, queue = string.match(state, '^R ([^ ]+) ([^ ]+) (.*)')
   if not lease then return cmsgpack.unpack(state) end
   started = tonumber(started)
   return {
