@@ -45,7 +45,7 @@ redis:
 	@sh scripts/system-packages.sh redis
 
 test-tools:
-	@sh scripts/system-packages.sh redis luacheck chromium
+	@sh scripts/system-packages.sh redis luacheck openssl chromium
 
 $(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
 	@PYTHON="$(BIN)/python" sh scripts/system-packages.sh compiler

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs those of the named tools that are missing, with the system's package manager.
-# Usage: system-packages.sh [redis] [luacheck] [chromium] [venv] [compiler]
+# Usage: system-packages.sh [redis] [luacheck] [openssl] [chromium] [venv] [compiler]
 set -eu
 
 has() {
@@ -19,6 +19,7 @@ for tool in "$@"; do
     case $tool in
     redis) has redis-server valkey-server || lacks redis-server redis-server redis ;;
     luacheck) has luacheck || lacks luacheck lua-check luacheck ;;
+    openssl) has openssl || lacks openssl openssl openssl ;;
     # Homebrew has no working build of it, so there the browser tests skip.
     chromium) has chromium chromium-browser || ! has apt-get || lacks chromium chromium "" ;;
     # Debian's Python cannot make a virtual environment without a second package.
