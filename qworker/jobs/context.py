@@ -134,5 +134,6 @@ def current_job() -> JobContext:
     if not job:
         return JobContext()
     context: JobContext = job.context or JobContext(job)
-    job.context = context
+    if not job.has_ended:
+        job.context = context
     return context

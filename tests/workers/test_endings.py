@@ -436,3 +436,28 @@ def test_a_claim_that_redis_has_lost_stops_its_run(project, server):
     [hook] = project.wait_for("failed")
     assert "lost recent writes" in hook["error"] and is_gone(start["pid"])
     assert handle.status() == "failed"
+
+
+def test_a_job_has_one_context_and_its_arguments_are_freed_without_the_collector(project):
+    jobs = project.define(
+        """
+        import dataclasses, gc, weakref
+
+        @dataclasses.dataclass
+        class Rows:
+            count: int
+
+        seen = []
+
+        @app.job
+        def load(rows: Rows):
+            gc.disable()
+            seen.append(weakref.ref(rows))
+            note("ran", same=current_job() is current_job(), alive=sum(bool(r()) for r in seen))
+        """
+    )
+    jobs.app.dispatch_many(jobs.load.call(jobs.Rows(n)) for n in range(20))
+    project.drain()
+    last = project.journal("ran")[19]
+    assert last["same"]
+    assert last["alive"] <= 3

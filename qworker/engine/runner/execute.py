@@ -47,6 +47,8 @@ async def execute(run: Run, policy: Policy, pid: int) -> None:
     if pid != os.getpid():
         _end_forked_child(error)
     run.runtime, run.has_ended = time.perf_counter() - began, True
+    # The two refer to each other, which would keep the arguments until the next collection.
+    run.context = None
     outcome = Returned(value) if error is None else _classify(run, error)
     run.settlement = policy.settlement_for(run, outcome)
 
