@@ -50,11 +50,12 @@ class Runner:
         except QworkerError as error:
             self._link.send(protocol.Broken(printable(str(error))))
             return 1
+        # Before Hello, after which the worker may retire the runners that this one replaces.
+        preload_redis_py()
         store = app.store
         self._link.send(
             protocol.Hello(app.name, store.url, store.credentials, list(app.schedules.values()))
         )
-        preload_redis_py()
         go = self._inbox.get()
         assert isinstance(go, protocol.Go)
         # If Redis stays away for longer than the lease, the guard suspends this process.

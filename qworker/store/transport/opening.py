@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def preload_redis_py() -> None:
-    """Lets a process pay for the import while it waits for something else."""
+    """Lets a process pay for the import at a moment when no job waits for it."""
     import redis  # noqa: F401
 
 
