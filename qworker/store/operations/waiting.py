@@ -34,8 +34,8 @@ class _TakeSignals(Request[list[str]]):
 class _Watch:
     """One caller's wait."""
 
-    def __init__(self, subject: str, alarm: Alarm) -> None:
-        self.subject, self.alarm = subject, alarm
+    def __init__(self, alarm: Alarm) -> None:
+        self.alarm = alarm
         self.is_signalled = False
 
 
@@ -57,7 +57,7 @@ class Listener:
         has_ended: Callable[[T], bool],
         seconds: float,
     ) -> Operation[T]:
-        deadline, watch = time.monotonic() + seconds, _Watch(subject, self._new_alarm())
+        deadline, watch = time.monotonic() + seconds, _Watch(self._new_alarm())
         with self._lock:
             self._watches.setdefault(subject, {})[watch] = None
         try:

@@ -53,9 +53,6 @@ class Locator:
     def _discover(self) -> Address:
         return self._known[0]
 
-    def _prefer(self, address: Address) -> None:
-        self._known = list(dict.fromkeys([address, *self._known]))
-
 
 class _SentinelLocator(Locator):
     check_due = 0.0
@@ -97,7 +94,8 @@ class _SentinelLocator(Locator):
                 continue
             is_reached = True
             if found:
-                self._prefer(address)
+                # It answered, so it is asked first next time.
+                self._known = list(dict.fromkeys([address, *self._known]))
                 return found[0].decode(), int(found[1])
         raise problem
 
