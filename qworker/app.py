@@ -23,7 +23,7 @@ from qworker.jobs.job import Job
 from qworker.jobs.running import current_owner
 from qworker.store import Store
 from qworker.store.operations.gates import SpendStart
-from qworker.store.operations.queues import CountPending
+from qworker.store.operations.queues import count_pending
 from qworker.store.operations.request import Operation
 from qworker.store.operations.schedules import Schedule
 from qworker.util.durations import Duration, seconds
@@ -85,7 +85,7 @@ class App:
         self.dispatcher = Dispatcher(self.store, max_payload, carry, self.integrations)
         self._workflows = Writer(self.dispatcher)
         self._owners = functools.partial(current_owner, self.store)
-        self.cache = Cache(self.store, self._owners)
+        self.cache = Cache(self.store, self._owners, max_payload)
         for integration in self.integrations:
             integration.attach(self)
 
@@ -189,16 +189,16 @@ class App:
 
     def size(self, queue: str = "default") -> int:
         """How many of the queue's jobs are delayed, ready, blocked or running."""
-        return self.store.call(CountPending([checked_name(queue, "queue")]))
+        return self.store.run(count_pending([checked_name(queue, "queue")]))
 
     async def asize(self, queue: str = "default") -> int:
-        return await self.store.acall(CountPending([checked_name(queue, "queue")]))
+        return await self.store.arun(count_pending([checked_name(queue, "queue")]))
 
     def total_size(self) -> int:
-        return self.store.call(CountPending())
+        return self.store.run(count_pending())
 
     async def atotal_size(self) -> int:
-        return await self.store.acall(CountPending())
+        return await self.store.arun(count_pending())
 
     def _attempt(self, limit: RateLimit, values: dict[str, Any]) -> Operation[Verdict]:
         if not isinstance(limit, RateLimit):

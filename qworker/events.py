@@ -1,5 +1,7 @@
 """What `@app.on(...)` subscribes to. Times are seconds."""
 
+import asyncio
+import contextlib
 import inspect
 import logging
 from collections.abc import Callable
@@ -102,7 +104,9 @@ def call_quietly(callback: Callable[..., T], *args: object) -> T | None:
     """For the application's callbacks, whose errors must change nothing."""
     try:
         return callback(*args)
-    except (Exception, SystemExit):
+    except (Exception, SystemExit, asyncio.CancelledError):
         name = getattr(callback, "__qualname__", callback)
-        logging.getLogger("qworker").exception("the callback %s raised", name)
+        # The app's handlers, and its exception, may raise too.
+        with contextlib.suppress(Exception):
+            logging.getLogger("qworker").exception("the callback %s raised", name)
         return None

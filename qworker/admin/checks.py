@@ -57,6 +57,11 @@ def _health_of_workers(store: Store, pid: int | None) -> Health:
 def _problem_of(worker: status.WorkerStatus) -> str:
     if worker.state == "silent":
         return "has stopped renewing its leases"
+    for runner in worker.runners:
+        if runner.stalled_for > _LONGEST_SILENCE:
+            return f"has a runner ({runner.pid}) that neither begins nor settles the jobs it holds"
+        if runner.jobs and _is_stopped(runner.pid):
+            return f"has a runner ({runner.pid}) that holds jobs, and has been stopped by a signal"
     # A probe that failed now would get a draining or paused worker killed.
     if worker.state != "working":
         return ""
@@ -73,6 +78,13 @@ def _problem_of(worker: status.WorkerStatus) -> str:
     return ""
 
 
+def _is_stopped(pid: int) -> bool:
+    try:
+        return bool(psutil.Process(pid).status() == psutil.STATUS_STOPPED)
+    except psutil.Error:
+        return False
+
+
 def doctor(store: Store, app: App | None) -> list[Finding]:
     overview = status.overview(store)
     return [
@@ -85,6 +97,7 @@ def doctor(store: Store, app: App | None) -> list[Finding]:
             list(_old_workers(overview))
             or [Finding("ok", "no worker is older than the last restart")]
         ),
+        *_lost_output(overview),
         *_undefined_jobs(app, overview),
     ]
 
@@ -140,6 +153,17 @@ def _old_workers(overview: status.Overview) -> Iterator[Finding]:
             jobs = " ".join(worker.jobs[:3])
             fix = f"let its jobs end, or `qworker cancel` them: {jobs}" if jobs else "stop it"
             yield Finding("problem", f"{name} runs code from before the last restart", fix)
+
+
+def _lost_output(overview: status.Overview) -> Iterator[Finding]:
+    for worker in overview.workers:
+        lost = f"the worker {worker.pid} on {worker.host} has dropped "
+        lost += f"{plural(worker.dropped_lines, 'line')} of its output"
+        if worker.output_trouble:
+            fix = "free the disk that holds its log, or restart what reads it"
+            yield Finding("problem", f"{lost}: {worker.output_trouble}", fix)
+        elif worker.dropped_lines:
+            yield Finding("note", lost)
 
 
 def _undefined_jobs(app: App | None, overview: status.Overview) -> Iterator[Finding]:

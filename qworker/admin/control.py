@@ -11,7 +11,7 @@ from qworker.jobs import flow_handles
 from qworker.store import Store
 from qworker.store.operations.leases import Restart
 from qworker.store.operations.queues import Cleared, ClearQueue, PauseQueue, ResumeQueue
-from qworker.store.operations.server import ReadClock, tidy_up
+from qworker.store.operations.server import ReadClock, Tidy, tidy_up
 from qworker.util.durations import milliseconds
 from qworker.util.text import checked_name
 
@@ -26,10 +26,12 @@ def wait_for_restart(store: Store, timeout: float, *, rolling: bool = False) -> 
     """Returns the workers that still run old code once the time is up; none means done."""
     deadline = time.monotonic() + timeout
     while True:
-        live = [worker for worker in workers(store) if worker.state != "silent"]
+        # A silent worker may come back with its old code, until its lease has been reclaimed.
+        store.call(Tidy(reclaims=True))
+        live = workers(store)
         if rolling:
             for worker in live:
-                if worker.import_error:
+                if worker.import_error and worker.state != "silent":
                     raise QworkerError(
                         f"the worker {worker.pid} on {worker.host} keeps its old runners, because "
                         f"{worker.import_error}"

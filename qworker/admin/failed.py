@@ -1,9 +1,11 @@
 """The failed list. Bulk actions go through it in small parts, so neither side holds much."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from qworker.admin.control import finish_workflows
@@ -12,17 +14,19 @@ from qworker.coordination.templates import bounded
 from qworker.errors import NotFound
 from qworker.store import Store
 from qworker.store.operations.failures import (
-    CountFailures,
     Criteria,
     FindFailures,
     ForgetFailures,
     Retried,
     RetryFailures,
+    count_failures,
 )
 from qworker.store.operations.server import ReadClock
 from qworker.util.text import one_line
 
 _PART = 100
+# As a filter's `since`: from a second in the future on.
+_AHEAD = -1
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -88,7 +92,12 @@ def newest(store: Store, wanted: Filter, limit: int | None) -> Iterator[JobView]
 
 def matching(store: Store, wanted: Filter) -> Iterator[list[str]]:
     """The ids in parts, oldest first. A job that fails again meanwhile is not met twice."""
-    return (ids for ids, _ in _scan(store, wanted, False, None) if ids)
+    # Only a clock that has gone back leaves failures in the future. They are listed beforehand,
+    # because a new failure would soon be among them.
+    ahead = msgspec.structs.replace(wanted, since=_AHEAD)
+    postdated = [] if wanted.older_than else [ids for ids, _ in _scan(store, ahead, True, None)]
+    past = (ids for ids, _ in _scan(store, wanted, False, None))
+    return filter(None, itertools.chain(past, postdated))
 
 
 def count(store: Store, wanted: Filter) -> int:
@@ -96,13 +105,13 @@ def count(store: Store, wanted: Filter) -> int:
         job = wanted.job and _full_job_name(store, wanted.job)
         groups = [group for group in summary(store) if job in (None, group.job)]
         return sum(group.count for group in groups if wanted.error_type in (None, group.error_type))
-    return sum(len(ids) for ids, _ in _scan(store, wanted, False, None, part=2000))
+    return sum(len(ids) for ids, _ in _scan(store, wanted, True, None, part=2000))
 
 
 def summary(store: Store) -> list[Group]:
     """By job and error type, the largest group first."""
     groups: dict[tuple[str, str], Group] = {}
-    for each in sorted(store.call(CountFailures()), key=lambda each: -each.latest_at):
+    for each in sorted(store.run(count_failures()), key=lambda each: -each.latest_at):
         first = Group(each.job, each.error_type, 0, [], each.latest_error, moment(each.latest_at))
         group = groups.setdefault((each.job, each.error_type), first)
         group.count += each.count

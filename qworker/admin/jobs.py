@@ -45,6 +45,11 @@ class GateView(Struct):
     holders: list[Holder]
     waiting: int
     opens_in: float | None
+    more_may_wait: bool = False  # there were too many to count
+
+    @property
+    def waiting_text(self) -> str:
+        return f"{self.waiting:,}{' or more' if self.more_may_wait else ''}"
 
 
 class AttemptView(Struct):
@@ -154,7 +159,8 @@ def gate_view(gate: GateState, now: float) -> GateView:
         for each in sorted(gate.holders, key=lambda each: each.since)
     ]
     kind = _GATE_KINDS.get(gate.kind, "unique key")
-    return GateView(kind, gate.key, holders, gate.waiting, gate.opens and (gate.opens - now) / 1000)
+    opens_in = gate.opens and (gate.opens - now) / 1000
+    return GateView(kind, gate.key, holders, gate.waiting, opens_in, gate.is_partial)
 
 
 def _view(job: StoredJob) -> JobView:

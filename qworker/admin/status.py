@@ -1,16 +1,15 @@
 """The queues, the workers and the locks, as they are now."""
 
-import itertools
 from datetime import datetime
 
 from msgspec import Struct
 
 from qworker.admin.jobs import GateView, JobView, describe, gate_view, moment
 from qworker.store import Store
-from qworker.store.format.workers import WorkerInfo
-from qworker.store.operations.gates import ListHeldGates
+from qworker.store.format.workers import WorkerInfo, is_outdated
+from qworker.store.operations.gates import list_held_gates
 from qworker.store.operations.leases import Fleet, read_fleet
-from qworker.store.operations.queues import ListQueues
+from qworker.store.operations.queues import list_queues
 
 
 class QueueStatus(Struct):
@@ -41,6 +40,7 @@ class RunnerStatus(Struct):
     jobs: list[str]
     is_outdated: bool  # it is older than the last rolling restart
     silent_for: float | None  # since it last asked for a job; None without a lease
+    stalled_for: float  # for how long it has held jobs that it neither begins nor settles
 
 
 class WorkerStatus(Struct):
@@ -56,6 +56,8 @@ class WorkerStatus(Struct):
     is_outdated: bool  # it is older than the last restart
     import_error: str | None  # why its newest runners did not start
     runners: list[RunnerStatus]
+    dropped_lines: int  # of its output
+    output_trouble: str | None  # why it drops them, if it does at present
 
     @property
     def jobs(self) -> list[str]:
@@ -75,11 +77,11 @@ class Overview(Struct):
 
 def overview(store: Store) -> Overview:
     fleet = workers(store)
-    listing = store.call(ListQueues())
+    listing = store.run(list_queues())
     queues = [
         QueueStatus(
             *(each.name, each.delayed, each.ready, each.blocked, each.running, each.failed),
-            oldest_age=(listing.now - each.oldest) / 1000,
+            oldest_age=each.waited / 1000,
             paused=each.is_paused,
             paused_until=moment(each.paused_until or 0),
             workers=sum(worker.serves(each.name) for worker in fleet),
@@ -106,13 +108,9 @@ def running_jobs(store: Store, offset: int = 0, limit: int = 100) -> list[JobVie
 
 def locks(store: Store) -> list[GateView]:
     fleet = store.run(read_fleet())
-    owners = iter([*fleet.leases, *(job for lease in fleet.leases.values() for job in lease.jobs)])
-    gates = {}
-    while part := list(itertools.islice(owners, 200)):
-        for held in store.call(ListHeldGates(part)):
-            gate = gate_view(held, fleet.now)
-            gates[gate.kind, gate.key] = gate
-    return [gates[name] for name in sorted(gates)]
+    owners = [*fleet.leases, *(job for lease in fleet.leases.values() for job in lease.jobs)]
+    gates = [gate_view(held, fleet.now) for held in store.run(list_held_gates(owners))]
+    return sorted(gates, key=lambda gate: (gate.kind, gate.key))
 
 
 def _worker(fleet: Fleet, worker: str, info: WorkerInfo) -> WorkerStatus:
@@ -126,10 +124,12 @@ def _worker(fleet: Fleet, worker: str, info: WorkerInfo) -> WorkerStatus:
                 runner.state,
                 runner.directory,
                 lease.jobs if lease else [],
-                runner.born < fleet.rolling,
+                is_outdated(runner.rolling, runner.born, fleet.rolling),
                 (fleet.now - lease.seen) / 1000 if lease and lease.ends > fleet.now else None,
+                runner.stalled_for,
             )
         )
+    is_error_current = not fleet.rolling or info.import_error_rolling in (None, fleet.rolling)
     return WorkerStatus(
         worker,
         info.host,
@@ -140,7 +140,9 @@ def _worker(fleet: Fleet, worker: str, info: WorkerInfo) -> WorkerStatus:
         info.version,
         moment(info.born),
         (fleet.now - info.born) / 1000,
-        info.born < fleet.restart,
-        info.import_error if info.import_error_at >= fleet.rolling and info.import_error else None,
+        is_outdated(info.restart, info.born, fleet.restart),
+        (info.import_error or None) if is_error_current else None,
         runners,
+        info.dropped_lines,
+        info.output_trouble or None,
     )

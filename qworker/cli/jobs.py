@@ -126,7 +126,7 @@ def describe_gate(gate: views.GateView) -> str:
         text += f", held by {', '.join(map(describe_holder, gate.holders[:10]))}"
     if gate.opens_in is not None:
         text += f", which opens in {human(gate.opens_in)}"
-    return f"{text}; {gate.waiting:,} waiting"
+    return f"{text}; {gate.waiting_text} waiting"
 
 
 def describe_holder(holder: views.Holder) -> str:

@@ -49,5 +49,8 @@ def locks(as_json: bool) -> None:
         return report(as_json, gates, "No key is held.")
     print_table(
         ["key", "kind", "held by", "waiting"],
-        ([g.key, g.kind, ", ".join(map(describe_holder, g.holders)), g.waiting] for g in gates),
+        (
+            [g.key, g.kind, ", ".join(map(describe_holder, g.holders)), g.waiting_text]
+            for g in gates
+        ),
     )

@@ -87,7 +87,14 @@ def _read_project(ctx: click.Context, _: click.Parameter, directory: str | None)
 @_option("--stop-when-empty", "Exit when no job is ready.")
 @_option("--max-jobs", "Exit after this many jobs.", type=_COUNT)
 @_option("--max-time", "Stop gracefully after this long.", type=POSITIVE_DURATION)
-@_option("--memory", "Replace a runner above this many MB.", type=Parsed("mb", _megabytes))
+@_option(
+    "--memory", "Replace a runner above this many MB after a job.", type=Parsed("mb", _megabytes)
+)
+@_option(
+    "--memory-limit",
+    "Kill a runner that passes this many MB during a job.",
+    type=Parsed("mb", _megabytes),
+)
 @_option("--tries", "For jobs that set none.", type=_COUNT, default=1)
 @_option(
     "--backoff",
@@ -129,5 +136,4 @@ def work(once: bool, **settings: Any) -> None:
     if home := os.environ.get("QWORKER_HOME"):
         os.environ["QWORKER_HOME"] = str(Path(home).expanduser().absolute())
     reference = app_reference(Path(settings["directory"]))
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(Worker(config.WorkOptions(app=reference, url=redis_url, **settings)).run())

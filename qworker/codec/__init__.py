@@ -10,6 +10,7 @@ import msgspec
 from qworker.codec import models
 from qworker.codec.annotations import Unresolved, decodable, members_of
 from qworker.codec.changes import first_change
+from qworker.codec.sizes import least_size, too_large
 from qworker.errors import InvalidArguments
 from qworker.util.text import one_line
 
@@ -72,18 +73,28 @@ class Codec:
                 self.decode = msgspec.json.decode
                 self._advice = f"its annotation cannot be used ({error}), so pass plain JSON values"
 
-    def encode(self, value: Any, what: str) -> bytes:
-        """Raises InvalidArguments unless `decode` gives back an equal value of the same type."""
+    def encode(self, value: Any, what: str, limit: int) -> bytes:
+        """Raises InvalidArguments unless `decode` gives back an equal value of the same type.
+
+        `limit` is the most bytes that it may take.
+        """
         try:
+            is_exact = type(value) in self.exact
+            if not is_exact and (size := least_size(value, limit, MAX_DEPTH)) > limit:
+                raise too_large(what, size, limit, is_exact=False)
             data = to_json(value)
-            if type(value) in self.exact:
+            if len(data) > limit:
+                raise too_large(what, len(data), limit)
+            if is_exact:
                 return data
             if _is_too_deep(data):
                 raise RecursionError
             for kind, member in self._members.items():
                 with contextlib.suppress(InvalidArguments):
-                    return to_json(_Member(kind, msgspec.Raw(member.encode(value, what))))
+                    return to_json(_Member(kind, msgspec.Raw(member.encode(value, what, limit))))
             change = first_change(value, self.decode(data))
+        except InvalidArguments:
+            raise
         except RecursionError:
             raise InvalidArguments(
                 f"{what} is nested more than {MAX_DEPTH} deep, or contains itself; flatten it"

@@ -1,6 +1,7 @@
 """Finds where a value differs, in content or type, from what its trip through JSON gave back."""
 
 import dataclasses
+import functools
 import marshal
 import reprlib
 from datetime import datetime
@@ -13,11 +14,21 @@ from qworker.codec.models import is_model
 
 def fields_of(value: Any) -> dict[str, Any] | None:
     """The fields of a dataclass, msgspec struct or pydantic model."""
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    kind: type = type(value)
+    if (names := _dataclass_fields(kind)) is not None:
+        return {name: getattr(value, name) for name in names}
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)
     return dict(value) if is_model(value) else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _dataclass_fields(kind: type) -> list[str] | None:
+    return (
+        [field.name for field in dataclasses.fields(kind)]
+        if dataclasses.is_dataclass(kind)
+        else None
+    )
 
 
 def first_change(sent: Any, back: Any, path: str = "") -> str | None:

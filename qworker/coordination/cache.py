@@ -27,6 +27,9 @@ from qworker.util.durations import Duration, milliseconds
 
 T = TypeVar("T")
 
+# In bytes of JSON, unless the app's `max_payload` is more. Redis serves nobody while it stores one.
+_LARGEST_VALUE = 8 * 2**20
+
 _codec_of_type = functools.lru_cache(maxsize=1024)(Codec)
 _codecs_by_place: dict[tuple[str, str], Codec] = {}
 
@@ -34,8 +37,9 @@ _codecs_by_place: dict[tuple[str, str], Codec] = {}
 class Cache:
     """A `ttl` of None keeps a value until it is forgotten."""
 
-    def __init__(self, store: Store, owners: OwnerSource) -> None:
+    def __init__(self, store: Store, owners: OwnerSource, max_payload: int) -> None:
         self._store, self._owners = store, owners
+        self._limit = max(max_payload, _LARGEST_VALUE)
 
     def remember(
         self,
@@ -160,7 +164,9 @@ class Cache:
                 found := (yield from ClaimComputation(owner.enrol(), holder, key, stale > 0)), Turn
             ):
                 if found is Turn.HELD:
-                    found = codec.encode((yield Invoke(compute)), f"the value for {key!r}")
+                    found = codec.encode(
+                        (yield Invoke(compute)), f"the value for {key!r}", self._limit
+                    )
                     yield from StoreComputed(holder, key, found, ttl, stale)
                     break
                 yield patience.wait(found)
@@ -178,7 +184,9 @@ class Cache:
             raise InvalidArguments(f"the value of {key!r} does not fit `type`: {error}") from None
 
     def _put(self, key: str, value: Any, ttl: Duration | None, kind: Any) -> Operation[None]:
-        data = _codec_of_type(kind).encode(value, f"the value for {key!r} (see `type=`)")
+        data = _codec_of_type(kind).encode(
+            value, f"the value for {key!r} (see `type=`)", self._limit
+        )
         yield from PutCached(checked_key(key), data, _lifetime(ttl))
 
     def _increment(self, key: str, amount: int, ttl: Duration | None) -> Operation[int]:

@@ -4,10 +4,13 @@ import contextlib
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from qworker.errors import QworkerError
 from qworker.store import Store
 from qworker.store.operations.leases import RenewLeases
+from qworker.store.operations.request import Request
 
 
 class _Keeper:
@@ -17,6 +20,8 @@ class _Keeper:
         self._leases: dict[str, tuple[Store, float]] = {}
         self._served: set[tuple[Store, float]] = set()
         self._lock = threading.Lock()
+        # It starts a thread only when first used, and Python waits for that before it exits.
+        self._sender = ThreadPoolExecutor(4, "qworker-sender")
 
     def keep(self, store: Store, lease: str, term: float) -> None:
         with self._lock:
@@ -34,6 +39,11 @@ class _Keeper:
 
     def drop(self, lease: str) -> None:
         self._leases.pop(lease, None)
+
+    def send_later(self, store: Store, request: Request[Any]) -> None:
+        """Failing that, the lease runs out or the job ends, which frees the same."""
+        with contextlib.suppress(RuntimeError):
+            self._sender.submit(store.call, request)
 
     def _renew(self, store: Store, term: float) -> None:
         while True:

@@ -1,6 +1,9 @@
 """`app.lock`: a lock that lives exactly as long as its holder, and so has no expiry to guess."""
 
+import asyncio
 import contextvars
+import os
+import threading
 import time
 from types import TracebackType
 from typing import Self
@@ -45,7 +48,7 @@ class Lock:
         await self._store.arun(self._release(error))
 
     def _acquire(self) -> Operation[Self]:
-        owner, patience = self._owners(), Patience(self.key, self._wait)
+        owner, patience = self._owners(), Patience(self.key, self._wait, _taker())
         holder = patience.holder
         try:
             while (
@@ -75,8 +78,8 @@ class Lock:
 class Patience:
     """One caller's wait for `key`, spread over blocking reads. `holder` names the caller."""
 
-    def __init__(self, key: str, span: Duration) -> None:
-        self.holder = new_id()
+    def __init__(self, key: str, span: Duration, taker: str = "") -> None:
+        self.holder = f"{new_id()}.{taker}" if taker else new_id()
         self._key, self._span = key, seconds(span, "the time to wait")
         self._deadline = time.monotonic() + self._span
 
@@ -90,6 +93,15 @@ class Patience:
             )
         # Short, because a dead holder sends no signal.
         return Wait(self.holder, min(left, 1))
+
+
+def _taker() -> str:
+    """Names the calling task, or outside one the thread."""
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        task = None
+    return f"{os.getpid():x}-{id(task) if task else threading.get_ident():x}"
 
 
 def checked_key(key: str) -> str:

@@ -36,7 +36,7 @@ class Owner:
     def release(self, request: Request[T]) -> Operation[T]:
         """Sends the request that gives up what is held."""
         try:
-            return (yield from request)
+            return (yield from self._see_through(request))
         finally:
             keeper().drop(self.lease)
 
@@ -46,9 +46,18 @@ class Owner:
         if isinstance(error, GeneratorExit) or type(error) is StoreUnavailable:
             return
         try:
-            yield from request
+            yield from self._see_through(request)
         except StoreError:
             return
+
+    def _see_through(self, request: Request[T]) -> Operation[T]:
+        """anyio cancels every await of a cancelled task, so a thread has to finish for it."""
+        try:
+            return (yield from request)
+        except BaseException as error:
+            if not isinstance(error, StoreError | GeneratorExit):
+                keeper().send_later(self._store, request)
+            raise
 
 
 # Gives the owner for the calling code, which depends on whether that runs in a job.

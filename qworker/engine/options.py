@@ -67,6 +67,7 @@ class WorkOptions(Struct, kw_only=True):
     max_jobs: int | None = None
     max_time: float | None = None
     memory: int | None = None
+    memory_limit: int | None = None
     tries: int = 1
     backoff: list[float] | None = None
     timeout: float = 60

@@ -1,13 +1,11 @@
 """What a worker and its runners write: coloured lines in a terminal, else plain or JSON."""
 
-import contextlib
 import functools
 import logging
 import os
-import sys
 import time
 from datetime import UTC, datetime, tzinfo
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -21,11 +19,19 @@ _STYLES = {
 }
 
 
+class Stream(Protocol):
+    def write(self, text: str, /) -> object: ...
+
+    def flush(self) -> None: ...
+
+    def isatty(self) -> bool: ...
+
+
 class Output:
-    def __init__(self, *, json: bool = False, quiet: bool = False) -> None:
+    def __init__(self, stream: Stream, *, json: bool = False, quiet: bool = False) -> None:
         self.is_json = json
         self.level = logging.WARNING if quiet else logging.INFO
-        self._stream = sys.stdout
+        self._stream = stream
         # Taken now, because an app may change the process's zone, as Django does.
         self._zone = datetime.now().astimezone().tzinfo
         self._is_terminal = not json and self._stream.isatty()
@@ -64,10 +70,8 @@ class Output:
                 line = _coloured(_clock(int(now), self._zone)[11:], event, message)
             else:
                 line = f"{_clock(int(now), UTC)}Z {event:<11} {message}\n"
-        # A closed pipe or a full disk must not stop the work.
-        with contextlib.suppress(OSError, ValueError):
-            self._stream.write(line)
-            self._stream.flush()
+        self._stream.write(line)
+        self._stream.flush()
 
     def info(self, event: str, message: str) -> None:
         self.write(logging.INFO, event, message)

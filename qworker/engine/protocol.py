@@ -13,6 +13,8 @@ from qworker.store.operations.schedules import Schedule
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 
+KILLED_FOR_TIMEOUT = "was killed to stop an overdue job"
+
 
 class Reason:
     """Why a runner leaves, besides the name of a signal."""
@@ -22,6 +24,10 @@ class Reason:
     MEMORY = "memory"
     MAX_JOBS = "max-jobs"
     EMPTY = "empty"
+    DAMAGE = "damage"
+    BLOCKED = "blocked"
+    NO_THREAD = "no-thread"
+    SOLO_DONE = "solo-done"
     OUT_OF_WORK = (MAX_JOBS, EMPTY)
 
 
@@ -43,12 +49,16 @@ class Broken(Struct, tag=True):
 
 
 class Go(Struct, tag=True):
-    """The runner's lease is open. `follow` are jobs to see to their end, whatever the quota."""
+    """The runner's lease is open. `follow` are jobs to see to their end, whatever the quota.
+
+    A solo runner takes nothing but those, which are suspects, and one at a time.
+    """
 
     lease: str
     worker: str
     follow: list[str]
     is_paused: bool = False
+    is_solo: bool = False
 
 
 class Stop(Struct, tag=True):
@@ -81,6 +91,12 @@ class Unfollowed(Struct, tag=True):
     job_ids: list[str]
 
 
+class Suspects(Struct, tag=True):
+    """These jobs had begun when a runner crashed, so each has to run alone."""
+
+    job_ids: list[str]
+
+
 class Leaving(Struct, tag=True):
     """The runner has decided to take no more jobs."""
 
@@ -99,6 +115,7 @@ Message = (
     | Overdue
     | Idle
     | Unfollowed
+    | Suspects
     | Leaving
 )
 

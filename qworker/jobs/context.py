@@ -109,8 +109,7 @@ class JobContext:
                 "checkpoint was called inside a database transaction, whose rollback would not "
                 "undo it; call it after the commit"
             )
-        data = PLAIN.encode(cursor, "the cursor")
-        app.dispatcher.check_size(len(data), "the cursor")
+        data = PLAIN.encode(cursor, "the cursor", app.dispatcher.max_payload)
         self._heed((yield from SaveCursor(self.id, self._job.state.lease, data)))
         self._job.saved_cursor = data
         if self.interrupted:

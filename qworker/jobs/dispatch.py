@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from qworker.codec import PLAIN, Codec
+from qworker.codec.sizes import too_large
 from qworker.errors import ConfigError, InvalidArguments, JobError, StoreError
 from qworker.events import Bus, JobQueued
 from qworker.jobs.definition import Definition
@@ -102,13 +103,6 @@ class Dispatcher:
         definition = self.definitions.get(summary.name)
         return (definition.signature.result if definition else PLAIN).decode(summary.result)
 
-    def check_size(self, size: int, what: str) -> None:
-        if size > self.max_payload:
-            raise InvalidArguments(
-                f"{what} would take {size:,} bytes, over the limit of {self.max_payload:,}; "
-                "store the data elsewhere and pass its id, or raise App(max_payload=...)"
-            )
-
     def is_in_transaction(self) -> bool:
         return self.open_transaction() is not None
 
@@ -143,8 +137,8 @@ class Dispatcher:
         envelope = Envelope(job_id, route.queue, definition.name, call.payload, None, meta.encode())
         if spec != _NO_SPEC:
             envelope.spec = spec
-        if envelope.meta:
-            self.check_size(envelope.size, "the arguments and carried values")
+        if envelope.meta and envelope.size > self.max_payload:
+            raise too_large("the arguments and carried values", envelope.size, self.max_payload)
         return envelope
 
     def carried_values(self) -> Values:
@@ -155,7 +149,7 @@ class Dispatcher:
         for name, (variable, codec) in self.carried.items():
             if (value := variable.get(msgspec.UNSET)) is not msgspec.UNSET:
                 what = f"the carried variable {name!r} (give it a type with carry={{var: Type}})"
-                carry[name] = msgspec.Raw(codec.encode(value, what))
+                carry[name] = msgspec.Raw(codec.encode(value, what, self.max_payload))
         return carry
 
     def dispatch(self, call: Call[T]) -> Handle[T]:

@@ -139,7 +139,7 @@ class ChainHandle(FlowHandle):
         status = _state(self.id, flow).status
         if status is not Status.SUCCEEDED:
             raise JobError(f"the chain {self.id} has no result: it is {status}", status)
-        return self._source.result_of(flow.previous) if flow and flow.previous else None
+        return self._source.result_of(flow.result) if flow and flow.result else None
 
 
 class BatchHandle(FlowHandle):

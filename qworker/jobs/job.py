@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from datetime import datetime
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
+from qworker.codec.sizes import too_large
 from qworker.coordination.templates import bounded, stable_text
 from qworker.errors import ConfigError
 from qworker.jobs.definition import Hook, listed
@@ -45,10 +46,10 @@ class Job(Generic[P, R_co]):
     def call(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
         """Checks the arguments, for `dispatch_many`, a workflow or a schedule."""
         route = self._route
-        signature = route.definition.signature
-        payload = signature.encode(signature.bind(args, kwargs))
-        if len(payload) > route.dispatcher.max_payload:
-            route.dispatcher.check_size(len(payload), f"the arguments of {self.name}")
+        signature, limit = route.definition.signature, route.dispatcher.max_payload
+        payload = signature.encode(signature.bind(args, kwargs), limit)
+        if len(payload) > limit:
+            raise too_large(f"the arguments of {self.name}", len(payload), limit)
         return Call(route, payload)
 
     @overload

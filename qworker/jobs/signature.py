@@ -77,7 +77,8 @@ class Signature:
     def with_defaults(self, values: Values) -> Values:
         return self._defaults | values
 
-    def encode(self, values: Values) -> bytes:
+    def encode(self, values: Values, limit: int) -> bytes:
+        """No argument that needs a trial run gets one if it is over `limit` bytes."""
         codecs = self.codecs
         for name, value in values.items():
             if type(value) not in codecs[name].exact:
@@ -89,7 +90,9 @@ class Signature:
                 pass  # The path below names the argument.
         return to_json(
             {
-                name: msgspec.Raw(codecs[name].encode(value, f"argument {name!r} of {self._name}"))
+                name: msgspec.Raw(
+                    codecs[name].encode(value, f"argument {name!r} of {self._name}", limit)
+                )
                 for name, value in values.items()
             }
         )

@@ -2,12 +2,15 @@
 
 import asyncio
 import contextlib
+import math
 import os
+import time
 from collections.abc import Awaitable, Iterator
 from typing import Any, TypeVar
 
-from qworker.errors import ConfigError
+from qworker.errors import ConfigError, StoreFull
 from qworker.store.embedded import Server
+from qworker.store.operations.memory import describe_memory
 from qworker.store.operations.request import (
     FindListener,
     Invoke,
@@ -24,6 +27,9 @@ from qworker.store.transport.url import parse_url
 from qworker.util.text import checked_name
 
 T = TypeVar("T")
+
+# Seconds for which one look at a full Redis serves all refusals.
+_MEMORY_LOOK_LIFE = 5
 
 
 class Store:
@@ -47,6 +53,7 @@ class Store:
         self._url = url
         self._credentials = credentials and checked_path(credentials)
         self._client: Client | None = None
+        self._memory, self._memory_seen_at = "", -math.inf
         if url:
             parse_url(url)
 
@@ -77,10 +84,16 @@ class Store:
             self._client = before
 
     def call(self, request: Request[T]) -> T:
-        return (self._client or self._create_client()).call(request, self.patience)
+        try:
+            return (self._client or self._create_client()).call(request, self.patience)
+        except StoreFull as error:
+            raise self.run(self._explained(error)) from None
 
     async def acall(self, request: Request[T]) -> T:
-        return await self.client.acall(request, self.patience)
+        try:
+            return await self.client.acall(request, self.patience)
+        except StoreFull as error:
+            raise await self.arun(self._explained(error)) from None
 
     def run(self, operation: Operation[T]) -> T:
         try:
@@ -101,7 +114,7 @@ class Store:
             while True:
                 try:
                     if isinstance(step, Request):
-                        reply = await self.client.acall(step, self.patience)
+                        reply = await self.acall(step)
                     else:
                         reply = await self._aperform(step)
                 except BaseException as error:
@@ -110,6 +123,12 @@ class Store:
                     step = operation.send(reply)
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
+
+    def _explained(self, error: StoreFull) -> Operation[StoreFull]:
+        if time.monotonic() > self._memory_seen_at + _MEMORY_LOOK_LIFE:
+            self._memory_seen_at = time.monotonic()
+            self._memory = yield from describe_memory()
+        return StoreFull(f"{error}. {self._memory}") if self._memory else error
 
     def _perform(self, step: Step) -> Any:
         match step:

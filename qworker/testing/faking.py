@@ -1,5 +1,6 @@
 """`fake`: records what an app dispatches, without a server, so that a test can assert on it."""
 
+import collections
 import contextlib
 import itertools
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict
 from qworker.store.operations.gates import LockReply, SpendStart, Spent, TakeLock, Turn, Unlock
 from qworker.store.operations.jobs import JobLook, LookAtJob
 from qworker.store.operations.leases import RenewLeases
-from qworker.store.operations.queues import CountPending
+from qworker.store.operations.queues import ReadSizes, Sizes
 from qworker.store.operations.request import Request
 from qworker.store.scripts import Scripts
 from qworker.store.transport.client import Client
@@ -120,8 +121,9 @@ class _FakeClient(Client):
             case WriteFlow():
                 self._jobs += map(self._dispatched, request.members())
                 return Written(WriteVerdict.OK)
-            case CountPending(queues):
-                return sum(not queues or job.queue in queues for job in self._jobs)
+            case ReadSizes(queues):
+                wanted = (job.queue for job in self._jobs if not queues or job.queue in queues)
+                return Sizes(collections.Counter(wanted))
             case LookAtJob(job_id, token=""):
                 return JobLook(self._status_of(job_id), None, None, None)
             case TakeLock():

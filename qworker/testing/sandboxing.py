@@ -5,6 +5,7 @@ import atexit
 import contextlib
 import functools
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from qworker.engine.board import Board
 from qworker.engine.options import Queues, WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.protocol import Go
-from qworker.engine.runner.loop import Loop
+from qworker.engine.runner.loop import Loop, Observer
 from qworker.engine.runner.run import Run
 from qworker.errors import JobError, QworkerError
 from qworker.jobs.handle import Handle
@@ -24,7 +25,7 @@ from qworker.status import Failure, Status
 from qworker.store import embedded
 from qworker.store.operations.exchange import Exchange, Terms
 from qworker.store.operations.jobs import SaveCursor
-from qworker.store.operations.leases import Beat, Closing
+from qworker.store.operations.leases import Beat, Blame, Closing
 from qworker.store.operations.request import Request
 from qworker.store.operations.server import ReadClock, age_keys, delete_everything, tidy_up
 from qworker.store.scripts import Scripts
@@ -63,7 +64,7 @@ class SandboxClient(Client):
         return reply
 
 
-class _Witness:
+class _Witness(Observer):
     """The observer of one drain. It keeps the ended runs, and ends a drain that cannot go on."""
 
     def __init__(self) -> None:
@@ -99,7 +100,7 @@ class Sandbox:
         options = WorkOptions(queue=Queues.parse(queue), tries=tries)
         witness = _Witness()
         with self._lease() as lease:
-            go, output = Go(lease, "", []), Output(quiet=True)
+            go, output = Go(lease, "", []), Output(sys.stdout, quiet=True)
             self._loop = Loop(self._app, options, go, Board(1), output, lambda _: None, witness)
             self._loop.wind_down()
             self._loop.run()
@@ -133,7 +134,7 @@ class Sandbox:
     def crash(self, handle: Handle[Any]) -> None:
         """Lets a runner claim the job and die. The next `drain` retries or fails it."""
         terms = Terms(queues=[new_id()], follow=[handle.id])
-        with self._lease("its runner was killed by sandbox.crash") as lease:
+        with self._lease(begun=handle.id) as lease:
             claimed = self._store.call(Exchange(lease, 1, 1, terms)).claims
         if not claimed:
             raise QworkerError(f"the job {handle.id} cannot start: it is {handle.status()}")
@@ -155,14 +156,15 @@ class Sandbox:
         self._store.run(tidy_up())
 
     @contextlib.contextmanager
-    def _lease(self, error: str | None = None) -> Iterator[str]:
-        lease, born = new_id(), self._store.call(ReadClock()).now
-        beat = functools.partial(Beat, worker=new_id(), born=born, term=_TERM, leaving=True)
+    def _lease(self, begun: str = "") -> Iterator[str]:
+        lease, restart = new_id(), self._store.call(ReadClock()).restart
+        beat = functools.partial(Beat, worker=new_id(), restart=restart, term=_TERM, leaving=True)
         self._store.call(beat(open=[lease]))
         try:
             yield lease
         finally:
-            self._store.call(beat(close=[Closing(lease, not error, error)]))
+            error = "its runner was killed by sandbox.crash"
+            self._store.call(beat(close=[Closing(lease, error, {begun: Blame()})]))
 
 
 @contextlib.contextmanager

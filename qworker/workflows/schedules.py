@@ -8,7 +8,7 @@ import math
 import zoneinfo
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from cronsim import CronSim, CronSimError
@@ -32,6 +32,8 @@ _NICKNAMES = {
     "@annually": "0 0 1 1 *",
 }
 _HOUR = 3_600_000
+# A larger step back is taken for the correction of a wrong clock, as cron takes it.
+_LONGEST_SLACK = 3 * _HOUR
 
 
 def define(
@@ -105,20 +107,35 @@ def latest_tick(spec: Schedule, after: float, now: float) -> int:
     return latest
 
 
+def _slack(spec: Schedule, now: float) -> int:
+    """How far the clock may go back and the schedule still wait for it, so as to repeat no tick."""
+    following = next_tick(spec, now)
+    period = next_tick(spec, following) - following if following < math.inf else math.inf
+    return int(min(period, _LONGEST_SLACK))
+
+
+class _Ticks(NamedTuple):
+    last: float
+    next: float
+    slack: int
+
+
 class Ticker:
     def __init__(self, specs: list[Schedule]) -> None:
         self._specs = specs
-        self._ticks: dict[str, tuple[float, float]] = {}  # the last and the next
+        self._ticks: dict[str, _Ticks] = {}
 
     def fire_due(self, now: float) -> Operation[float]:
         """Returns when the next tick is due."""
         for spec in self._specs:
-            if spec.name not in self._ticks:
-                last: float = yield from Tick(spec.name)
-                self._ticks[spec.name] = last, next_tick(spec, last)
-            last, due = self._ticks[spec.name]
-            if due <= now:
+            ticks = self._ticks.get(spec.name)
+            if not ticks or ticks.last > now + ticks.slack:
+                slack = _slack(spec, now)
+                last = yield from Tick(spec.name, slack)
+                ticks = self._ticks[spec.name] = _Ticks(last, next_tick(spec, last), slack)
+            if ticks.next <= now:
                 job = msgspec.structs.replace(spec.job, id=new_id())
-                last = yield from Tick(spec.name, latest_tick(spec, last, now), job)
-                self._ticks[spec.name] = last, next_tick(spec, last)
-        return min((due for _, due in self._ticks.values()), default=math.inf)
+                tick = latest_tick(spec, ticks.last, now)
+                last = yield from Tick(spec.name, ticks.slack, tick, job)
+                self._ticks[spec.name] = _Ticks(last, next_tick(spec, last), ticks.slack)
+        return min((ticks.next for ticks in self._ticks.values()), default=math.inf)

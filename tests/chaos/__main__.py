@@ -32,6 +32,8 @@ def main(seed, jobs, faults, only, retry_after):
     _tally("faults", (key.split()[1] for key in history.said["fault"]))
     _tally("runs", (each.ending for runs in history.runs.values() for each in runs))
     _tally("failure hooks", (hook["cause"] for hook in history.said["hook"].values()))
+    charges = (e for events in history.tries.values() for e in events if e["what"] == "charged")
+    _tally("tries charged", (charge["cause"] for charge in charges))
     _tally("workflows", map(history.fate, history.workflows))
     click.echo(f"{sum(proxy.dropped for proxy in proxies):,} replies dropped")
     _tally("violations", (violation.rule for violation in violations))

@@ -9,6 +9,9 @@ import itertools
 from typing import NamedTuple
 
 _ENDINGS = ("returned", "raised", "yielded")
+# The kinds of job that overrun their timeouts on purpose.
+_MAY_TIME_OUT = ("overdue", "blocking")
+_ABOUT_TRIES = ("entered", "left", "charged")
 
 
 class Violation(NamedTuple):
@@ -33,9 +36,13 @@ class History:
         self.runs = collections.defaultdict(list)
         # For everything but runs: what → key → facts, with the place in the journal.
         self.said = collections.defaultdict(dict)
+        # What the runners said of each try, in order: 'key attempt' → what, facts and place.
+        self.tries = collections.defaultdict(list)
         by_id = {}
         for place, entry in enumerate(entries):
-            if not entry.run:
+            if entry.what in _ABOUT_TRIES:
+                self.tries[entry.key].append(entry.facts | {"what": entry.what, "place": place})
+            elif not entry.run:
                 self.said[entry.what].setdefault(entry.key, entry.facts | {"place": place})
             elif entry.what == "start":
                 by_id[entry.run] = Run(entry.key, entry.facts, place, place)
@@ -79,7 +86,7 @@ class History:
 
 def check(entries):
     history = History(entries)
-    rules = _losses, _overlaps, _tries, _rates, _hooks, _rows, _workflows, _leftovers
+    rules = _losses, _overlaps, _tries, _charges, _rates, _hooks, _rows, _workflows, _leftovers
     return [violation for rule in rules for violation in rule(history)]
 
 
@@ -111,10 +118,40 @@ def _tries(history):
             yield Violation("queued twice", key, f"attempts {attempts}")
 
 
+def _charges(history):
+    """A try may be spent only on a run that was under way, unless its whole worker was down."""
+    for name, events in history.tries.items():
+        key, last = name.split()[0], {}
+        for event in events:
+            if event["what"] != "charged":
+                last = last | event if event["what"] == "left" else event
+            elif event["cause"] in ("crash", "timeout"):
+                yield from _unjust(history, key, last, event)
+
+
+def _unjust(history, key, last, charge):
+    if "its worker died" in charge["error"]:
+        outages = history.said["worker down"].values()
+        # Which worker held a job that it never began is not known.
+        worker = last.get("worker") if last.get("what") == "entered" else None
+        if not any(o["place"] < charge["place"] and worker in (None, o["worker"]) for o in outages):
+            yield Violation("taken from a live worker", key, charge["error"])
+    elif last.get("what") != "entered":
+        what = "had finished" if last else "never began"
+        yield Violation(f"charged for a run that {what}", key, charge["error"])
+    elif charge["cause"] == "timeout" and not key.startswith(_MAY_TIME_OUT):
+        yield Violation("timed out for another's fault", key, charge["error"])
+
+
 def _rates(history):
+    steps = [step["place"] for step in history.said["clock step"].values()]
     for rate, runs in history.grouped_by("rate"):
         runs.sort(key=lambda run: run.facts["at"])
         for earlier, later in zip(runs, runs[runs[0].facts["count"] :], strict=False):
+            # Times from either side of a step of the clock cannot be compared.
+            low, high = sorted((earlier.first, later.first))
+            if any(low < step < high for step in steps):
+                continue
             if later.facts["at"] - earlier.facts["at"] < later.facts["per"]:
                 yield Violation("rate exceeded", later.key, f"{rate}: since {earlier.key}")
 

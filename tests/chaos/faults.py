@@ -6,11 +6,15 @@ harness's fault, not qworker's.
 
 import contextlib
 import signal
+import sys
 import time
 
 import psutil
 
+from qworker import LockTimeout
 from qworker.admin import control
+from qworker.util.ids import new_id
+from tests.chaos import jobs
 from tests.chaos.jobs import app
 from tests.support import wait_until
 
@@ -24,6 +28,8 @@ def _signal_child(word, number):
 
 def _signal_worker(number):
     def fault(rig, worker, random):
+        if number == signal.SIGKILL:
+            rig.note_down(worker)
         _send(_running(worker), number)
 
     return fault
@@ -31,6 +37,7 @@ def _signal_worker(number):
 
 def kill_machine(rig, worker, random):
     _running(worker)
+    rig.note_down(worker)
     with contextlib.suppress(psutil.Error):
         worker.process.kill_tree()
 
@@ -40,12 +47,14 @@ def stop_runner(rig, worker, random):
 
 
 def stop_worker(rig, worker, random):
+    rig.note_down(worker)
     _freeze(_running(worker), _outage(rig, random))
 
 
 def cut_off(rig, worker, random):
     """What the worker sends meanwhile arrives late."""
     _running(worker)
+    rig.note_down(worker)
     worker.proxy.is_open.clear()
     time.sleep(_outage(rig, random))
     worker.proxy.is_open.set()
@@ -78,6 +87,56 @@ def _restart_redis(how):
     return fault
 
 
+def stall_redis(rig, worker, random):
+    """For longer than a lease. A process outside any job is then first to try the jobs' locks."""
+    with rig.redis_lock:
+        with rig.redis.stalled():
+            time.sleep(rig.retry_after * random.uniform(1.1, 1.8))
+        _try_locks(rig)
+        _let_workers_return(rig)
+
+
+def step_clock(rig, worker, random):
+    with rig.redis_lock:
+        for seconds in (random.choice((20, -120, 86_400)), 0):
+            rig.note("clock step", new_id())
+            rig.redis.set_clock(seconds)
+            _try_locks(rig)
+            _let_workers_return(rig)
+
+
+def _try_locks(rig):
+    for key in (f"{kind}:{group}" for kind in ("slow", "account") for group in range(16)):
+        with contextlib.suppress(LockTimeout), app.lock(key):
+            pass
+
+
+def _let_workers_return(rig):
+    """One outage excuses a worker once: a second, with no beat in between, is its own."""
+    time.sleep(rig.retry_after)
+
+
+def stall_log(rig, worker, random):
+    worker.log.is_read.clear()
+    time.sleep(_outage(rig, random))
+    worker.log.is_read.set()
+
+
+def close_log(rig, worker, random):
+    """It stays closed until the worker is next started."""
+    _running(worker)
+    worker.log.close()
+
+
+def _dispatch(kind):
+    def fault(rig, worker, random):
+        key = f"{kind}-{new_id()}"
+        getattr(jobs, kind).dispatch(key, random.randrange(16))
+        rig.note("accepted", key)
+
+    return fault
+
+
 # Name: the fault and its weight.
 FAULTS = {
     "kill-runner": (_signal_child("qworker.engine.runner", signal.SIGKILL), 8),
@@ -95,7 +154,15 @@ FAULTS = {
     "rolling-restart": (rolling_restart, 1),
     "restart-redis": (_restart_redis("stop"), 1),
     "kill-redis": (_restart_redis("kill"), 1),
+    "stall-redis": (stall_redis, 1),
+    "poison-job": (_dispatch("poison"), 3),
+    "blocked-loop": (_dispatch("blocking"), 1),
+    "vandal-job": (_dispatch("vandal"), 2),
+    "stall-log": (stall_log, 1),
+    "close-log": (close_log, 1),
 }
+if sys.platform == "linux":
+    FAULTS["step-clock"] = (step_clock, 1)
 
 
 def schedule(random, count, names):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
+import sys
 import time
 
 from qworker import (
@@ -17,15 +18,20 @@ from qworker import (
     WithoutOverlapping,
     current_job,
 )
+from qworker.events import WorkerStarted
 from qworker.jobs.running import running
 from qworker.util.ids import new_id
+from tests.chaos import witness
 from tests.chaos.journal import note
 
 KEEP = 5
 ROWS = 8
 RATE, PER = 5, 0.05
+# The timeout of the healthy coroutines, in seconds. No fault but a blocked loop holds them as long.
+BRIEF = 6
 
 app = App("chaos")
+app.on(WorkerStarted)(witness.install)
 
 
 def _hook(failure: Failure):
@@ -65,13 +71,19 @@ def plain(key: str, group: int, padding: str = ""):
 @job(tries=1, queue="other")
 def one_try(key: str, group: int, padding: str = ""):
     with journaled(key):
-        pass
+        print("working on", key, "." * 2000 * group)
 
 
-@job(queue="other")
+@job(queue="other", timeout=BRIEF)
 async def coroutine(key: str, group: int, padding: str = ""):
     with journaled(key):
         await asyncio.sleep(0.001)
+
+
+@job(queue="other", tries=1)
+async def instant(key: str, group: int):
+    with journaled(key):
+        pass
 
 
 @job()
@@ -160,6 +172,32 @@ def overdue(key: str, group: int):
 def fatal(key: str, group: int):
     with journaled(key):
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+@job(queue="other")
+async def poison(key: str, group: int):
+    """It takes down a runner whose event loop holds others: ended, begun and only claimed."""
+    with journaled(key):
+        if group % 2:
+            await asyncio.sleep(0)
+        os.kill(os.getpid(), signal.SIGSEGV)
+
+
+@job(queue="other", tries=1, timeout=BRIEF * 2)
+async def blocking(key: str, group: int):
+    """It holds the event loop for longer than its neighbours' timeouts, or for good."""
+    with journaled(key) as tell:
+        for _ in range(round(BRIEF * (1.2 if group % 2 else 100) / 0.05)):
+            time.sleep(0.05)
+            tell()
+
+
+@job()
+def vandal(key: str, group: int):
+    with journaled(key):
+        sys.stdout.close()
+        if group % 2:
+            os.close(1)
 
 
 @job(tries=10)

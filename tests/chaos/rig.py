@@ -12,14 +12,17 @@ from pathlib import Path
 import psutil
 
 from qworker.admin import control, failed
-from qworker.store.operations.queues import ListQueues
+from qworker.store.operations.leases import read_fleet
+from qworker.store.operations.queues import list_queues
 from qworker.store.operations.server import Tidy, age_keys
-from tests.chaos import journal
+from qworker.util.ids import new_id
+from tests.chaos import journal, witness
 from tests.chaos.jobs import app
+from tests.chaos.logs import Log
 from tests.support import wait_until
 from tests.support.project import Process, is_gone
 from tests.support.proxy import Proxy
-from tests.support.servers import RedisServer
+from tests.support.servers import RedisServer, SteppingServer
 from tests.support.store import shift_clock
 
 ROOT = Path(__file__).parents[2]
@@ -49,9 +52,10 @@ class Worker:
         self.starts += 1
         command = [sys.executable, "-m", "qworker", "work", "--app", "tests.chaos.jobs", "--quiet"]
         command += [*self._options, "--timeout", 10, "--retry-after", rig.retry_after]
-        self.log = rig.directory / f"{self.name}-{self.starts}.log"
-        environment = rig.environment | {"QWORKER_URL": self.proxy.url}
-        self.process = Process(command, rig.directory, environment, self.log)
+        self.log = Log(rig.directory / f"{self.name}-{self.starts}.log")
+        environment = rig.environment | {"QWORKER_URL": self.proxy.url, witness.VARIABLE: self.name}
+        self.process = Process(command, rig.directory, environment, self.log.inlet)
+        self.log.start()
 
     def children(self, word):
         """Those whose command line has `word`. All are remembered, to see later that they went."""
@@ -68,8 +72,8 @@ class Worker:
     def report_exit(self):
         code = self.process.wait(60)
         # A worker whose first runner dies knows no app to serve, and rightly gives up.
-        if code > 0 and "while it imported the app" not in self.process.output:
-            self._rig.note("worker failed", self.log.name, detail=f"exit code {code}")
+        if code > 0 and "while it imported the app" not in self.log.text():
+            self._rig.note("worker failed", self.log.path.name, detail=f"exit code {code}")
 
 
 class Rig(contextlib.ExitStack):
@@ -87,7 +91,8 @@ class Rig(contextlib.ExitStack):
         self._supervisor = threading.Thread(target=self._supervise)
 
     def start(self):
-        self.redis = self.enter_context(RedisServer(self.directory / "redis", *_DURABLE))
+        server = SteppingServer if sys.platform == "linux" else RedisServer
+        self.redis = self.enter_context(server(self.directory / "redis", *_DURABLE))
         self._file = self.enter_context(self.journal.open("ab", buffering=0))
         self.producer_proxy = self.enter_context(Proxy(self.redis.port))
         app.store.use_url(self.producer_proxy.url)
@@ -106,6 +111,10 @@ class Rig(contextlib.ExitStack):
 
     def note(self, what, key, **facts):
         self.record(journal.line(what, key, **facts))
+
+    def note_down(self, worker):
+        """Before a fault that silences a whole worker, whose jobs may then be charged for it."""
+        self.note("worker down", new_id(), worker=worker.name)
 
     def wait_for_backlog(self, most):
         """False if it stays larger while no job does anything."""
@@ -149,11 +158,10 @@ class Rig(contextlib.ExitStack):
     def _keys_after_expiry(self):
         store, month = app.store, 31 * 86_400_000
         shift_clock(store, month)
-        # Until then, the leases of killed workers cannot be reclaimed.
-        wait_until(lambda: self.redis.client.info()["uptime_in_seconds"] > self.retry_after + 1)
-        store.call(Tidy(reclaims=True))
+        # After such a step of the clock, the leases of killed workers get one more term.
+        wait_until(lambda: store.call(Tidy(reclaims=True)) and not store.run(read_fleet()).leases)
         control.finish_workflows(store)
-        store.call(ListQueues())
+        store.run(list_queues())
         store.run(age_keys(month))
         return self.redis.keys_of(app.name)
 

@@ -37,6 +37,12 @@ def last_callback(**changes):
     return start(key) + then("counts", key, **counts) + then("returned", key)
 
 
+def charged(cause="crash", error="its runner was killed", name="a 1"):
+    return said("charged", name, cause=cause, error=error)
+
+
+ENTERED, LEFT = said("entered", "a 1", worker="w"), said("left", "a 1")
+RECLAIMED = charged(error="its worker died or lost Redis")
 LOCK = {"gate": "g", "room": 1}
 RATE = {"rate": "r", "count": 2, "per": 100}
 ACCEPTED = said("accepted", "a")
@@ -50,6 +56,10 @@ SOUND = {
     "releases": ran("a", 1, "yielded", "x") + ran("a", 1, "yielded", "y") + ran("a"),
     "a full window": ran("a", at=0, **RATE) + ran("b", at=0, **RATE) + ran("c", at=100, **RATE),
     "a row again after a kill": rows(1, [0, 1], "alive") + rows(2, [1, 2], "returned"),
+    "a crash during a run": ENTERED + charged(),
+    "a crash after a release": ENTERED + LEFT + ENTERED + charged(),
+    "a dead worker's claim": said("worker down", "1", worker="w") + RECLAIMED,
+    "a just timeout": said("entered", "overdue 1") + charged("timeout", name="overdue 1"),
     "a stopped chain": CHAIN + failed("a") + ran("f.catch"),
     "a batch": BATCH + MEMBERS + ran("f.then") + last_callback(),
 }
@@ -62,6 +72,12 @@ BROKEN = [
     ("overlaps its lock", start("a", **LOCK) + ran("b", **LOCK) + then("returned", "a")),
     ("beyond its tries", start("a") + start("a", 2) + ran("a", 3)),
     ("queued twice", ran("a", run="x") + ran("a", run="y")),
+    ("charged for a run that never began", charged()),
+    ("charged for a run that never began", charged("timeout")),
+    ("charged for a run that had finished", ENTERED + LEFT + charged()),
+    ("timed out for another's fault", ENTERED + charged("timeout")),
+    ("taken from a live worker", ENTERED + RECLAIMED),
+    ("taken from a live worker", ENTERED + said("worker down", "1", worker="other") + RECLAIMED),
     ("rate exceeded", ran("a", at=0, **RATE) + ran("b", at=1, **RATE) + ran("c", at=99, **RATE)),
     ("hook not run", ran("a", ending="raised") + said("listed", "a")),
     ("not on the failed list", said("hook", "a", cause="crash")),

@@ -71,7 +71,7 @@ def test_the_checker_notices_removed_gates_hooks_tries_and_expiry(tmp_path):
 
 
 def test_the_checker_notices_a_guard_that_suspends_nobody(tmp_path):
-    source = without_guards(tmp_path, ("engine/worker/guard.py", r"signal\.SIGSTOP", "0"))
+    source = without_guards(tmp_path, ("engine/guard.py", r"signal\.SIGSTOP", "0"))
     with Rig(tmp_path, retry_after=1, fleet=[(1, 1), (1, 1)], source=source) as rig:
         first, second = rig.start().workers
         second.proxy.is_open.clear()
@@ -80,3 +80,28 @@ def test_the_checker_notices_a_guard_that_suspends_nobody(tmp_path):
         first.process.signal(signal.SIGSTOP)
         second.proxy.is_open.set()
         wait_until(lambda: "overlaps itself" in rules_broken(journal.read(rig.journal)))
+
+
+def test_no_worker_loses_a_job_to_its_surroundings(tmp_path):
+    """None of these faults silences a worker, so the checker excuses no charge."""
+    faults = [name for name in ("stall-redis", "step-clock", "poison-job") if name in FAULTS]
+    with Rig(tmp_path, retry_after=3, fleet=[(1, 16), (1, 4)]) as rig:
+        mix = STEADY | {"slow": 100}
+        entries = run(rig.start(), seed=4, jobs=1000, faults=4, mix=mix, fault_names=faults)
+    assert check(entries) == []
+    assert any(entry.what == "charged" and entry.facts["cause"] == "crash" for entry in entries)
+
+
+def test_the_checker_notices_a_worker_that_ignores_the_board(tmp_path):
+    source = without_guards(
+        tmp_path,
+        ("store/lua/helpers/leases.lua", r"local blame = .*", "local blame = {}"),
+        ("store/operations/remains.py", r"closing, ended\n", "closing, []\n"),
+    )
+    with Rig(tmp_path, retry_after=5, fleet=[(1, 16)], source=source) as rig:
+        # So that the first job has ended, and is not yet settled, when the second one strikes.
+        rig.start().workers[0].proxy.drops_request = lambda sent: b"jobs.instant 1 " in sent
+        first, poison = jobs.instant.call("instant", 0), jobs.poison.call("poison", 0)
+        jobs.app.dispatch_many([first, poison, jobs.coroutine.call("last", 0)])
+        broken = rules_broken(rig.finish())
+    assert {"charged for a run that never began", "charged for a run that had finished"} <= broken

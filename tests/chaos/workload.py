@@ -12,6 +12,7 @@ STEADY = {
     "plain": 4000,
     "one_try": 1000,
     "coroutine": 2000,
+    "instant": 1000,
     "delayed": 300,
     "flaky": 100,
     "doomed": 30,

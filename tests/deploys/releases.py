@@ -42,7 +42,7 @@ class Site:
         env = {"CURRENT": str(self.current)} | (env or {})
         return self.project.start(DEPLOY / "supervisor/deploy.sh", release, *options, env=env)
 
-    def supervise(self, release):
+    def supervise(self, release, other_programs=""):
         """Changes in the shipped file only what its comment tells a user to, and the log."""
         self.current.symlink_to(release)
         program = (DEPLOY / "supervisor/qworker.conf").read_text()
@@ -55,7 +55,9 @@ class Site:
             assert shipped in program
             program = program.replace(shipped, str(ours))
         file = self.project.path / "supervisord.conf"
-        file.write_text(f"[supervisord]\nnodaemon=true\nchildlogdir=%(here)s\n{program}")
+        file.write_text(
+            f"[supervisord]\nnodaemon=true\nchildlogdir=%(here)s\n{program}{other_programs}"
+        )
         return self.project.start(sys.executable, "-m", "supervisor.supervisord", "-c", file)
 
     @property

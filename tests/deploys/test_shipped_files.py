@@ -75,3 +75,8 @@ def test_the_probe_passes_only_while_a_worker_runs_and_needs_no_app(project):
     assert project.run(*arguments, env=no_app).stdout.startswith("healthy")
     worker.stop()
     assert project.run(*arguments, env=no_app, code=1).stdout.startswith("unhealthy")
+
+
+@pytest.mark.parametrize("path", ["systemd/qworker.service", "supervisor/redis-first.conf"])
+def test_systemd_stops_redis_after_the_worker(path):
+    assert {"redis.service", "redis-server.service"} <= set(ini(path, "Unit")["After"].split())

@@ -1,8 +1,10 @@
 import itertools
 import shutil
+import signal
 import threading
 import time
 
+from qworker.store.embedded import server_program
 from tests.deploys.releases import Site
 from tests.support import wait_until
 
@@ -153,3 +155,21 @@ def test_supervisor_keeps_starting_a_broken_release_until_one_mends_it(project, 
 
     assert "FATAL" not in supervisor.output
     supervisor.stop()
+
+
+def test_a_redis_under_the_same_supervisor_stops_last(own_server, make_project):
+    project = make_project(own_server.url)
+    site, handle = Site(project), project.define(JOBS).slow.dispatch()
+    own_server.stop()
+    redis = f"{server_program()} --port {own_server.port} --bind 127.0.0.1 --appendonly yes"
+    program = f"[program:redis]\ncommand={redis}\ndirectory={own_server.directory}\n"
+    supervisor = site.supervise(site.release(1, JOBS), program)
+    project.wait_for("began")
+
+    supervisor.signal(signal.SIGTERM)
+    site.wait_for_output("SIGTERM, once 1 job can stop")
+    project.flag("finish")
+    assert supervisor.wait() == 0
+
+    own_server.start()
+    assert handle.status() == "succeeded"

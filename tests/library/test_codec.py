@@ -210,14 +210,14 @@ class Patch(pydantic.BaseModel):
 
 def test_a_model_remembers_which_fields_were_set():
     patch, codec = Patch(name="a", children=[Patch(email=None)]), Codec(list[Patch])
-    [back] = codec.decode(codec.encode([patch], "it"))
+    [back] = codec.decode(codec.encode([patch], "it", 1000))
     assert back == patch
     assert back.model_dump(exclude_unset=True) == {"name": "a", "children": [{"email": None}]}
 
 
 def test_a_models_refusal_does_not_quote_the_input():
     with pytest.raises(InvalidArguments, match="Patch refuses id") as caught:
-        Codec(Patch).encode({"id": "sk_live_SECRET"}, "it")
+        Codec(Patch).encode({"id": "sk_live_SECRET"}, "it", 1000)
     assert "SECRET" not in str(caught.value)
 
 
@@ -225,4 +225,4 @@ def test_a_models_refusal_does_not_quote_the_input():
 def test_a_time_in_the_hour_that_repeats_keeps_its_instant(fold):
     moment = datetime(2026, 10, 25, 2, 30, fold=fold, tzinfo=ZoneInfo("Europe/Paris"))
     codec = Codec(datetime)
-    assert codec.decode(codec.encode(moment, "it")).timestamp() == moment.timestamp()
+    assert codec.decode(codec.encode(moment, "it", 1000)).timestamp() == moment.timestamp()

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import contextvars
+import dataclasses
 import functools
 import threading
 from datetime import UTC, datetime, timedelta
@@ -8,7 +9,17 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import qworker
-from qworker import App, ConfigError, Fail, JobError, Release, ResultTimeout, current_job, events
+from qworker import (
+    App,
+    ConfigError,
+    Fail,
+    InvalidArguments,
+    JobError,
+    Release,
+    ResultTimeout,
+    current_job,
+    events,
+)
 from qworker.admin import failed, jobs
 
 
@@ -390,3 +401,59 @@ def test_what_a_failed_coroutine_waited_for_has_stopped_before_its_retry(app, qu
     job.dispatch()
     queue.drain()
     assert trace == ["sibling stopped", "thread ended", "retry, pool cancelled: False"]
+
+
+def test_jobs_start_in_the_order_in_which_they_became_due(app, queue):
+    order = []
+    job = app.job(lambda n: order.append(n), name="job")
+    job.dispatch(0)
+    for n in range(1, 251):
+        job.using(delay=n).dispatch(n)
+    job.using(delay=4000).dispatch(254)
+    queue.travel(3600)
+    app.dispatch_many(map(job.call, (251, 252, 253)))
+    queue.travel(3600)
+    job.dispatch(255)
+
+    queue.drain()
+
+    assert order == list(range(256))
+
+
+def _doubled(value, wrap):
+    for _ in range(40):
+        value = wrap(value)
+    return value
+
+
+@dataclasses.dataclass
+class Pair:
+    left: object
+    right: object
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: _doubled([], lambda a: [a, a]),
+        lambda: _doubled({}, lambda a: {"left": a, "right": a}),
+        lambda: _doubled(0, lambda a: Pair(a, a)),
+        lambda: ["x" * 1_000_000] * 1_000_000,
+        lambda: "x" * 20_000_000,
+    ],
+)
+def test_a_value_that_is_too_large_is_refused_wherever_it_would_be_stored(app, queue, make):
+    @app.job
+    def echo(value=None):
+        with pytest.raises(InvalidArguments, match="over the limit"):
+            current_job().checkpoint(make())
+        return make()
+
+    stores = echo.dispatch, lambda value: app.cache.put("k", value)
+    for store in (*stores, lambda value: app.cache.remember("k", 60, lambda: value)):
+        with pytest.raises(InvalidArguments, match="over the limit"):
+            store(make())
+    handle = echo.dispatch()
+    queue.drain()
+    with pytest.raises(JobError, match="over the limit"):
+        handle.result(0)

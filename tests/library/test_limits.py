@@ -263,3 +263,25 @@ def test_a_large_job_is_admitted_like_any_other(app, queue, define, ran):
     assert (ran, plain.status()) == ([(large, 0)] * 2, "succeeded")
     with fake(app) as faked:
         assert job.dispatch(large).id == faked.dispatched(job)[0].id
+
+
+def test_a_debounced_job_starts_new_arguments_from_the_start(app, queue):
+    starts = []
+
+    @app.job(unique=Debounce("{file}", wait=5))
+    def load(file: str, version: int):
+        starts.append((version, current_job().cursor))
+        current_job().checkpoint(900)
+        current_job().progress(900)
+        if version == 1:
+            raise ValueError
+
+    handle = load.dispatch("rows.csv", 1)
+    queue.travel(6)
+    queue.drain(raise_errors=False)
+    failed.retry(app.store, [[handle.id]])
+
+    assert load.dispatch("rows.csv", 2).id == handle.id and handle.progress() is None
+    queue.travel(6)
+    queue.drain()
+    assert starts == [(1, None), (2, None)]

@@ -56,7 +56,7 @@ def large_payloads_last_as_long_as_their_jobs(store, _):
 
 
 def counts_match(store, queues):
-    """`queues` are those that ListQueues gives."""
+    """`queues` are those that `list_queues` gives."""
     expected = collections.Counter()
     for state in store.jobs.values():
         is_waiting = state.status in ("delayed", "ready")

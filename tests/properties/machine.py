@@ -22,8 +22,8 @@ from qworker.store.operations.exchange import Exchange, Setback, Success, Terms,
 from qworker.store.operations.flows import WriteFlow, WriteVerdict
 from qworker.store.operations.gates import TakeLock, Turn, Unlock
 from qworker.store.operations.jobs import Advice, SaveCursor
-from qworker.store.operations.leases import Beat, Closing, Enrolment
-from qworker.store.operations.queues import ListQueues
+from qworker.store.operations.leases import Beat, Blame, Closing, Enrolment
+from qworker.store.operations.queues import list_queues
 from qworker.store.operations.server import ReadClock, Tidy, age_keys
 from qworker.util import ids
 from qworker.util.ids import new_id
@@ -103,7 +103,7 @@ class StoreMachine(RuleBasedStateMachine):
         if self.store["wake:*"]:
             self.asleep_until = 0
         assert max(work, self.store.now) + 2 >= self.asleep_until, "an idle runner is not woken"
-        invariants.counts_match(self.store, self.call(ListQueues()).queues)
+        invariants.counts_match(self.store, app.store.run(list_queues()).queues)
 
     @initialize(every=st.sampled_from((1000, 13, 5, 2)))
     def lose_replies(self, every):
@@ -234,7 +234,8 @@ class StoreMachine(RuleBasedStateMachine):
     @rule(pick=picks, is_clean=st.booleans())
     def kill_runner(self, pick, is_clean):
         runner = self.runner(pick)
-        self.beat(close=[Closing(runner.lease, is_clean, "killed")])
+        begun = {} if is_clean else dict.fromkeys(runner.jobs, Blame())
+        self.beat(close=[Closing(runner.lease, "killed", begun)])
         if is_clean:
             self.ledger.spent.subtract(j for j, state in runner.jobs.items() if not state.crash)
         self.bury(runner)
@@ -263,7 +264,8 @@ class StoreMachine(RuleBasedStateMachine):
         return _chosen(order, pick) or "none"
 
     def beat(self, term=_FOREVER, **fields):
-        self.call(Beat(worker="worker", born=0, term=term, leaving=True, **fields))
+        while self.call(Beat(worker="worker", term=term, leaving=True, **fields)).is_closing:
+            pass
 
     def start_runner(self):
         self.ledger.runners.append(Runner(new_id()))
@@ -463,10 +465,10 @@ class StoreMachine(RuleBasedStateMachine):
             if fields["status"] in ("running", "held")
         ]
         self.exchange(0, ["succeed"], 1, None)
-        self.beat(close=[Closing(runner.lease, True) for runner in self.ledger.runners])
+        self.beat(close=[Closing(runner.lease, "left", {}) for runner in self.ledger.runners])
         self.travel_by(40 * 86400)
         self.call(Tidy(reclaims=True))
-        self.call(ListQueues())
+        app.store.run(list_queues())
         control.finish_workflows(app.store)
         app.store.run(age_keys(self.clock_offset))
         self.look()

@@ -108,7 +108,7 @@ def carried(annotation, value):
 
     job.__annotations__ = {"argument": annotation}
     signature = Signature(job, "job")
-    payload = signature.encode({"argument": value})
+    payload = signature.encode({"argument": value}, 2**20)
     assert b"\n" not in payload, "it would end the record's line"
     try:
         return signature.decode(payload)["argument"]

@@ -49,7 +49,8 @@ def test_the_documented_permissions_are_just_the_commands_in_use(server):
 
     granted = {rule[1:] for rule in documented_rules("shop") if rule.startswith("+")}
 
-    assert granted == scripted | {"eval", "evalsha", "bzpopmin", "client|info", "select"}
+    unscripted = {"eval", "evalsha", "bzpopmin", "client|info", "info", "select"}
+    assert granted == scripted - {"memory"} | {"memory|usage"} | unscripted
 
 
 @pytest.mark.parametrize("rules", [["-evalsha"], ["-time"], ["resetkeys", "~other:*"]])

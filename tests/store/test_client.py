@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from qworker import App, LockLost, StoreUnavailable
-from qworker.store.operations.queues import CountPending
+from qworker.store.operations.queues import ReadSizes, Sizes
 from qworker.store.transport.connection import Connection
 from qworker.store.transport.waiter import Waiter
 from tests.store.workloads import STEP
@@ -204,9 +204,9 @@ def test_a_claim_waits_in_redis_only_when_nothing_stands_in_between(server, app)
     with Proxy(server.port) as proxy:
         for route, url in (("direct", server.url), ("proxy", proxy.url)):
             store = App(app.name, url=url).store
-            store.call(CountPending())
+            store.call(ReadSizes(()))
             server.client.zadd(marker, {"": 0})
             waiter = Waiter(store.client, "me")
-            replies[route] = waiter.listen(5, then=CountPending())
+            replies[route] = waiter.listen(5, then=ReadSizes(()))
             waiter.close()
-    assert replies == {"direct": 0, "proxy": None}
+    assert replies == {"direct": Sizes({}), "proxy": None}

@@ -1,11 +1,12 @@
 """Redis is late, restarts, loses replies, goes silent or fills up."""
 
+import signal
 import time
 
 import psutil
 import pytest
 
-from qworker import StoreFull, StoreUnavailable
+from qworker import LockTimeout, StoreFull, StoreUnavailable
 from qworker.store.scripts import Scripts
 from tests.store.workloads import STEP, command, steps
 from tests.support import wait_until
@@ -122,6 +123,53 @@ def long():
     assert steps(project) == dict.fromkeys(range(301), 1)
     assert project.json("failed", "list") == []
     assert all(worker.is_running for worker in workers)
+
+
+def test_after_a_stall_no_caller_takes_the_jobs_of_a_worker_that_is_not_back_yet(
+    own_server, make_project
+):
+    project = make_project(own_server.url)
+    jobs = project.define(
+        """
+        @app.job
+        def long(n: int):
+            with app.lock(f"key:{n}"):
+                note("long")
+                until("go")
+        """
+    )
+    handles = jobs.app.dispatch_many(map(jobs.long.call, range(8)))
+    with Proxy(own_server.port) as proxy:
+        project.work("--retry-after", 12, "--concurrency", 8, env={"QWORKER_URL": proxy.url})
+        runner = psutil.Process(project.wait_for("long", 8)[0]["pid"])
+        with own_server.stalled():
+            proxy.is_open.clear()
+            lapses = time.monotonic() + 13
+            wait_until(
+                lambda: runner.status() == psutil.STATUS_STOPPED and time.monotonic() > lapses
+            )
+
+        with pytest.raises(LockTimeout), jobs.app.lock("key:0"):
+            pass
+        with pytest.raises(LockTimeout), jobs.app.lock("key:1", wait=0.1):
+            pass
+        project.work().ready()
+        proxy.is_open.set()
+        project.flag("go")
+
+        assert [handle.result(30) for handle in handles] == [None] * 8
+
+
+def test_restart_waits_for_a_worker_that_only_seems_dead(own_server, make_project):
+    project = make_project(own_server.url)
+    project.write(STEP)
+    worker = project.work("--retry-after", 6).ready()
+    worker.signal(signal.SIGSTOP)
+    wait_until(lambda: project.json("status")["workers"][0]["state"] == "silent")
+    assert (
+        "still on the old code" in project.run("restart", "--wait", "--timeout", 1, code=1).stderr
+    )
+    project.run("restart", "--wait")
 
 
 def test_a_worker_that_is_cut_off_stops_its_jobs_before_another_starts_them(server, project):

@@ -13,6 +13,8 @@ class Proxy:
         self._sockets = []
         # Given a request's bytes, says whether to let it run and then cut off its reply.
         self.drops_reply_to = lambda request: False
+        # The same, to cut the connection before the request has run.
+        self.drops_request = lambda request: False
         self.dropped = 0
         # While clear, traffic is held back, as in a partition; later it arrives late.
         self.is_open = threading.Event()
@@ -52,6 +54,9 @@ class Proxy:
         with contextlib.suppress(OSError):
             while data := client.recv(1 << 20):
                 self.is_open.wait()
+                if self.drops_request(data):
+                    self.dropped += 1
+                    break
                 last_request[0] += data
                 server.sendall(data)
             self.is_open.wait()

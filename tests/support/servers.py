@@ -1,8 +1,12 @@
 import collections
 import contextlib
+import os
 import random
+import signal
 import socket
+import struct
 import subprocess
+from pathlib import Path
 
 import redis
 from redis.backoff import NoBackoff
@@ -42,7 +46,7 @@ class RedisServer:
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.client = redis.Redis("127.0.0.1", self.port, retry=Retry(NoBackoff(), 1), protocol=2)
-        self.process = None
+        self.process = self._environment = None
 
     def __enter__(self):
         self.start()
@@ -56,6 +60,7 @@ class RedisServer:
         self.process = subprocess.Popen(
             [*self._program(), *settings, "--logfile", "redis.log", *map(str, self.arguments)],
             cwd=self.directory,
+            env=self._environment,
         )
         wait_until(self._answers, what="Redis answers")
 
@@ -67,6 +72,14 @@ class RedisServer:
         if self.process:
             self.process.kill()
             self.process.wait()
+
+    @contextlib.contextmanager
+    def stalled(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def keys_of(self, app_name):
         prefix = f"qworker:{{{app_name}}}:"
@@ -83,3 +96,19 @@ class RedisServer:
             return True
         except redis.RedisError:
             return False
+
+
+class SteppingServer(RedisServer):
+    """A server whose wall clock can be set, as NTP or an operator would. Only on Linux."""
+
+    def __init__(self, directory, *arguments):
+        super().__init__(directory, *arguments)
+        shim, self._step = directory / "clock_shim.so", directory / "clock_step"
+        source = Path(__file__).with_name("clock_shim.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, source], check=True)
+        self._step.write_bytes(bytes(8))
+        self._environment = os.environ | {"LD_PRELOAD": shim, "CLOCK_STEP_FILE": self._step}
+
+    def set_clock(self, seconds_ahead):
+        with self._step.open("r+b") as file:
+            file.write(struct.pack("q", seconds_ahead))

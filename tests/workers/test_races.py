@@ -211,3 +211,76 @@ def test_a_producer_that_dies_halfway_leaves_its_batch_failed(project):
     assert "producer stopped" in batch["error"]
     assert [entry["what"] for entry in project.journal()] == ["catch", "end"]
     wait_until(lambda: jobs.app.total_size() == 0)
+
+
+COUNTER = """
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+
+total = 0
+
+async def add():
+    global total
+    async with app.lock("k", wait=20), app.lock("k"):
+        before = total
+        await asyncio.sleep(0.002)
+        total = before + 1
+
+def add_on_thread():
+    global total
+    with app.lock("k", wait=20), app.lock("k"):
+        before = total
+        time.sleep(0.002)
+        total = before + 1
+
+@app.job(limits=LIMITS)
+async def tasks() -> int:
+    await asyncio.gather(*(add() for _ in range(20)))
+    return total
+
+@app.job(limits=LIMITS)
+def threads() -> int:
+    with ThreadPoolExecutor(20) as pool:
+        for future in [pool.submit(copy_context().run, add_on_thread) for _ in range(20)]:
+            future.result()
+    return total
+"""
+
+
+@pytest.mark.parametrize("limits", ["[]", "[WithoutOverlapping('k')]"])
+@pytest.mark.parametrize("kind", ["tasks", "threads"])
+def test_a_lock_keeps_apart_the_tasks_and_threads_of_one_job_and_each_reenters_it(
+    project, kind, limits
+):
+    handle = getattr(project.define(COUNTER.replace("LIMITS", limits)), kind).dispatch()
+    project.drain()
+    assert handle.result(0) == 20
+    assert project.json("locks") == []
+
+
+@pytest.mark.parametrize("holding", ["lock", "wait", "computation"])
+def test_what_a_task_holds_is_freed_when_anyio_cancels_it(project, holding):
+    jobs = project.define(
+        f"""
+        import anyio
+
+        async def hold(scope):
+            scope.cancel()
+            await anyio.sleep(600)
+
+        async def main():
+            with anyio.CancelScope() as scope:
+                if {holding!r} == "computation":
+                    await app.cache.aremember("k", 60, lambda: hold(scope), type=int)
+                async with app.lock("k"):
+                    if {holding!r} == "wait":
+                        scope.deadline = anyio.current_time() + 0.1
+                        await app.lock("k", wait=600).__aenter__()
+                    await hold(scope)
+        """,
+        app_options=", retry_after=600",
+    )
+    assert project.python("anyio.run(main)").wait() == 0
+    assert project.json("locks") == []
+    with jobs.app.lock("k"):
+        assert jobs.app.cache.remember("k", 60, lambda: 1, wait=0) == 1

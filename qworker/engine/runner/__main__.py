@@ -1,9 +1,11 @@
 """A runner process: it imports the app, waits for its worker's word, and runs the loop.
 
-The worker starts it as `python -m qworker.engine.runner LINK_FD BOARD_FD`. Threads beside the
-loop read the worker's messages, obey them, and send the metrics.
+The worker starts it as `python -m qworker.engine.runner LINK BOARD AREA`, with the descriptors of
+its socket and of the board's two parts. Threads beside the loop read the worker's messages, obey
+them, and send the metrics.
 """
 
+import contextlib
 import math
 import os
 import queue
@@ -12,16 +14,17 @@ import socket
 import sys
 import threading
 import time
-import traceback
 from typing import Any
 
 from qworker.app import App
 from qworker.engine import protocol
 from qworker.engine.board import Board
 from qworker.engine.output import Output
+from qworker.engine.runner import starvation
 from qworker.engine.runner.logs import capture_logging, capture_prints
 from qworker.engine.runner.loop import Loop
-from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL, Breakpoint, Upkeep, raise_timeout
+from qworker.engine.runner.streams import install_streams
+from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL, Breakpoint, Upkeep, die, raise_timeout
 from qworker.errors import QworkerError
 from qworker.loading import load_app
 from qworker.store.transport.opening import preload_redis_py
@@ -31,8 +34,10 @@ _METRICS_INTERVAL = 2
 
 
 class Runner:
-    def __init__(self, link_descriptor: int, board_descriptor: int) -> None:
+    def __init__(self, link_descriptor: int, board_descriptor: int, area_descriptor: int) -> None:
         os.set_inheritable(link_descriptor, False)
+        os.set_inheritable(area_descriptor, False)
+        self._area_descriptor = area_descriptor
         self._link = protocol.Link(socket.socket(fileno=link_descriptor))
         self._inbox: queue.SimpleQueue[protocol.Message] = queue.SimpleQueue()
         threading.Thread(target=self._listen, name="qworker-link", daemon=True).start()
@@ -41,17 +46,19 @@ class Runner:
         self._options = setup.options
         self._board = Board(self._options.concurrency, board_descriptor)
         os.close(board_descriptor)
-        sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
-        self._output = Output(json=self._options.json, quiet=self._options.quiet)
+        self._output = Output(install_streams(), json=self._options.json, quiet=self._options.quiet)
 
     def main(self) -> int:
         try:
             app = self._load()
+            # Before Hello, after which the worker may retire the runners that this one replaces.
+            preload_redis_py()
+            self._upkeep = Upkeep(self._options, self._board, self._output, self._link.send)
         except QworkerError as error:
             self._link.send(protocol.Broken(printable(str(error))))
             return 1
-        # Before Hello, after which the worker may retire the runners that this one replaces.
-        preload_redis_py()
+        self._board.make_room(self._area_descriptor, app.dispatcher.max_payload)
+        os.close(self._area_descriptor)
         store = app.store
         self._link.send(
             protocol.Hello(app.name, store.url, store.credentials, list(app.schedules.values()))
@@ -60,7 +67,6 @@ class Runner:
         assert isinstance(go, protocol.Go)
         # If Redis stays away for longer than the lease, the guard suspends this process.
         store.patience = math.inf
-        self._upkeep = Upkeep(self._options, self._board)
         self._loop = Loop(
             app, self._options, go, self._board, self._output, self._link.send, self._upkeep
         )
@@ -69,15 +75,7 @@ class Runner:
         sys.breakpointhook = Breakpoint(self._board)
         threading.Thread(target=self._obey, name="qworker-control", daemon=True).start()
         threading.Thread(target=self._flush_metrics, name="qworker-metrics", daemon=True).start()
-        try:
-            self._loop.run()
-        except Exception as error:
-            # Jobs on other threads must not outlive the loop that would settle them.
-            known = isinstance(error, QworkerError)
-            self._link.send(protocol.Broken(f"gave up: {error}"))
-            if not known:
-                self._output.error(traceback.format_exc())
-            _die()
+        self._loop.run()
         store.patience = 0
         self._loop.reporter.flush_metrics()
         return 0
@@ -92,24 +90,39 @@ class Runner:
     def _listen(self) -> None:
         for message in self._link:
             self._inbox.put(message)
-        _die()
+        die()
 
     def _obey(self) -> None:
+        watch = starvation.Starvation(self._loop, self._board)
+        try:
+            while True:
+                message = None
+                with contextlib.suppress(queue.Empty):
+                    message = self._inbox.get(timeout=starvation.INTERVAL)
+                # First, since the job that a message calls overdue may have been held up.
+                if watch.look():
+                    self._link.send(protocol.Broken(protocol.KILLED_FOR_TIMEOUT))
+                    die()
+                if message:
+                    self._act_on(message)
+        except Exception as error:
+            self._upkeep.break_down(error)
+
+    def _act_on(self, message: protocol.Message) -> None:
         loop = self._loop
-        while True:
-            match self._inbox.get():
-                case protocol.Stop(reason):
-                    loop.stop(reason)
-                case protocol.WindDown():
-                    loop.wind_down()
-                case protocol.Pause(is_paused):
-                    loop.pause(is_paused)
-                case protocol.Cancel(job_id) if run := loop.runs.get(job_id):
-                    run.is_cancelled = True
-                    run.interrupt()
-                case protocol.Overdue(job_id) if run := loop.runs.get(job_id):
-                    if self._upkeep.time_out(run):
-                        loop.leave(protocol.Reason.TIMEOUT)
+        match message:
+            case protocol.Stop(reason):
+                loop.stop(reason)
+            case protocol.WindDown():
+                loop.wind_down()
+            case protocol.Pause(is_paused):
+                loop.pause(is_paused)
+            case protocol.Cancel(job_id) if run := loop.runs.get(job_id):
+                run.is_cancelled = True
+                run.interrupt()
+            case protocol.Overdue(job_id) if run := loop.runs.get(job_id):
+                if self._upkeep.time_out(run):
+                    loop.leave(protocol.Reason.TIMEOUT)
 
     def _handle_signals(self) -> None:
         def stop(number: int, _: object) -> None:
@@ -121,7 +134,7 @@ class Runner:
         handlers: dict[int, Any] = dict.fromkeys(protocol.STOP_SIGNALS, stop)
         # These are for the worker. A handler, since SIG_IGN would pass on to subprocesses.
         handlers |= dict.fromkeys((signal.SIGHUP, signal.SIGUSR2), lambda *_: None)
-        handlers[TIMEOUT_SIGNAL] = lambda *_: raise_timeout(self._loop.runs.values())
+        handlers[TIMEOUT_SIGNAL] = lambda *_: raise_timeout(list(self._loop.runs.values()))
         originals = {number: signal.signal(number, each) for number, each in handlers.items()}
 
         def restore() -> None:
@@ -137,9 +150,5 @@ class Runner:
             self._loop.reporter.flush_metrics()
 
 
-def _die() -> None:
-    os.killpg(os.getpid(), signal.SIGKILL)
-
-
 if __name__ == "__main__":
-    sys.exit(Runner(int(sys.argv[1]), int(sys.argv[2])).main())
+    sys.exit(Runner(*map(int, sys.argv[1:])).main())

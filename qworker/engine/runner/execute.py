@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from qworker.engine.board import Board
 from qworker.engine.runner.outcomes import (
     Erred,
     Outcome,
@@ -33,24 +34,41 @@ from qworker.util.durations import human
 _LAZY = {CoroutineType, GeneratorType, AsyncGeneratorType}
 
 
-async def execute(run: Run, policy: Policy, pid: int) -> None:
-    """For both kinds of job. With a plain function it never suspends, so it needs no loop.
+class Executor:
+    def __init__(self, policy: Policy, board: Board) -> None:
+        self._policy, self._board, self._pid = policy, board, os.getpid()
 
-    `pid` is the runner's own process.
-    """
-    began, value, error = time.perf_counter(), None, None
-    running.set(run)
-    try:
-        value = await _call(run)
-    except BaseException as caught:
-        error = caught
-    if pid != os.getpid():
-        _end_forked_child(error)
-    run.runtime, run.has_ended = time.perf_counter() - began, True
-    # The two refer to each other, which would keep the arguments until the next collection.
-    run.context = None
-    outcome = Returned(value) if error is None else _classify(run, error)
-    run.settlement = policy.settlement_for(run, outcome)
+    async def execute(self, run: Run) -> None:
+        """For both kinds of job. With a plain function it never suspends, so it needs no loop."""
+        value, error = None, None
+        running.set(run)
+        run.deadline = self._board.begin(run.slot, run.timeout)
+        run.began = time.perf_counter()
+        try:
+            value = await _call(run)
+        except BaseException as caught:
+            error = caught
+        if self._pid != os.getpid():
+            _end_forked_child(error)
+        run.runtime, run.has_ended = time.perf_counter() - run.began, True
+        # The two refer to each other, which would keep the arguments until the next collection.
+        run.context = None
+        try:
+            if error is None and not (run.is_overdue and _was_unstoppable(run)):
+                outcome: Outcome = Returned(value)
+            else:
+                outcome = _classify(run, error)
+            run.settlement = self._policy.settlement_for(run, outcome)
+        except BaseException as trouble:
+            # An exception is the app's own object, so even looking at it can raise.
+            run.settlement = self._policy.settlement_for(
+                run, _unreadable(run, trouble if error is None else error)
+            )
+
+
+def _was_unstoppable(run: Run) -> bool:
+    """A function on a thread is not told of its timeout, so it has not chosen to return."""
+    return run.is_shared and not (run.is_async or run.is_cancelled)
 
 
 async def _call(run: Run) -> Any:
@@ -141,10 +159,10 @@ def _surroundings(run: Run, definition: Definition) -> contextlib.ExitStack:
         return stack.pop_all()
 
 
-def _classify(run: Run, error: BaseException) -> Outcome:
-    error = run.exception = _lone_signal(error)
+def _classify(run: Run, error: BaseException | None) -> Outcome:
+    error = run.exception = None if error is None else _lone_signal(error)
     assert run.definition
-    if run.is_overdue and not run.is_cancelled:
+    if error is None or (run.is_overdue and not run.is_cancelled):
         message = f"timed out after {human(run.timeout)}"
         return Erred(describe_failure(run, "timeout", "JobTimeout", message, error))
     if isinstance(error, Interrupted) or run.is_cancelled:
@@ -157,6 +175,11 @@ def _classify(run: Run, error: BaseException) -> Outcome:
         return _released(run, run.definition, error)
     is_final = isinstance(error, (Fail, *(() if run.is_hook else run.definition.fail_on)))
     return Erred(describe_failure(run, "exception", type(error).__name__, None, error), is_final)
+
+
+def _unreadable(run: Run, error: BaseException) -> Outcome:
+    name = type(error).__name__
+    return Erred(describe_failure(run, "exception", name, f"{name}, which cannot be described"))
 
 
 def _released(run: Run, definition: Definition, release: Release) -> Outcome:

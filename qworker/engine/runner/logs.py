@@ -51,6 +51,9 @@ class _Lines(io.TextIOBase):
     def encoding(self) -> str:  # type: ignore[override]
         return self._stream.encoding
 
+    def close(self) -> None:
+        self.flush()
+
     def fileno(self) -> int:
         return self._stream.fileno()
 

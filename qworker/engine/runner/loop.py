@@ -4,28 +4,30 @@ Only this loop's thread talks to Redis about claims. Jobs run in its slots, and 
 through `_on_ended`.
 """
 
+import contextlib
 import math
 import os
 import threading
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Collection
+from typing import NoReturn
 
 from qworker import events
 from qworker.app import App
-from qworker.engine.board import ENDED, Board
+from qworker.engine.board import Board
 from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
-from qworker.engine.protocol import Go, Idle, Leaving, Message, Reason, Unfollowed
-from qworker.engine.runner.outcomes import Stopped
+from qworker.engine.protocol import Go, Idle, Leaving, Message, Reason, Suspects, Unfollowed
+from qworker.engine.runner.execute import Executor
+from qworker.engine.runner.outcomes import Outcome, Stopped
 from qworker.engine.runner.policy import Policy
 from qworker.engine.runner.report import Reporter
 from qworker.engine.runner.resolve import resolve, screen
 from qworker.engine.runner.run import Run
 from qworker.engine.runner.slots import Slots
 from qworker.errors import QworkerError
-from qworker.store.operations.exchange import Exchange, Exchanged, Terms, Verdict
+from qworker.store.operations.exchange import Exchange, Exchanged, Terms, Verdict, share_to_settle
 from qworker.store.operations.payloads import fetch_payloads
-from qworker.store.operations.server import tidy_up
+from qworker.store.operations.server import Tidy, tidy_up
 from qworker.store.transport.waiter import Waiter
 
 # Seconds until it asks again, while its worker has yet to renew its lease.
@@ -36,9 +38,22 @@ class LeaseLost(QworkerError):
     """This runner's jobs have gone to others."""
 
 
-class Observer(Protocol):
+class Observer:
+    """Hears of the loop's progress. Where it returns a reason, the runner leaves."""
+
+    def before_work(self) -> None:
+        """After the WorkerStarted listeners."""
+
     def before_settling(self, ended: list[Run]) -> str | None:
-        """Called on the loop's thread. Returns a reason if the runner should leave."""
+        return None
+
+    def while_settling(self, others: Collection[Run]) -> str | None:
+        """While Redis settles some runs, and so before the next ones begin."""
+        return None
+
+    def break_down(self, error: BaseException) -> NoReturn:
+        """On any thread, for an error of the runner's own."""
+        raise error
 
 
 class Loop:
@@ -55,50 +70,45 @@ class Loop:
         observer: Observer,
     ) -> None:
         self._app, self._options, self._board, self._tell = app, options, board, tell
-        self._lease, self._follow = go.lease, list(go.follow)
+        self._lease, self._follow, self._is_solo = go.lease, list(go.follow), go.is_solo
         self._quota_of = go.worker if options.max_jobs else None
-        self._has_terms = bool(options.queue.names or self._quota_of)
+        self._has_terms = bool(options.queue.names or self._quota_of or go.is_solo)
         self._observer = observer
         self._events = app.dispatcher.events
         self._policy = Policy(options)
         self._waiter = Waiter(app.store.client, go.lease, options.queue.names or [None])
-        self._slots = Slots(options.concurrency, self._policy, self._on_ended, self._waiter.wake)
+        executor, wake = Executor(self._policy, board), self._waiter.wake
+        self.slots = Slots(options.concurrency, executor, self._on_ended, wake, observer.break_down)
         self._free = list(range(options.concurrency))
         self._ended: list[Run] = []
         self._settling: list[Run] = []
         self._exchanges = 0  # that Redis has answered
         self._is_idle = self._is_winding_down = self._is_paused = False
-        self._is_stop_announced = False
+        self._is_stop_announced = self._is_untidy = False
         self._announcing = threading.RLock()
         self.reporter = Reporter(app, output)
         self.runs: dict[str, Run] = {}
         self.stop_reason = ""
+        self.is_blocked = False  # its event loop does not answer, so it claims no more
 
     def run(self) -> None:
         self._events.emit(events.WorkerStarted(os.getpid()))
-        reply = None
+        self._observer.before_work()
         try:
-            while True:
-                verdict, pause = self._step(reply)
-                reply = None
-                if self._ended or verdict is Verdict.MORE or (self._follow and self._may_claim()):
-                    continue
-                if not self.runs and self._should_leave(verdict):
-                    break
-                reply = self._wait(pause)
-            self._tell(Unfollowed(self._follow))
-            if self.stop_reason not in Reason.OUT_OF_WORK:
+            self.slots.host(self._work)
+            if self.stop_reason not in (*Reason.OUT_OF_WORK, Reason.SOLO_DONE):
                 self._announce_stop()
             self._events.emit(events.WorkerStopping(os.getpid(), self.stop_reason))
         finally:
-            self._slots.close()
+            self.slots.close()
             self._waiter.close()
 
     def stop(self, reason: str) -> None:
         """Takes no more jobs, and asks the running ones to stop."""
         self.stop_reason = self.stop_reason or reason
         # On a thread of its own: a slow listener must not hold up a timeout.
-        threading.Thread(target=self._announce_stop, daemon=True).start()
+        with contextlib.suppress(RuntimeError):  # Without one, `run` announces it at the end.
+            threading.Thread(target=self._announce_stop, daemon=True).start()
         for run in list(self.runs.values()):
             run.interrupt()
         self._waiter.wake()
@@ -117,6 +127,39 @@ class Loop:
         self._is_paused = is_paused
         self._waiter.wake()
 
+    def set_blocked(self, is_blocked: bool) -> None:
+        # With one slot, the event loop runs only while its job does.
+        if is_blocked != self.is_blocked and self._options.concurrency > 1:
+            self.is_blocked = is_blocked
+            self._waiter.wake()
+
+    def hand_back(self, runs: list[Run]) -> None:
+        """For claimed jobs that will not begin here. They spend no try."""
+        for run in runs:
+            self._hold_back(run, Stopped(was_started=False))
+            self._waiter.wake()
+
+    def _work(self) -> None:
+        reply, store = None, self._app.store
+        while True:
+            verdict, pause = self._step(reply)
+            reply = None
+            if self._ended or verdict is Verdict.MORE or (self._follow and self._may_claim()):
+                continue
+            # Only while no job waits for it. Otherwise the workers' own chores do this.
+            if self._is_untidy and self._is_idle:
+                self._is_untidy = store.call(Tidy()).has_more
+                continue
+            if not self.runs and self._should_leave(verdict):
+                break
+            reply = self._wait(pause)
+        if self._is_untidy and self.stop_reason in Reason.OUT_OF_WORK:
+            store.run(tidy_up())
+        if not self._is_solo:
+            self._tell(Unfollowed(self._follow))
+        elif self.stop_reason != Reason.MAX_JOBS:
+            self._tell(Suspects(self._follow))
+
     def _announce_stop(self) -> None:
         # The lock keeps the loop from ending while another thread still runs the listeners.
         with self._announcing:
@@ -126,15 +169,21 @@ class Loop:
                 self._events.emit(event)
 
     def _may_claim(self) -> bool:
-        return bool(self._free) and not (self.stop_reason or self._is_paused)
+        return bool(self._free) and not (self.stop_reason or self._is_paused or self.is_blocked)
 
     def _should_leave(self, verdict: Verdict) -> bool:
-        is_done = verdict is Verdict.SPENT or (self._is_idle and self._is_winding_down)
-        if is_done and not self.stop_reason:
-            self.stop_reason = Reason.MAX_JOBS if verdict is Verdict.SPENT else Reason.EMPTY
-            self._tell(Leaving(self.stop_reason))
+        if self.stop_reason:
+            return True
+        if verdict is Verdict.SPENT:
+            self.stop_reason = Reason.MAX_JOBS
+        elif self._is_solo:
+            self.stop_reason = "" if self._follow else Reason.SOLO_DONE
+        elif self._is_idle and self._is_winding_down:
+            self.stop_reason = Reason.EMPTY
         elif self._is_idle and self._options.stop_when_empty:
             self._tell(Idle())
+        if self.stop_reason:
+            self._tell(Leaving(self.stop_reason))
         return bool(self.stop_reason)
 
     def _step(self, reply: Exchanged | None) -> tuple[Verdict, float]:
@@ -144,10 +193,19 @@ class Loop:
         """
         # Other threads only append, so this loses none.
         ended = self._ended[:]
+        if len(ended) > 1:
+            del ended[share_to_settle(run.settlement for run in ended) :]
         del self._ended[: len(ended)]
         if ended and (reason := self._observer.before_settling(ended)):
             self.leave(reason)
-        want = 0 if self.stop_reason or self._is_paused else len(self._free) + len(ended)
+        want = len(self._free) + len(ended)
+        if (
+            self.stop_reason
+            or self._is_paused
+            or self.is_blocked
+            or (self._is_solo and not self._follow)
+        ):
+            want = 0
         if not (ended or want or self._is_idle):
             return Verdict.OK, math.inf
         if reply:
@@ -155,16 +213,15 @@ class Loop:
         else:
             self._settling = ended
             reply = self._app.store.call(self._exchange(ended, want))
-        self._exchanges += 1
-        self._board.show_exchanges(self._exchanges)
         verdict = reply.verdict
         is_ok = verdict is Verdict.OK
         if not is_ok and verdict is Verdict.LOST:
             raise LeaseLost("its lease has run out, or Redis has lost recent writes")
+        claimed = self._show_on_board(ended, reply)
         self._after_settling(ended, reply)
-        self._is_idle = is_ok and len(reply.claims) < want
-        if reply.claims:
-            self._start(reply)
+        self._is_idle = is_ok and len(claimed) < want
+        if claimed:
+            self._start(claimed, reply)
         if is_ok:
             return verdict, (reply.next_work - reply.now) / 1000
         if verdict is Verdict.RESTART:
@@ -187,55 +244,74 @@ class Loop:
         return Exchange(self._lease, number, want, terms, settlements, self._meanwhile)
 
     def _terms(self, want: int) -> Terms:
+        if self._is_solo:
+            return Terms(suspect=self._follow.pop(0) if want else None, quota_of=self._quota_of)
         queues = self._options.queue
         follow, self._follow = self._follow[:want], self._follow[want:]
         waiting = self._is_idle, self._waiter.is_blocked
-        return Terms(queues.in_order() or None, follow or None, self._quota_of, *waiting)
+        return Terms(queues.in_order() or None, follow or None, None, self._quota_of, *waiting)
 
     def _meanwhile(self) -> None:
         """Does what needs no reply while Redis works on the exchange, and so costs no time."""
-        for run in self._settling:
+        settling, self._settling = self._settling, []
+        for run in settling:
             self._free.append(run.slot)
             del self.runs[run.id]
-        self._settling = []
+        if settling and (reason := self._observer.while_settling(self.runs.values())):
+            self.leave(reason)
         self.reporter.count_reported()
 
-    def _after_settling(self, ended: list[Run], reply: Exchanged) -> None:
+    def _show_on_board(self, ended: list[Run], reply: Exchanged) -> list[Run]:
+        """Returns the new runs."""
+        board, claimed = self._board, []
+        # Before the count: while that is behind, the worker knows that these may be settled.
         for run in ended:
-            self._board.vacate(run.slot)
+            board.vacate(run.slot)
+        self._exchanges += 1
+        board.show_exchanges(self._exchanges)
+        for claim in reply.claims:
+            run = self.runs[claim.job_id] = resolve(claim, self._app, self._options)
+            run.slot, run.claimed_at = self._free.pop(), reply.now
+            board.claim(run.slot, run.id, self._exchanges)
+            claimed.append(run)
+        return claimed
+
+    def _after_settling(self, ended: list[Run], reply: Exchanged) -> None:
         if self._events.listeners:
             with self._board.listening():
                 self.reporter.report(ended, reply.notes)
         elif ended or reply.notes:
             self.reporter.report(ended, reply.notes)
         if reply.is_untidy:
-            self._app.store.run(tidy_up())
-        if self._quota_of:
+            self._is_untidy = True
+        if reply.suspects:
+            self._tell(Suspects(list(reply.suspects)))
+        if self._quota_of and not self._is_solo:
             # A worker with --max-jobs stays for the hooks of the jobs that it has failed.
             self._follow += [note.hook for note in reply.notes if note.hook]
             self._follow += [run.id for run in ended if run.is_hook and _will_retry(run)]
 
-    def _start(self, reply: Exchanged) -> None:
+    def _start(self, claimed: list[Run], reply: Exchanged) -> None:
         if reply.has_large_payloads:
-            self._app.store.run(fetch_payloads(claim.record for claim in reply.claims))
-        starting, clock = [], self._board.clock()
-        for claim in reply.claims:
-            run = self.runs[claim.job_id] = resolve(claim, self._app, self._options)
-            run.slot, run.claimed_at = self._free.pop(), reply.now
+            self._app.store.run(fetch_payloads(run.record for run in claimed))
+        starting = []
+        for run in claimed:
             outcome = screen(run) or (Stopped(was_started=False) if self.stop_reason else None)
             if outcome:
-                run.settlement = self._policy.settlement_for(run, outcome)
-                self._on_ended(run)
+                self._hold_back(run, outcome)
             else:
-                if run.timeout:
-                    run.deadline = clock + run.timeout
-                self._board.occupy(run.slot, run.id, run.deadline)
                 starting.append(run)
-        self._slots.start(starting)
+        if unstarted := self.slots.start(starting):
+            self.leave(Reason.NO_THREAD)
+            self.hand_back(unstarted)
+
+    def _hold_back(self, run: Run, outcome: Outcome) -> None:
+        run.settlement = self._policy.settlement_for(run, outcome)
+        self._on_ended(run)
 
     def _on_ended(self, run: Run) -> None:
-        if run.has_ended:
-            self._board.set_deadline(run.slot, ENDED)
+        assert run.settlement
+        self._board.end(run.slot, run.settlement)
         self._ended.append(run)
 
 

@@ -51,10 +51,9 @@ def describe_failure(
 ) -> Failure:
     trace = ""
     if error is not None:
-        report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = [f for f in report.stack if "/qworker/engine/runner/" not in f.filename]
-        trace = printable(shorten(run.scrub("".join(report.format())), _LONGEST_TRACEBACK))
-        message = message or f"{error_type}: {report}".removesuffix(": ")
+        trace, text = _traceback_of(error)
+        trace = printable(shorten(run.scrub(trace), _LONGEST_TRACEBACK))
+        message = message or f"{error_type}: {text}".removesuffix(": ")
     unknown_name = one_line(run.record.name, 200).replace(" ", "_")
     return Failure(
         job_id=run.id,
@@ -66,3 +65,15 @@ def describe_failure(
         traceback=trace,
         attempts=run.state.attempts,
     )
+
+
+def _traceback_of(error: BaseException) -> tuple[str, str]:
+    """The traceback without the runner's frames, and the message."""
+    try:
+        report = traceback.TracebackException.from_exception(error)
+    except Exception:
+        # It or its cause raises when asked for an attribute, so a plain one stands in.
+        plain = type(type(error).__name__, (Exception,), {"__module__": type(error).__module__})
+        report = traceback.TracebackException(plain, plain(str(error)), error.__traceback__)
+    report.stack[:] = [f for f in report.stack if "/qworker/engine/runner/" not in f.filename]
+    return "".join(report.format()), str(report)

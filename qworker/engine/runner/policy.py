@@ -19,7 +19,7 @@ from qworker.events import call_quietly
 from qworker.jobs.definition import backoff_function, exponential_backoff
 from qworker.status import Failure, Status
 from qworker.store.format.states import Attempt, Summary
-from qworker.store.operations.exchange import Setback, Success
+from qworker.store.operations.exchange import Setback, Settlement, Success
 from qworker.util.durations import human
 from qworker.util.text import one_line
 
@@ -37,7 +37,7 @@ class Policy:
             backoff_function(options.backoff) if options.backoff else exponential_backoff
         )
 
-    def settlement_for(self, run: Run, outcome: Outcome) -> Success | Setback:
+    def settlement_for(self, run: Run, outcome: Outcome) -> Settlement:
         """The one place where an outcome becomes a change of the job's state."""
         if isinstance(outcome, Returned):
             return _succeed(run, outcome.value)
@@ -89,13 +89,14 @@ def _succeed(run: Run, value: object) -> Success:
     )
     if value is not None and not run.is_hook:
         try:
-            summary.result = definition.signature.result.encode(value, "the result")
-            run.app.dispatcher.check_size(len(summary.result), "the result")
+            limit = run.app.dispatcher.max_payload
+            summary.result = definition.signature.result.encode(value, "the result", limit)
         except Exception as error:
             # The work is done: failing the job would only repeat it.
             summary.problem = one_line(run.scrub(f"{definition.name} succeeded, but {error}"))
-            logging.getLogger("qworker").warning("%s", summary.problem)
-    return Success(run.id, 0 if run.is_hook else definition.keep, summary)
+            call_quietly(logging.getLogger("qworker").warning, "%s", summary.problem)
+    is_link = state.spec is not None and state.spec.link
+    return Success(run.id, 0 if run.is_hook else definition.keep, summary, is_link)
 
 
 def _fail(run: Run, failure: Failure) -> Setback:
@@ -105,7 +106,8 @@ def _fail(run: Run, failure: Failure) -> Setback:
         "fail",
         failure=failure,
         queue=run.state.queue,
-        meta=run.record.meta,
+        tags=run.record.meta.tags,
+        batches=run.record.meta.batches,
         has_hook=has_hook,
     )
 

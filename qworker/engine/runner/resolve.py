@@ -14,6 +14,7 @@ HOOK_TRIES = 3
 def resolve(claim: Claim, app: App, options: WorkOptions) -> Run:
     """Gives the run its code, and its tries and timeout: the job's own, or else the worker's."""
     run = Run(claim.job_id, claim.record, claim.state, app)
+    run.is_shared = options.concurrency > 1
     definition = run.definition = app.dispatcher.definitions.get(claim.record.name)
     if not definition or claim.state.damaged:
         return run

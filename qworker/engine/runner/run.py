@@ -16,7 +16,7 @@ from typing import Any
 from qworker.app import App
 from qworker.jobs.definition import Definition
 from qworker.jobs.running import RunningJob
-from qworker.store.operations.exchange import Setback, Success
+from qworker.store.operations.exchange import Setback, Settlement
 
 
 class Run(RunningJob):
@@ -25,16 +25,20 @@ class Run(RunningJob):
     app: App
     definition: Definition | None = None
     slot: int = 0
+    is_shared: bool = False  # its runner has other slots
     claimed_at: int = 0  # on Redis's clock
     is_async: bool = False
     timeout: float = 0
-    deadline: float = math.inf  # on the board's clock
 
     # While it runs.
     variables: contextvars.Context | None = None
+    began: float = 0  # by `perf_counter`, once a slot has taken it up
+    deadline: float = math.inf  # on the board's clock
     has_begun: bool = False  # its arguments were decoded
     is_exposed: bool = False  # its own code is running, so a timeout may be raised in it
     is_overdue: bool = False
+    is_blocking: bool = False  # it was overdue and held the event loop, so it got a signal
+    was_excused: bool = False  # for a time in which no thread could run
     is_cancelled: bool = False
     task: asyncio.Task[None] | None = None
     threads: set[object] | None = None  # its calls in executors
@@ -44,7 +48,7 @@ class Run(RunningJob):
     result: Any = None
     exception: BaseException | None = None
     is_silent: bool = False  # nothing ran, and there is nothing to tell
-    settlement: Success | Setback | None = None
+    settlement: Settlement | None = None
 
     @property
     def setback(self) -> Setback | None:

@@ -6,68 +6,111 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterable
-from typing import Any
+import traceback
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn
 
 from qworker.engine.board import Board
 from qworker.engine.options import WorkOptions
-from qworker.engine.protocol import Reason
+from qworker.engine.output import Output
+from qworker.engine.protocol import Broken, Message, Reason
+from qworker.engine.runner.damage import ProcessState
+from qworker.engine.runner.leftovers import subprocesses
+from qworker.engine.runner.loop import Observer
 from qworker.engine.runner.run import Run
+from qworker.errors import ConfigError, QworkerError
 from qworker.jobs.control import JobTimeout
 from qworker.jobs.running import running
 
 TIMEOUT_SIGNAL = signal.SIGUSR1
 
 
-class Upkeep:
+class Upkeep(Observer):
     """The observer of a real runner's loop."""
 
-    def __init__(self, options: WorkOptions, board: Board) -> None:
-        self._options, self._board = options, board
+    def __init__(
+        self, options: WorkOptions, board: Board, output: Output, tell: Callable[[Message], None]
+    ) -> None:
+        self._options, self._board, self._output, self._tell = options, board, output, tell
+        self._most_megabytes = min(options.memory or math.inf, _halfway_to(options.memory_limit))
+        # The jobs that were running when a change was first seen, and so may have made it.
+        self._changers: list[Run] = []
 
     def time_out(self, run: Run) -> bool:
         """Returns whether the job cannot be stopped, so that the runner has to leave."""
-        # The worker's message may be about an earlier run of the same job.
+        # The worker's message may be about an earlier run of the same job, or an earlier deadline.
         if not run.is_cancelled and self._board.clock() < run.deadline:
             return False
         run.is_overdue = True
         if run.is_async:
-            # A task that has not begun finds `is_overdue` by itself.
             if task := run.task:
                 task.get_loop().call_soon_threadsafe(lambda: run.is_exposed and task.cancel())
             return False
-        if self._options.concurrency == 1:
+        if not run.is_shared:
             signal.pthread_kill(threading.main_thread().ident or 0, TIMEOUT_SIGNAL)
             return False
         # Nothing can safely be raised in another thread.
         return not run.has_ended
 
+    def before_work(self) -> None:
+        self._state = ProcessState(has_main_thread=self._options.concurrency == 1)
+
     def before_settling(self, ended: list[Run]) -> str | None:
         reason = None
         for run in ended:
-            if run.is_overdue and not self._is_clean_after(run):
+            if run.is_overdue and not _is_clean_after(run):
                 reason = Reason.TIMEOUT
-        limit = self._options.memory
-        if limit and not reason and any(run.has_begun for run in ended) and _megabytes() > limit:
-            reason = Reason.MEMORY
+        if self._most_megabytes < math.inf and not reason and any(run.has_begun for run in ended):
+            return Reason.MEMORY if _megabytes() > self._most_megabytes else None
         return reason
 
-    def _is_clean_after(self, run: Run) -> bool:
-        others = _others_in_group()
-        # Now, before its locks go to someone else. In a shared runner they may be a neighbour's.
-        for pid in others if self._options.concurrency == 1 else ():
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        # An exception from a signal can leave any library in a broken state.
-        return run.is_async and not others
+    def while_settling(self, others: Collection[Run]) -> str | None:
+        # A job may rightly change a setting for as long as it runs.
+        is_free = not others or (bool(self._changers) and all(r.has_ended for r in self._changers))
+        if is_free:
+            self._changers = []
+        elif not self._changers and self._state.has_changed():
+            self._changers = list(others)
+        damage = self._state.mend(is_free=is_free)
+        if damage:
+            self._output.warning(f"a job of runner {os.getpid()} has {damage}")
+        return Reason.DAMAGE if damage else None
+
+    def break_down(self, error: BaseException) -> NoReturn:
+        """Jobs on other threads must not outlive the loop that would settle them."""
+        try:
+            self._tell(Broken(f"gave up: {error!s}"))
+            if not isinstance(error, QworkerError):
+                self._output.error("".join(traceback.format_exception(error)))
+        finally:
+            die()
 
 
-def raise_timeout(runs: Iterable[Run]) -> None:
-    """For the handler of TIMEOUT_SIGNAL."""
+def die() -> NoReturn:
+    os.killpg(os.getpid(), signal.SIGKILL)
+    os._exit(1)
+
+
+def _is_clean_after(run: Run) -> bool:
+    others = subprocesses()
+    # Now, before its locks go to someone else. In a shared runner they may be a neighbour's.
+    for pid in () if run.is_shared else others:
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+    # An exception from a signal can leave any library in a broken state.
+    return run.is_async and not (others or run.is_blocking)
+
+
+def raise_timeout(runs: Collection[Run]) -> None:
+    """For the handler of TIMEOUT_SIGNAL, which runs in the middle of the main thread's work."""
+    present = running.get(None)
     for run in runs:
-        if run.is_overdue and run.is_exposed and not run.is_async:
-            run.is_exposed = False
-            raise JobTimeout
+        if run.is_overdue and run.is_exposed:
+            if run.is_async and run is present:
+                raise JobTimeout
+            if not (run.is_async or run.is_shared):
+                run.is_exposed = False
+                raise JobTimeout
 
 
 class Breakpoint:
@@ -86,19 +129,19 @@ class Breakpoint:
         return self._start_debugger
 
 
+def _halfway_to(limit: int | None) -> float:
+    """Leaves each job half the room under --memory-limit, whatever earlier ones have leaked."""
+    if not limit:
+        return math.inf
+    if (taken := _megabytes()) >= limit:
+        raise ConfigError(
+            f"the app takes {taken:.0f} MB before any job runs; raise --memory-limit above {limit}"
+        )
+    return (taken + limit) / 2
+
+
 def _megabytes() -> float:
-    # Imported on use, here and below, since most runners never need it.
+    # Imported on use, since most runners never need it.
     import psutil
 
     return psutil.Process().memory_info().rss / 2**20
-
-
-def _others_in_group() -> list[int]:
-    import psutil
-
-    others = []
-    for pid in psutil.pids():
-        with contextlib.suppress(OSError):
-            if pid != os.getpid() and pid and os.getpgid(pid) == os.getpid():
-                others.append(pid)
-    return others

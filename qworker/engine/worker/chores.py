@@ -1,12 +1,15 @@
 """The work in Redis that belongs to no one worker: reclaiming, tidying, and firing schedules."""
 
+import contextlib
 import math
+import threading
 import time
 
 from qworker.engine.output import Output
 from qworker.engine.worker.clock import RedisClock
 from qworker.errors import QworkerError, StoreUnavailable
 from qworker.store import Store
+from qworker.store.operations.queues import Sweep, rewind_queues
 from qworker.store.operations.server import Tidy
 from qworker.util.text import plural
 from qworker.workflows.schedules import Ticker
@@ -18,8 +21,11 @@ class Chores:
     def __init__(self, output: Output, clock: RedisClock) -> None:
         self._output, self._clock = output, clock
         self._last_error = ""
+        self._rewinding: threading.Thread | None = None
+        self._rewound = ""
         self.ticker = Ticker([])
         self.reclaim_from = 0.0
+        self.is_in_doubt = False  # jobs may soon come back from a silent worker
 
     def do(self, store: Store) -> float:
         """Returns the seconds until there is more to do."""
@@ -37,8 +43,24 @@ class Chores:
         """Returns whether more is left."""
         began = time.monotonic()
         while True:
-            tidied = store.call(Tidy(reclaims=began >= self.reclaim_from))
+            tidied = store.call(Tidy(began >= self.reclaim_from, self._rewound))
+            self.is_in_doubt = tidied.is_in_doubt
             if count := tidied.reclaimed_jobs:
                 self._output.warning(f"took back {plural(count, 'job')} from a silent worker")
-            if not tidied.has_more or time.monotonic() - began > _LONGEST_TIDY:
-                return tidied.has_more
+            if tidied.step_back and not (self._rewinding and self._rewinding.is_alive()):
+                # On a thread, since a million delayed jobs must not hold up the beats.
+                work = store, tidied.step_back
+                self._rewinding = threading.Thread(target=self._rewind, args=work, daemon=True)
+                self._rewinding.start()
+            has_more = (tidied.needs_sweep and store.call(Sweep())) or tidied.has_more
+            if not has_more or time.monotonic() - began > _LONGEST_TIDY:
+                return has_more
+
+    def _rewind(self, store: Store, step_back: str) -> None:
+        # Until it is reported done, Redis asks for it again.
+        with contextlib.suppress(QworkerError):
+            store.run(rewind_queues())
+            self._rewound = step_back
+            self._output.warning(
+                "Redis's clock has gone back; the delays that it held up are reset"
+            )

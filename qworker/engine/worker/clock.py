@@ -1,4 +1,4 @@
-"""Redis's time, as a worker knows it. By this clock, a restart applies to all born before it."""
+"""Redis's time as a worker knows it, and the generations that the worker was started in."""
 
 import os
 import socket
@@ -9,33 +9,43 @@ import psutil
 
 from qworker.store.operations.server import Clock
 
+# Stands for whichever generation came before the present one.
+_EARLIER = "earlier"
+
 
 class RedisClock:
-    """All its times are milliseconds, and 0 until Redis has first answered."""
+    """Its times are milliseconds. None of it is known until Redis has first answered."""
 
     def __init__(self) -> None:
-        self.born = 0.0  # when this worker began
-        self.last_pulse = 0.0  # the time of the latest pulse that the main loop has acted on
+        self.is_known = False
+        self.restart = self.rolling = ""
         self._offset = 0.0
+        self._started = time.monotonic() - _process_age()
 
     def set(self, now: float) -> None:
         self._offset = now - time.monotonic() * 1000
 
     def start(self, clock: Clock) -> None:
         self.set(clock.now)
-        # From the start of the process, so that a restart during its imports is not missed.
-        born = clock.now - _process_age() * 1000
         # Unless it is `qworker restart; exec qworker work`, which is one process.
-        if clock.restart_by == f"{socket.gethostname()} {os.getpid()}":
-            born = max(born, clock.restart + 0.5)
-        self.born = born
+        is_own = clock.restart_by == f"{socket.gethostname()} {os.getpid()}"
+        self.restart = clock.restart if is_own else self._at_birth(clock.restart)
+        self.rolling = self._at_birth(clock.rolling)
+        self.is_known = True
 
     def now(self) -> float:
-        return time.monotonic() * 1000 + self._offset if self.born else 0
+        return self.time_of(time.monotonic())
 
-    def birth_of(self, spawned: float) -> float:
-        """For a runner: never before the last pulse, whose rolling flag may be why it exists."""
-        return self.born and max(spawned * 1000 + self._offset, self.last_pulse or self.born)
+    def time_of(self, monotonic: float) -> float:
+        return monotonic * 1000 + self._offset
+
+    @property
+    def born(self) -> float:
+        return self.time_of(self._started)
+
+    def _at_birth(self, generation: str) -> str:
+        """The one use of a generation's time: not to miss a restart during the first imports."""
+        return _EARLIER if self.born < float(generation or 0) <= self.now() + 1 else generation
 
 
 def _process_age() -> float:

@@ -1,8 +1,9 @@
 """What a worker does when a runner leaves: in good order, by a crash, or with a broken app."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
+from qworker.engine.board import Reading
 from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.protocol import Reason
@@ -14,7 +15,10 @@ from qworker.engine.worker.states import RunnerState, WorkerState
 from qworker.errors import QworkerError
 
 _EXPLANATIONS = {
-    Reason.MEMORY: "it is over --memory",
+    Reason.MEMORY: "it is over --memory, or halfway to --memory-limit",
+    Reason.DAMAGE: "a job has damaged it",
+    Reason.BLOCKED: "its event loop is blocked",
+    Reason.NO_THREAD: "the system gives it no more threads",
     Reason.TIMEOUT: "a job had to be stopped",
 }
 
@@ -30,8 +34,9 @@ class Departures:
     ) -> None:
         self._options, self._output, self._pool = options, output, pool
         self._heartbeat, self._lifecycle = heartbeat, lifecycle
-        # Why the newest runners do not start, and when the last of them was born.
-        self.import_error = "", 0.0
+        # Why the newest runners do not start, and the rolling generation of the last of them.
+        self.import_error = "", ""
+        self._broken_generation = -1
 
     def on_leaving(self, runner: RunnerProcess, reason: str) -> None:
         """The runner has decided to take no more jobs."""
@@ -46,27 +51,29 @@ class Departures:
                 self._output.info(
                     "worker", f"replacing runner {runner.pid}: {_EXPLANATIONS[reason]}"
                 )
-            if lifecycle.state is WorkerState.WINDING_DOWN:
+            if lifecycle.state is WorkerState.WINDING_DOWN and self._pool.room:
                 self.spawn_finisher([])
 
     def on_exit(self, runner: RunnerProcess) -> None:
-        jobs, state = list(runner.board.deadlines()), runner.state
-        closing = self._pool.remove(runner)
+        reading, state = runner.board.read(), runner.state
+        remains = self._pool.remove(runner)
         if state is RunnerState.IMPORTING:
             is_explained = runner.error and runner.exit_code == 1
             error = f"a runner {runner.cause_of_death()} while it imported the app"
-            return self._on_broken(runner.error if is_explained else error, runner.born)
-        self._heartbeat.close_lease(closing)
+            return self._on_broken(runner.error if is_explained else error, runner)
+        self._heartbeat.close_lease(remains)
         is_orderly = state is RunnerState.DISMISSED or (
             state is RunnerState.RETIRING and not runner.exit_code
         )
-        if jobs or not is_orderly:
-            self._output.warning(f"runner {runner.pid} {runner.cause_of_death()}")
-            if not jobs:
+        if reading.jobs or not is_orderly:
+            self._output.warning(
+                f"runner {runner.pid} {runner.cause_of_death()}{_jobs_in(reading)}"
+            )
+            if not reading.jobs:
                 self._pool.hold_off()
             # Only a runner has the code to judge the crash, and to run the hook.
             elif self._lifecycle.state is WorkerState.WINDING_DOWN or self._options.max_jobs:
-                self.spawn_finisher(jobs)
+                self.spawn_finisher([*reading.begun, *reading.claimed])
 
     def spawn_finisher(self, follow: list[str]) -> None:
         """A runner that sees these jobs to their end, for a worker that is about to leave."""
@@ -79,18 +86,32 @@ class Departures:
         try:
             yield
         except OSError as error:
-            self._on_broken(f"a runner could not be started: {error}", self._heartbeat.clock.now())
+            self._on_broken(f"a runner could not be started: {error}", None)
 
-    def _on_broken(self, error: str, born: float) -> None:
+    def _on_broken(self, error: str, runner: RunnerProcess | None) -> None:
         is_watching = self._options.watch
         if not (self._heartbeat.store or is_watching):
             raise QworkerError(error)
         if self._lifecycle.state is WorkerState.WINDING_DOWN:
             self._lifecycle.exit_code = 1
-        known_error, known_at = self.import_error
-        if error != known_error or (born > known_at and is_watching):
-            is_served = any(runner.state is RunnerState.WORKING for runner in self._pool.runners)
+        generation = runner.generation if runner else self._pool.generation
+        if error != self.import_error[0] or (is_watching and generation > self._broken_generation):
+            is_served = any(each.state is RunnerState.WORKING for each in self._pool.runners)
             self._output.error(error + ("\nThe old runners keep working." if is_served else ""))
-        self.import_error = error, born
+        self.import_error, self._broken_generation = (
+            (error, self._pool.rolling_of(runner)),
+            generation,
+        )
         self._pool.hold_off(until_next_generation=is_watching)
         self._heartbeat.beat_now()
+
+
+def _jobs_in(reading: Reading) -> str:
+    """For a runner that held more than the one job which it ran."""
+    parts: dict[str, Sized] = {
+        "had begun": reading.begun,
+        "had ended, and count as they did": reading.ended,
+        "had not begun, and spend no try": reading.claimed,
+    }
+    told = [f"{len(jobs):,} {what}" for what, jobs in parts.items() if jobs]
+    return "" if reading.jobs == len(reading.begun) <= 1 else f"; of its jobs, {'; '.join(told)}"

@@ -49,6 +49,7 @@ class Handshake:
 
     def on_renewal(self, renewal: Renewal) -> None:
         term = self._options.retry_after
+        self._pool.note_renewal()
         for runner in self._pool.runners:
             if runner.lease in renewal.pulse.lost:
                 runner.kill(
@@ -76,7 +77,8 @@ class Handshake:
         if lifecycle.begin_work():
             self._announce_start()
         runner.state = runner.state.after("set off")
-        runner.send(Go(runner.lease, self._heartbeat.id, runner.follow, lifecycle.is_paused))
+        worker = self._heartbeat.id
+        runner.send(Go(runner.lease, worker, runner.follow, lifecycle.is_paused, runner.is_solo))
         if is_winding_down:
             runner.send(WindDown())
         self._heartbeat.beat_now()

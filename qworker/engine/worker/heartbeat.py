@@ -17,7 +17,8 @@ from qworker.engine.worker.clock import RedisClock
 from qworker.errors import ConfigError, QworkerError
 from qworker.store import Store
 from qworker.store.format.workers import WorkerInfo
-from qworker.store.operations.leases import Beat, Closing, Pulse
+from qworker.store.operations.leases import Beat, Pulse
+from qworker.store.operations.remains import Remains
 from qworker.store.operations.schedules import Schedule
 from qworker.store.operations.server import ReadClock
 from qworker.store.transport.waiter import Waiter
@@ -51,10 +52,11 @@ class Heartbeat:
         self._chores = Chores(output, self.clock)
         self._quota = options.max_jobs
         self._waiter: Waiter | None = None
-        self._requests: queue.SimpleQueue[str | Closing | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[str | Remains | None] = queue.SimpleQueue()
         self._opening: list[str] = []
         self._open: list[str] = []
-        self._closing: list[Closing] = []
+        self._closing: list[Remains] = []
+        self._unclosed: set[Remains] = set()  # also those that are still among the requests
         self._is_leaving = False
         self._last_beat = math.inf
         self._trouble = ""
@@ -70,8 +72,14 @@ class Heartbeat:
     def open_lease(self, lease: str) -> None:
         self._request(lease)
 
-    def close_lease(self, closing: Closing) -> None:
-        self._request(closing)
+    def close_lease(self, remains: Remains) -> None:
+        self._unclosed.add(remains)
+        self._request(remains)
+
+    @property
+    def expects_jobs(self) -> bool:
+        """Whether jobs may soon come back, from a dead runner or a silent worker."""
+        return bool(self._unclosed) or self._chores.is_in_doubt
 
     def set_schedules(self, schedules: list[Schedule]) -> None:
         self._chores.ticker = Ticker(schedules)
@@ -92,7 +100,7 @@ class Heartbeat:
             began, pause = time.monotonic(), interval
             self._take_requests()
             try:
-                if not self.clock.born:
+                if not self.clock.is_known:
                     self.clock.start(store.call(ReadClock()))
                 if self._is_leaving or began - self.attended < self._options.retry_after:
                     pause = min(self._beat(store), interval - (time.monotonic() - began))
@@ -105,7 +113,7 @@ class Heartbeat:
             if not self._is_leaving:
                 (waiter.sleep if self._trouble else waiter.listen)(pause)
 
-    def _request(self, request: str | Closing | None) -> None:
+    def _request(self, request: str | Remains | None) -> None:
         self._requests.put(request)
         self.beat_now()
 
@@ -118,32 +126,39 @@ class Heartbeat:
                 self._opening.append(request)
             else:
                 self._closing.append(request)
-                self._opening = [lease for lease in self._opening if lease != request.lease]
-                self._open = [lease for lease in self._open if lease != request.lease]
+                closed = request.closing.lease
+                self._opening = [lease for lease in self._opening if lease != closed]
+                self._open = [lease for lease in self._open if lease != closed]
 
     def _beat(self, store: Store) -> float:
         """Returns the seconds until there is other work than the next beat."""
+        for remains in self._closing:
+            store.run(remains.settle())
         options, sent = self._options, time.monotonic()
         (least, most), info = options.processes, self._describe()
         beat = Beat(
             worker=self.id,
-            born=self.clock.born,
+            restart=self.clock.restart,
+            is_shared=options.concurrency > 1,
             term=round(options.retry_after * 1000),
             info=info,
             open=self._opening,
             renew=self._open,
-            close=self._closing,
+            close=[remains.closing for remains in self._closing],
             quota=self._quota,
             leaving=self._is_leaving,
             backlog_of=options.queue.names if most > least else None,
             exchanges={runner.lease: runner.exchanges for runner in info.runners},
         )
-        pulse = store.call(beat)
+        while (pulse := store.call(beat)).is_closing:
+            pass
         received = time.monotonic()
         self.clock.set(pulse.now)
         self._open = [lease for lease in self._open + self._opening if lease not in pulse.lost]
+        self._unclosed.difference_update(self._closing)
         self._opening, self._closing = [], []
-        # Whatever kept this worker from Redis may have kept the others away too.
+        # Whatever kept this worker from Redis may have kept the others away too, even if some
+        # other caller has reached it all along.
         if self._trouble or received - min(sent, self._last_beat) > options.retry_after / 2:
             self._chores.reclaim_from = received + options.retry_after
         if self._trouble:

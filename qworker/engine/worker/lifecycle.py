@@ -68,7 +68,7 @@ class Lifecycle:
         if not self._move("stop"):
             return
         self.stop_reason = reason
-        running = sum(len(runner.board.deadlines()) for runner in self._pool.runners)
+        running = sum(len(runner.board.read().begun) for runner in self._pool.runners)
         waiting = f", once {plural(running, 'job')} can stop" if running else ""
         hint = "; press Ctrl-C again to kill" if running and reason == "SIGINT" else ""
         for runner in self._pool.runners:

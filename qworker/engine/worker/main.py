@@ -20,14 +20,16 @@ from qworker.engine.output import Output
 from qworker.engine.worker.departures import Departures
 from qworker.engine.worker.handshake import Handshake
 from qworker.engine.worker.heartbeat import Heartbeat, Renewal
+from qworker.engine.worker.imports import Imports
 from qworker.engine.worker.lifecycle import Lifecycle
 from qworker.engine.worker.pool import Pool
 from qworker.engine.worker.processes import RunnerProcess
 from qworker.engine.worker.reconcile import Scaler
+from qworker.engine.worker.relay import Relay
 from qworker.engine.worker.states import RunnerState, WorkerState
 from qworker.errors import QworkerError
 from qworker.store.format.workers import WorkerInfo
-from qworker.store.operations.queues import CountPending
+from qworker.store.operations.queues import count_pending
 from qworker.store.transport.opening import preload_redis_py
 from qworker.util.text import plural, printable, shorten
 from qworker.version import __version__
@@ -40,15 +42,17 @@ _SIGNALS = (*protocol.STOP_SIGNALS, signal.SIGHUP, signal.SIGUSR2, signal.SIGCON
 class Worker:
     def __init__(self, options: WorkOptions) -> None:
         self._options = options
-        self._output = output = Output(json=options.json, quiet=options.quiet)
+        self._relay = Relay()
+        self._output = output = Output(self._relay.stdout, json=options.json, quiet=options.quiet)
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._scaler = Scaler(*options.processes)
         self._cancels: set[str] = set()
-        self._rolled_at = 0.0
+        self._is_served = True
         on_renewal = functools.partial(self._post, self._on_renewal)
         self._heartbeat = heartbeat = Heartbeat(options, output, self._describe, on_renewal)
         on_message = functools.partial(self._post, self._on_message)
-        self._pool = pool = Pool(options, heartbeat.clock, on_message)
+        self._pool = pool = Pool(options, heartbeat.clock, self._relay, on_message)
+        self._imports = Imports(output, pool)
         self._lifecycle = lifecycle = Lifecycle(options, output, pool, heartbeat)
         self._handshake = Handshake(options, output, pool, heartbeat, lifecycle)
         self._departures = Departures(options, output, pool, heartbeat, lifecycle)
@@ -57,6 +61,7 @@ class Worker:
         for number in _SIGNALS:
             signal.signal(number, lambda number, _: self._post(self._lifecycle.on_signal, number))
         with contextlib.ExitStack() as stack:
+            stack.callback(self._relay.close)
             stack.callback(self._pool.close)
             if self._options.watch:
                 from qworker.engine.worker.watch import Watcher
@@ -70,7 +75,7 @@ class Worker:
                 with contextlib.suppress(queue.Empty):
                     self._inbox.get(timeout=_TICK)()
             self._heartbeat.finish()
-        self._say_goodbye()
+            self._say_goodbye()
         return self._lifecycle.exit_code
 
     def _post(self, handler: Callable[..., object], *arguments: object) -> None:
@@ -84,13 +89,25 @@ class Worker:
             self._post(self._departures.on_exit, runner)
         pool.enforce_deadlines(self._cancels)
         lifecycle.check_clock()
-        if lifecycle.is_leaving:
-            return bool(pool.runners)
+        self._imports.check()
+        if dropped := self._relay.unreported_drops():
+            self._output.warning(f"{plural(dropped, 'line')} of output could not be written")
         with self._departures.spawning():
-            pool.reconcile(self._scaler.count)
-        if self._options.stop_when_empty and pool.is_idle:
+            if not lifecycle.is_leaving:
+                self._reconcile()
+            if lifecycle.state is not WorkerState.STOPPING:
+                pool.isolate_suspects()
+        if self._options.stop_when_empty and pool.is_idle and not self._heartbeat.expects_jobs:
             lifecycle.wind_down()
-        return True
+        return bool(pool.runners) or not lifecycle.is_leaving
+
+    def _reconcile(self) -> None:
+        was_served, self._is_served = self._is_served, self._pool.reconcile(self._scaler.count)
+        if was_served and not self._is_served and all(r.is_busy for r in self._pool.runners):
+            self._output.warning(
+                "no new runner can start until one of those that are leaving has ended its jobs; "
+                "there are at most twice --processes"
+            )
 
     def _on_change(self, path: str) -> None:
         self._lifecycle.roll(f"{path} changed")
@@ -99,12 +116,15 @@ class Worker:
         match message:
             case protocol.Hello() if runner.state is RunnerState.IMPORTING:
                 if runner.generation == self._pool.generation:
-                    self._departures.import_error = "", 0
+                    self._departures.import_error = "", ""
+                self._imports.on_imported(runner)
                 self._handshake.on_hello(runner, message)
             case protocol.Broken(error):
                 runner.error = error
             case protocol.Unfollowed(job_ids) if job_ids:
                 self._departures.spawn_finisher(job_ids)
+            case protocol.Suspects(job_ids):
+                self._pool.add_suspects(job_ids)
             case protocol.Idle():
                 runner.was_idle = True
             case protocol.Leaving(reason):
@@ -114,20 +134,19 @@ class Worker:
         if isinstance(renewal, Exception):
             raise renewal
         pulse, clock, lifecycle = renewal.pulse, self._heartbeat.clock, self._lifecycle
-        self._pool.date_runners()
-        clock.last_pulse, self._cancels = pulse.now, set(pulse.cancels)
-        if pulse.restart > clock.born:
+        self._cancels = set(pulse.cancels)
+        if pulse.restart not in ("", clock.restart):
             lifecycle.stop(protocol.Reason.RESTART)
-        if pulse.rolling > max(self._rolled_at, clock.born):
-            self._rolled_at = pulse.rolling
+        if pulse.rolling not in ("", self._pool.rolling_of()):
+            self._pool.rolling = pulse.rolling
             lifecycle.roll("rolling restart")
         self._handshake.on_renewal(renewal)
         if not lifecycle.is_paused:
-            self._scaler.observe(time.monotonic(), pulse.backlog / 1000, self._pool.runners)
+            self._scaler.observe(time.monotonic(), pulse.backlog / 1000, self._pool.regulars)
 
     def _describe(self) -> WorkerInfo:
         """Called on the heartbeat's thread."""
-        lifecycle, (error, error_at) = self._lifecycle, self._departures.import_error
+        lifecycle, (error, error_rolling) = self._lifecycle, self._departures.import_error
         is_stopping = lifecycle.state is WorkerState.STOPPING
         return WorkerInfo(
             socket.gethostname(),
@@ -139,13 +158,16 @@ class Worker:
             __version__,
             self._pool.describe(),
             printable(shorten(error, 8000)),
-            error_at,
+            error_rolling,
+            self._heartbeat.clock.restart,
+            self._relay.dropped_lines,
+            self._relay.trouble,
         )
 
     def _say_goodbye(self) -> None:
         store, reason, left = self._heartbeat.store, self._lifecycle.stop_reason, ""
         if store and self._options.stop_when_empty and not reason:
             with contextlib.suppress(QworkerError):
-                size = store.call(CountPending(self._options.queue.names))
+                size = store.run(count_pending(self._options.queue.names))
                 left = f"; {plural(size, 'job')} still waiting"
         self._output.info("stopped", f"{reason or 'done'}{left}")

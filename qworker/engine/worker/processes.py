@@ -1,6 +1,7 @@
 """The worker's child processes, as it sees them: starting, addressing and killing them."""
 
 import contextlib
+import io
 import math
 import os
 import queue
@@ -8,7 +9,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -16,13 +16,14 @@ from pathlib import Path
 
 import psutil
 
-from qworker.engine.board import Board
+from qworker.engine import guard
+from qworker.engine.board import Board, Reading, new_shared_memory
 from qworker.engine.options import WorkOptions
 from qworker.engine.protocol import Link, Message, Setup
+from qworker.engine.worker.relay import Relay
 from qworker.engine.worker.states import RunnerState
+from qworker.store.operations.exchange import Settlement
 from qworker.util.ids import new_id
-
-_GUARD_SCRIPT = Path(__file__).with_name("guard.py")
 
 
 class Interpreter:
@@ -44,15 +45,16 @@ class RunnerProcess:
         self,
         options: WorkOptions,
         interpreter: Interpreter,
+        relay: Relay,
         generation: int,
         deliver: Callable[["RunnerProcess", Message], None],
     ) -> None:
         self.generation = generation
         self.lease = new_id()
         self.spawned = time.monotonic()
-        self.born = 0.0  # on Redis's clock, once that is known
+        self.rolling: str | None = None  # Redis's generation, unless it is still the worker's first
         self.state = RunnerState.IMPORTING
-        self.was_idle = False
+        self.was_idle = self.is_solo = self.is_over_memory = False
         self.lease_end = math.inf
         self.follow: list[str] = []
         self.error = ""  # why it was killed, or did not import
@@ -61,16 +63,25 @@ class RunnerProcess:
         ours, theirs = socket.socketpair()
         self._link = Link(ours)
         self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
-        with theirs, tempfile.TemporaryFile() as file:
-            file.truncate(Board.size(options.concurrency))
-            self.board = Board(options.concurrency, file.fileno())
-            descriptors = theirs.fileno(), file.fileno()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(theirs)
+            self._taps = relay.open_taps()
+            for tap in self._taps:
+                stack.callback(os.close, tap.inlet)
+            self._area = io.FileIO(new_shared_memory())
+            stack.callback(os.close, board := new_shared_memory())
+            os.ftruncate(board, Board.size(options.concurrency))
+            self.board = Board(options.concurrency, board)
+            descriptors = theirs.fileno(), board, self._area.fileno()
             # -P: the app's folder must not hide qworker's own imports.
             # -B: bytecode cannot tell two saves in one second apart.
             flags = ["-P", "-B"] if options.watch else ["-P"]
             self._process = subprocess.Popen(
                 [python, *flags, "-m", "qworker.engine.runner", *map(str, descriptors)],
                 cwd=self.directory,
+                env=os.environ | {guard.RUNNER_VARIABLE: self.lease},
+                stdout=self._taps[0].inlet,
+                stderr=self._taps[-1].inlet,
                 pass_fds=descriptors,
                 start_new_session=True,
             )
@@ -105,7 +116,7 @@ class RunnerProcess:
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.board.deadlines())
+        return bool(self.board.read().jobs)
 
     @property
     def is_dead(self) -> bool:
@@ -120,14 +131,14 @@ class RunnerProcess:
         self.error = self.error or reason
         self.signal_group(signal.SIGKILL)
 
-    def kill_unless_changed(self, deadlines: dict[str, float], reason: str) -> None:
+    def kill_unless_changed(self, reading: Reading, reason: str) -> None:
         """Freezes the runner first, so that the kill cannot hit a job that has just started."""
         self.signal_group(signal.SIGSTOP)
         with contextlib.suppress(psutil.Error):
             process, give_up = psutil.Process(self.pid), time.monotonic() + 0.1
             while process.status() != psutil.STATUS_STOPPED and time.monotonic() < give_up:
                 time.sleep(0.001)
-        if self.board.deadlines() == deadlines:
+        if self.board.read() == reading:
             self.kill(reason)
         elif time.monotonic() < self.lease_end:
             self.signal_group(signal.SIGCONT)
@@ -135,8 +146,18 @@ class RunnerProcess:
     def bury(self, status: int) -> None:
         """Kills what the dead runner left behind, and lets its last messages arrive."""
         self.signal_group(signal.SIGKILL)
+        if self.board.read().begun:
+            guard.send({(self.pid, self.lease)}, signal.SIGKILL)
         self._process.returncode = os.waitstatus_to_exitcode(status)
         self._reader.join(timeout=0.2)
+        for tap in self._taps:
+            tap.join()
+
+    def take_settlements(self) -> list[Settlement]:
+        """How the jobs ended that it died too soon to settle. Call it once."""
+        with self._area:
+            self.board.open_area(self._area.fileno())
+        return self.board.settlements()
 
     @property
     def exit_code(self) -> int:
@@ -152,15 +173,15 @@ class RunnerProcess:
 
 
 class Guard:
-    """See guard.py."""
+    """See engine/guard.py."""
 
     def __init__(self) -> None:
-        self._ends: dict[int, float] = {}
+        self._ends: dict[RunnerProcess, float] = {}
         self._spawn()
 
     def _spawn(self) -> None:
         self._process = subprocess.Popen(
-            [sys.executable, "-IS", _GUARD_SCRIPT],
+            [sys.executable, "-IS", guard.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             bufsize=0,
@@ -172,18 +193,18 @@ class Guard:
     def replace(self) -> None:
         self._process.returncode = 0
         self._spawn()
-        for group, end in list(self._ends.items()):
-            self.watch(group, end)
+        for runner, end in list(self._ends.items()):
+            self.watch(runner, end)
 
-    def watch(self, group: int, lease_end: float) -> None:
-        self._ends[group] = lease_end
+    def watch(self, runner: RunnerProcess, lease_end: float) -> None:
+        self._ends[runner] = lease_end
         assert self._process.stdin
         with contextlib.suppress(OSError):
-            self._process.stdin.write(f"{group} {lease_end}\n".encode())
+            self._process.stdin.write(f"{runner.pid} {runner.lease} {lease_end}\n".encode())
 
-    def forget(self, group: int) -> None:
-        self.watch(group, 0)
-        del self._ends[group]
+    def forget(self, runner: RunnerProcess) -> None:
+        self.watch(runner, 0)
+        del self._ends[runner]
 
     def close(self) -> None:
         self._process.communicate()

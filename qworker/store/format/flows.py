@@ -32,7 +32,9 @@ class StoredFlow(Struct, kw_only=True):
     kind: str
     name: str
     error: str
-    previous: Summary | None  # in a chain, of the latest link that has succeeded
+    result: (
+        Summary | None
+    )  # of the last link, for a chain that has succeeded and was looked at alone
     created: int | None
     ended: int | None
     total: int

@@ -51,6 +51,7 @@ class GateState(Struct):
     holders: list[Holding]
     waiting: int
     opens: float | None = None
+    is_partial: bool = False  # more may be waiting than were counted
 
     @property
     def kind(self) -> GateKind:

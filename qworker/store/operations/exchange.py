@@ -2,26 +2,35 @@
 
 import enum
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from qworker.status import Failure
-from qworker.store.format.records import NO_META, Meta, Record, read_record
+from qworker.store.format.records import Record, read_record
 from qworker.store.format.states import Action, Attempt, State, Summary, decode_state
+from qworker.store.format.traces import split_trace
 from qworker.store.operations.failures import group_name, searchable_text
-from qworker.store.operations.request import Argument, Request, pack
+from qworker.store.operations.request import Argument, Command, Delivery, Request, command, pack
+
+# A result over this many bytes is staged beside the script, where a full Redis can refuse it.
+LARGE_RESULT = 1000
+
+# What one exchange settles at most, so that it never holds Redis up.
+MOST_SETTLED = 100
+_MOST_BYTES_SETTLED = 500_000
 
 
-class Success(Struct, gc=False):
+class Success(Struct, gc=False, array_like=True, tag=0):
     job_id: str
     keep: int  # for how many milliseconds the summary stays
     summary: Summary
+    is_link: bool = False  # of a chain, which needs the result whatever `keep` is
 
 
-class Setback(Struct):
+class Setback(Struct, array_like=True, tag=1):
     """Any ending of a run but a success."""
 
     job_id: str
@@ -29,12 +38,40 @@ class Setback(Struct):
     delay: int = 0  # in milliseconds, before the job runs again
     attempt: Attempt | None = None  # for its history
     hold: str | None = None  # a gate to close for `delay`
-    refund: bool = False  # it does not count towards --max-jobs
+    refund: bool = False  # it never began, so it counts towards neither its tries nor --max-jobs
     failure: Failure | None = None
     # For `fail`: what the failed list is searched by, and whether to queue the failure hook.
     queue: str = ""
-    meta: Meta = NO_META
+    tags: Sequence[str] = ()
+    batches: Sequence[str] = ()
     has_hook: bool = False
+
+
+Settlement = Success | Setback
+
+
+unpack_settlement = msgspec.msgpack.Decoder(Settlement).decode
+
+
+def pack_settlement(settlement: Settlement) -> bytes:
+    """So that another process can send it."""
+    if isinstance(settlement, Setback) and settlement.failure:
+        failure = msgspec.structs.replace(settlement.failure, args={})
+        settlement = msgspec.structs.replace(settlement, failure=failure)
+    return pack(settlement)
+
+
+def share_to_settle(settlements: Iterable[Settlement | None]) -> int:
+    """How many of these one exchange should take."""
+    count = size = 0
+    for count, each in enumerate(settlements, 1):
+        if isinstance(each, Success):
+            size += len(each.summary.result)
+        elif each and each.failure:
+            size += 2 * len(each.failure.traceback)
+        if size >= _MOST_BYTES_SETTLED or count == MOST_SETTLED:
+            break
+    return count
 
 
 class Terms(Struct, omit_defaults=True):
@@ -42,6 +79,7 @@ class Terms(Struct, omit_defaults=True):
 
     queues: list[str] | None = None
     follow: list[str] | None = None  # jobs to claim first, wherever they wait
+    suspect: str | None = None  # for a solo runner: the one job to claim, if it was set aside
     quota_of: str | None = None  # the worker whose --max-jobs applies
     was_idle: bool = False
     is_blocked: bool = False  # the runner's blocking read is still under way
@@ -82,7 +120,8 @@ class Exchanged(Struct, gc=False):
     claims: list[Claim]
     notes: Sequence[Note] = ()
     next_work: float = math.inf  # when its queues next have a job, if a slot is left free
-    is_untidy: bool = False  # a large workflow has work left for `tidy_up`
+    is_untidy: bool = False  # a large workflow has work left for `Tidy`
+    suspects: Sequence[str] = ()  # jobs that were set aside, because they must run alone
     has_large_payloads: bool = False  # call `fetch_payloads` with the claims' records
 
 
@@ -98,26 +137,46 @@ class Exchange(Request[Exchanged]):
     number: int
     free_slots: int
     terms: Terms | None = None
-    settlements: Sequence[Success | Setback] = ()
+    settlements: Sequence[Settlement] = ()
     chore: Callable[[], None] | None = None  # something quick, to do while Redis works
 
     def meanwhile(self) -> None:
         if self.chore:
             self.chore()
 
-    def arguments(self) -> list[Argument]:
+    def commands(self, delivery: Delivery) -> list[Command]:
         successes: list[Argument] = []
-        setbacks = []
+        setbacks, large = [], []
         for each in self.settlements:
-            if isinstance(each, Success):
+            if not isinstance(each, Success):
+                setbacks.append(_for_script(each))
+            elif len(each.summary.result) <= LARGE_RESULT:
                 successes += each.job_id, each.keep, each.summary.encode()
             else:
-                setbacks.append(_for_script(each))
-        # Most exchanges have neither, and each argument costs time on both sides.
-        extras = (
-            pack({"terms": self.terms, "setbacks": setbacks}) if self.terms or setbacks else b""
-        )
-        return [self.lease, self.number, self.free_slots, extras, *successes]
+                successes += each.job_id, each.keep, _without_result(each.summary).encode()
+                large.append(each)
+        extras = b""
+        # Most exchanges have none of these, and each argument costs time on both sides.
+        if self.terms or setbacks or large:
+            whole = {
+                each.job_id: each.summary.encode().decode() if each.is_link else ""
+                for each in large
+            }
+            extras = pack({"terms": self.terms, "setbacks": setbacks, "large": whole or None})
+        arguments = self.lease, self.number, self.free_slots, extras, *successes
+        script = delivery.script(self.verb, arguments)
+        return self._around(script, large, delivery) if large else [script]
+
+    def _around(self, script: Command, large: list[Success], delivery: Delivery) -> list[Command]:
+        """Stages the large results before the script, and deletes any that it has not taken."""
+        key_of = delivery.scripts.named_keys.staged_result
+        staged = {key_of(self.lease, each.job_id): each for each in large if each.keep}
+        stores = [
+            command(b"SET", key, each.summary.encode(), b"PX", each.keep)
+            for key, each in staged.items()
+        ]
+        delivery.reply_at = delivery.dispensable = len(stores)
+        return [*stores, script, command(b"UNLINK", *staged)] if staged else [script]
 
     def read(self, reply: Any) -> Exchanged:
         values = iter(reply)
@@ -130,8 +189,9 @@ class Exchange(Request[Exchanged]):
                 exchanged.has_large_payloads = True
         if notes:
             all_notes = _decode_notes(notes)
-            exchanged.notes = [note for note in all_notes if note.became != "untidy"]
-            exchanged.is_untidy = len(exchanged.notes) < len(all_notes)
+            exchanged.notes = [note for note in all_notes if note.became not in ("untidy", "aside")]
+            exchanged.is_untidy = any(note.became == "untidy" for note in all_notes)
+            exchanged.suspects = [note.id for note in all_notes if note.became == "aside"]
         return exchanged
 
 
@@ -147,11 +207,18 @@ def _for_script(setback: Setback) -> dict[str, Any]:
         "error": failure and failure.error,
     }
     if failure and setback.action == "fail":
+        # The arguments are in the record already.
+        whole = msgspec.structs.replace(failure, args={})
         fields |= {
-            # The arguments are in the record already.
-            "failure": msgspec.json.encode(msgspec.structs.replace(failure, args={})).decode(),
-            "text": searchable_text(setback.queue, failure, setback.meta),
+            "failure": msgspec.json.encode(msgspec.structs.replace(whole, traceback="")).decode(),
+            "trace": split_trace(failure.traceback) if failure.traceback else None,
+            "text": searchable_text(setback.queue, failure, setback.tags, setback.batches),
             "group": group_name(setback.queue, failure),
-            "hook": setback.has_hook,
+            "hook": setback.has_hook and msgspec.json.encode(whole).decode(),
         }
     return fields
+
+
+def _without_result(summary: Summary) -> Summary:
+    problem = f"{summary.name} succeeded, but Redis was full, so its result was not kept"
+    return msgspec.structs.replace(summary, result=b"", problem=problem)

@@ -6,25 +6,38 @@ Each entry is a line that starts with the time and the id, and goes on with text
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from qworker.status import Failure
-from qworker.store.format.records import Meta
-from qworker.store.operations.request import Argument, Request, by_field
+from qworker.store.format.traces import join_trace
+from qworker.store.operations.request import Argument, Operation, Request
 
 
 def _term(field: str, value: str) -> str:
     return f"\x1f{field}={value}\x1f"
 
 
-def searchable_text(queue: str, failure: Failure, meta: Meta) -> str:
+def searchable_text(
+    queue: str, failure: Failure, tags: Sequence[str], batches: Sequence[str]
+) -> str:
     terms = [("q", queue), ("j", failure.job), ("e", failure.error_type)]
-    terms += [("t", tag) for tag in meta.tags] + [("b", batch) for batch in meta.batches]
+    terms += [("t", tag) for tag in tags] + [("b", batch) for batch in batches]
     return "".join(_term(*term) for term in terms) + "\x1e" + failure.error.lower()
 
 
 def group_name(queue: str, failure: Failure) -> str:
     return f"{queue} {failure.job} {failure.error_type}"
+
+
+def read_failure(stored: bytes | None, trace: Sequence[bytes | None]) -> Failure | None:
+    """Without the parts of a `trace`, any traceback is in the failure itself."""
+    failure = msgspec.json.decode(stored, type=Failure) if stored else None
+    return (
+        msgspec.structs.replace(failure, traceback=join_trace(trace))
+        if failure and trace
+        else failure
+    )
 
 
 class Criteria(Struct, kw_only=True):
@@ -82,17 +95,26 @@ class FailureGroup(Struct):
     latest_error: str
 
 
-class CountFailures(Request[list[FailureGroup]]):
+class _CountFailures(Request[tuple[dict[bytes, FailureGroup], bytes]]):
     verb = "failed_groups"
+    cursor: bytes
 
-    def read(self, reply: Any) -> list[FailureGroup]:
-        counts, latest = map(by_field, reply)
-        groups = []
-        for name, count in counts.items():
-            queue, job, error_type = name.split(" ", 2)
-            at, _, error = latest[name].decode().partition(" ")
-            groups.append(FailureGroup(queue, job, error_type, int(count), int(at), error))
-        return groups
+    def read(self, reply: Any) -> tuple[dict[bytes, FailureGroup], bytes]:
+        cursor, rows = reply
+        groups = {}
+        for name, count, latest in rows:
+            queue, job, error_type = name.decode().split(" ", 2)
+            at, _, error = latest.decode().partition(" ")
+            groups[name] = FailureGroup(queue, job, error_type, int(count), int(at), error)
+        return groups, cursor
+
+
+def count_failures() -> Operation[list[FailureGroup]]:
+    groups, cursor = yield from _CountFailures(b"0")
+    while cursor != b"0":
+        more, cursor = yield from _CountFailures(cursor)
+        groups |= more
+    return list(groups.values())
 
 
 class Retried(Struct):

@@ -128,11 +128,13 @@ class LookAtFlows(Request[list[StoredFlow | None]]):
         return self.token, *self.ids
 
     def read(self, reply: Any) -> list[StoredFlow | None]:
-        return [_stored_flow(fields, unstarted) for fields, unstarted in reply]
+        return [_stored_flow(*row) for row in reply]
 
 
-def _stored_flow(fields: list[bytes | None], unstarted: int) -> StoredFlow | None:
-    status, stop, kind, name, error, previous, *numbers = (field or b"" for field in fields)
+def _stored_flow(
+    fields: list[bytes | None], unstarted: int, result: bytes | None
+) -> StoredFlow | None:
+    status, stop, kind, name, error, *numbers = (field or b"" for field in fields)
     if not kind:
         return None
     created, ended, total, succeeded, failed, cancelled, dropped = (int(n or 0) for n in numbers)
@@ -142,7 +144,7 @@ def _stored_flow(fields: list[bytes | None], unstarted: int) -> StoredFlow | Non
         kind=kind.decode(),
         name=name.decode(),
         error=error.decode(),
-        previous=Summary.decode(previous) if previous else None,
+        result=Summary.decode(result) if result else None,
         created=created or None,
         ended=ended or None,
         total=total,

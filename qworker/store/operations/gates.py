@@ -9,7 +9,9 @@ from msgspec import Struct
 
 from qworker.store.format.gates import Gate, GateState, lock_name
 from qworker.store.operations.leases import Enrolment
-from qworker.store.operations.request import Argument, Question, Request
+from qworker.store.operations.request import Argument, Operation, Question, Request
+
+_OWNERS_PER_REQUEST = 200
 
 
 class Turn(enum.Enum):
@@ -26,7 +28,10 @@ class LockReply(Struct):
 
 
 class TakeLock(Request[LockReply]):
-    """Takes the lock, or a place in its line. `holder` names this one taking of it."""
+    """Takes the lock, or a place in its line. `holder` names this one taking of it.
+
+    After a dot it names the task or thread, which within one job may take the lock again.
+    """
 
     verb = "lock"
     enrolment: Enrolment
@@ -71,12 +76,26 @@ class SpendStart(Request[Spent]):
         return Spent(bool(allowed), remaining, wait)
 
 
-class ListHeldGates(Request[list[GateState]]):
+class _ListHeldGates(Request[tuple[int, list[GateState]]]):
+    """The reply also says how many of the owners it got through."""
+
     verb = "gates"
-    owners: Sequence[str]  # leases and running jobs
+    owners: Sequence[str]
 
     def arguments(self) -> Sequence[Argument]:
         return self.owners
 
-    def read(self, reply: Any) -> list[GateState]:
-        return [msgspec.msgpack.decode(packed, type=GateState) for packed in reply]
+    def read(self, reply: Any) -> tuple[int, list[GateState]]:
+        count, gates = reply
+        return count, [msgspec.msgpack.decode(packed, type=GateState) for packed in gates]
+
+
+def list_held_gates(owners: Sequence[str]) -> Operation[list[GateState]]:
+    """Those of these leases and running jobs, each once."""
+    gates: dict[str, GateState] = {}
+    done = 0
+    while done < len(owners):
+        count, share = yield from _ListHeldGates(owners[done : done + _OWNERS_PER_REQUEST])
+        gates |= {gate.name: gate for gate in share}
+        done += count
+    return list(gates.values())

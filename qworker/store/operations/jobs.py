@@ -11,6 +11,7 @@ from qworker.status import Failure, Progress, Status
 from qworker.store.format.gates import GateState
 from qworker.store.format.records import Record, read_record
 from qworker.store.format.states import Attempt, State, Summary, decode_state
+from qworker.store.operations.failures import read_failure
 from qworker.store.operations.payloads import fetch_payloads
 from qworker.store.operations.request import Argument, Operation, Question, Request, by_field
 
@@ -31,12 +32,12 @@ class LookAtJob(Request[JobLook]):
     token: str = ""
 
     def read(self, reply: Any) -> JobLook:
-        pending, stored_summary, failure, progress = reply
+        pending, stored_summary, failure, progress, *trace = reply
         summary = stored_summary and Summary.decode(stored_summary)
         return JobLook(
             summary.status if summary else Status((pending or b"unknown").decode()),
             summary,
-            failure and msgspec.json.decode(failure, type=Failure),
+            read_failure(failure, trace),
             progress and msgspec.json.decode(progress, type=Progress),
         )
 
@@ -100,6 +101,8 @@ class StoredJob(Struct, kw_only=True):
 
 
 class _Inspect(Request[list[StoredJob]]):
+    """It may stop before the end of `ids`."""
+
     verb = "inspect"
     ids: Sequence[str]
 
@@ -108,18 +111,20 @@ class _Inspect(Request[list[StoredJob]]):
 
     def read(self, reply: Any) -> list[StoredJob]:
         now, rows = reply
-        jobs = (_stored_job(now, *row) for row in rows)
-        return [job for job in jobs if job.record or job.state or job.summary]
+        return [_stored_job(now, *row) for row in rows]
 
 
 def inspect_jobs(ids: Sequence[str]) -> Operation[list[StoredJob]]:
     """Leaves out the ids that no job has."""
-    # A payload goes as its job ends, which may be between the two requests.
-    for _ in range(2):
-        jobs = yield from _Inspect(ids)
-        if (yield from fetch_payloads(job.record for job in jobs if job.record)):
-            break
-    return jobs
+    jobs: list[StoredJob] = []
+    while len(jobs) < len(ids):
+        # A payload goes as its job ends, which may be between the two requests.
+        for _ in range(2):
+            share = yield from _Inspect(ids[len(jobs) :])
+            if (yield from fetch_payloads(job.record for job in share if job.record)):
+                break
+        jobs += share
+    return [job for job in jobs if job.record or job.state or job.summary]
 
 
 def _stored_job(
@@ -129,6 +134,7 @@ def _stored_job(
     state: bytes | None,
     summary: bytes | None,
     flat_detail: list[bytes],
+    trace: list[bytes | None],
     gate: bytes | None,
     is_paused: int,
     key_owner: bytes | None,
@@ -145,7 +151,7 @@ def _stored_job(
         history=[msgspec.json.decode(run, type=Attempt) for _, run in runs],
         progress=msgspec.json.decode(detail.get("progress", b"null"), type=Progress | None),
         cursor=msgspec.json.decode(detail.get("cursor", b"null")),
-        failure=msgspec.json.decode(detail.get("failure", b"null"), type=Failure | None),
+        failure=read_failure(detail.get("failure"), trace),
         hook_status=detail.get("hook_status", b"").decode() or None,
         hook_error=detail.get("hook_error", b"").decode() or None,
         waits_for=msgspec.msgpack.decode(gate, type=GateState) if gate else None,

@@ -9,8 +9,6 @@ from msgspec import Struct
 from qworker.store.format.workers import WorkerInfo
 from qworker.store.operations.request import Argument, Operation, Order, Request, pack
 
-_LEASES_PER_PAGE = 1000
-
 
 class Enrolment(NamedTuple):
     """Who is to hold a lock or write a workflow: a running job, or else the lease itself."""
@@ -20,13 +18,20 @@ class Enrolment(NamedTuple):
     term: int  # in milliseconds, if this request is to create the lease; else 0
 
 
+class Blame(Struct, omit_defaults=True):
+    """What is known against a job that had begun when its runner died."""
+
+    is_overdue: bool = False
+    is_suspect: bool = False  # it may be what killed the runner, so its next run is alone
+
+
 class Closing(Struct, omit_defaults=True):
-    """The end of a runner. With `clean`, it never started what it still holds."""
+    """The end of a runner. Of the jobs that it still holds, only those in `begun` spend a try."""
 
     lease: str
-    clean: bool = False
-    error: str | None = None
-    overdue: dict[str, bool] | None = None
+    error: str
+    begun: dict[str, Blame]
+    exchanges: int = 0  # how many of its exchanges were answered
 
 
 class Pulse(Struct):
@@ -34,8 +39,9 @@ class Pulse(Struct):
 
     now: float
     lost: list[str]  # leases that could not be renewed
-    restart: float  # when the last restart was asked for
-    rolling: float
+    is_closing: bool  # the closed leases had too many jobs for one script, so send the beat again
+    restart: str  # the present generations
+    rolling: str
     cancels: list[str]  # running jobs that were asked to stop
     backlog: float  # for how long the oldest ready job has waited
     quota: int | None = None
@@ -46,8 +52,9 @@ class Beat(Request[Pulse], kw_only=True, omit_defaults=True):
 
     verb = "beat"
     worker: str
-    born: float
     term: int
+    restart: str = ""  # the generation that the worker was started in
+    is_shared: bool = False  # its runners have several slots
     info: WorkerInfo | None = None
     open: Sequence[str] = ()
     renew: Sequence[str] = ()
@@ -94,17 +101,18 @@ class Lease(Struct):
 
 class Fleet(Struct):
     now: float
-    restart: float
-    rolling: float
+    restart: str
+    rolling: str
     leases: dict[str, Lease]
 
 
-class _ListLeases(Request[Fleet]):
+class _ListLeases(Request[tuple[Fleet, bool]]):
     verb = "leases"
     offset: int
 
-    def read(self, reply: Any) -> Fleet:
-        now, (restart, rolling), rows = reply
+    def read(self, reply: Any) -> tuple[Fleet, bool]:
+        now, generations, rows, has_more = reply
+        restart, rolling = ((each or b"").decode() for each in generations)
         leases = {
             lease.decode(): Lease(
                 float(ends or 0),
@@ -114,15 +122,15 @@ class _ListLeases(Request[Fleet]):
             )
             for lease, (ends, info, seen), held in rows
         }
-        return Fleet(now, float(restart or 0), float(rolling or 0), leases)
+        return Fleet(now, restart, rolling, leases), bool(has_more)
 
 
 def read_fleet() -> Operation[Fleet]:
     leases: dict[str, Lease] = {}
     offset = 0
     while True:
-        page = yield from _ListLeases(offset)
+        page, has_more = yield from _ListLeases(offset)
         leases |= page.leases
-        if len(page.leases) < _LEASES_PER_PAGE:
+        if not has_more:
             return msgspec.structs.replace(page, leases=leases)
-        offset += _LEASES_PER_PAGE
+        offset += len(page.leases)

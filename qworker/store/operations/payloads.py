@@ -16,6 +16,12 @@ from qworker.store.operations.request import (
 # Seconds after which a payload goes, if its connection broke before the script had run.
 _UNCLAIMED_LIFE = 600
 
+# Redis copies all the payloads of one round trip before it serves anyone else. The first few
+# show how large they are.
+_FIRST_FETCH = 8
+_MOST_FETCHED = 32
+_BYTES_PER_FETCH = 4_000_000
+
 
 def commands_with_payloads(
     request: Request[Any], envelopes: Iterable[Envelope], delivery: Delivery
@@ -49,10 +55,15 @@ class _FetchPayloads(Request[list[bytes | None]]):
 def fetch_payloads(records: Iterable[Record]) -> Operation[bool]:
     """Makes the records whole. False if a payload is gone; its record keeps the preview."""
     partial = [record for record in records if record.payload_id]
-    if not partial:
-        return True
-    payloads = yield from _FetchPayloads([record.payload_id or "" for record in partial])
-    for record, payload in zip(partial, payloads, strict=True):
-        if payload is not None:
-            record.payload, record.payload_id = payload, None
-    return None not in payloads
+    is_whole, count, largest = True, _FIRST_FETCH, LARGE_PAYLOAD
+    while partial:
+        share, partial = partial[:count], partial[count:]
+        payloads = yield from _FetchPayloads([record.payload_id or "" for record in share])
+        for record, payload in zip(share, payloads, strict=True):
+            if payload is None:
+                is_whole = False
+            else:
+                record.payload, record.payload_id = payload, None
+                largest = max(largest, len(payload))
+        count = min(_BYTES_PER_FETCH // largest + 1, _MOST_FETCHED)
+    return is_whole

@@ -5,17 +5,42 @@ from typing import Any
 
 from msgspec import Struct
 
-from qworker.store.operations.request import Argument, Order, Request
+from qworker.store.operations.request import Argument, Operation, Order, Question, Request, by_field
+
+_NAMES_PER_REQUEST = 200
 
 
-class CountPending(Request[int]):
-    """How many jobs are delayed, ready, blocked or running, in these queues or else in all."""
+class Sizes(Struct):
+    by_queue: dict[str, int]
+    cursor: bytes | None = None  # where to go on from; None at the end
+
+
+class ReadSizes(Request[Sizes]):
+    """Of these queues, or else of a share of all."""
 
     verb = "size"
-    queues: Sequence[str] = ()
+    queues: Sequence[str]
+    cursor: bytes = b"0"
 
     def arguments(self) -> Sequence[Argument]:
-        return self.queues
+        return ("", *self.queues) if self.queues else (self.cursor,)
+
+    def read(self, reply: Any) -> Sizes:
+        cursor, sizes = reply
+        return Sizes({queue: int(size) for queue, size in by_field(sizes).items()}, cursor)
+
+
+def count_pending(queues: Sequence[str] = ()) -> Operation[int]:
+    """How many jobs are delayed, ready, blocked or running, in these queues or else in all."""
+    sizes: dict[str, int] = {}
+    for start in range(0, len(queues), _NAMES_PER_REQUEST):
+        sizes |= (yield from ReadSizes(queues[start : start + _NAMES_PER_REQUEST])).by_queue
+    cursor = None if queues else b"0"
+    while cursor:
+        share = yield from ReadSizes((), cursor)
+        sizes |= share.by_queue
+        cursor = share.cursor
+    return sum(sizes.values())
 
 
 class QueueCounts(Struct):
@@ -25,31 +50,62 @@ class QueueCounts(Struct):
     blocked: int
     running: int
     failed: int
-    oldest: float  # since when its first ready job has waited; now if there is none
+    waited: float  # for how long its first ready job has waited
     is_paused: bool
     paused_until: float | None
 
 
 class QueueListing(Struct):
-    now: float
     are_all_paused: bool
     queues: list[QueueCounts]
 
 
-class ListQueues(Request[QueueListing]):
+class _ListQueues(Request[tuple[QueueListing, bytes | None]]):
     verb = "queues"
+    cursor: bytes
 
-    def read(self, reply: Any) -> QueueListing:
-        now, all_paused, rows = reply
+    def read(self, reply: Any) -> tuple[QueueListing, bytes | None]:
+        cursor, now, all_paused, rows = reply
         queues = [
             QueueCounts(
                 name.decode(errors="replace"),
                 *(delayed, ready, blocked, running, failed),
-                *(oldest, bool(pause_end), pause_end if pause_end > 0 else None),
+                *(now - oldest, bool(pause_end), pause_end if pause_end > 0 else None),
             )
-            for name, delayed, ready, blocked, running, failed, oldest, pause_end in sorted(rows)
+            for name, delayed, ready, blocked, running, failed, oldest, pause_end in rows
         ]
-        return QueueListing(now, bool(all_paused), queues)
+        return QueueListing(bool(all_paused), queues), cursor
+
+
+def list_queues() -> Operation[QueueListing]:
+    """By name."""
+    queues: dict[str, QueueCounts] = {}
+    cursor: bytes | None = b"0"
+    while cursor:
+        listing, cursor = yield from _ListQueues(cursor)
+        queues |= {queue.name: queue for queue in listing.queues}
+    listing.queues = [queues[name] for name in sorted(queues)]
+    return listing
+
+
+class Sweep(Question):
+    """Wakes a share of the queues that were too many for another script. True if more are left."""
+
+    verb = "sweep"
+
+
+class _Rewind(Request[int | None]):
+    verb = "rewind"
+    queue: str
+    offset: int
+
+
+def rewind_queues() -> Operation[None]:
+    """After Redis's clock has gone back, so that no job waits for it to catch up."""
+    for queue in (yield from list_queues()).queues:
+        offset = 0 if queue.delayed or queue.ready or queue.blocked else None
+        while offset is not None:
+            offset = yield from _Rewind(queue.name, offset)
 
 
 class PauseQueue(Order):

@@ -49,6 +49,7 @@ class Delivery(Struct, gc=False):
     # Lets a script recognise a repeat: the first connection's id, and the request's number there.
     receipt: tuple[Argument, ...] = ()
     reply_at: int | slice = 0  # which of its commands' replies the request reads
+    dispensable: int = 0  # how many of its first commands a full Redis may refuse
     failures: int = 0
     was_redirected: bool = False
     sends_source: bool = False  # Redis has said that it lacks the script

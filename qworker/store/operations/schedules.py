@@ -27,11 +27,13 @@ class Tick(Request[int]):
 
     verb = "tick"
     schedule: str
+    slack: int  # if its last tick is further ahead than this, the clock has been put back
     tick: int = 0
     job: Envelope | None = None
 
     def arguments(self) -> Sequence[Argument]:
-        return (self.schedule, self.tick, *((self.job.id, self.job.body()) if self.job else ()))
+        job = (self.job.id, self.job.body()) if self.job else ()
+        return self.schedule, self.slack, self.tick, *job
 
     def commands(self, delivery: Delivery) -> list[Command]:
         return commands_with_payloads(self, [self.job] if self.job else [], delivery)

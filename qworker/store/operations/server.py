@@ -17,8 +17,9 @@ from qworker.store.operations.request import (
 
 class Clock(Struct):
     microseconds: int
-    restart: float  # when the last plain restart was asked for
-    restart_by: str  # the `caller` of that request
+    restart: str  # the present generations (format/workers.py)
+    rolling: str
+    restart_by: str  # the `caller` of the last plain restart
 
     @property
     def now(self) -> float:
@@ -29,14 +30,15 @@ class ReadClock(Request[Clock]):
     verb = "clock"
 
     def read(self, reply: Any) -> Clock:
-        microseconds, (restart, restart_by) = reply
-        return Clock(microseconds, float(restart or 0), (restart_by or b"").decode())
+        microseconds, texts = reply
+        return Clock(microseconds, *((each or b"").decode() for each in texts))
 
 
 class ServerInfo(Struct):
     product: str  # with its version
     eviction_policy: str
     has_append_only_file: bool
+    used_memory: int
 
 
 class ReadServerInfo(Request[ServerInfo]):
@@ -53,12 +55,18 @@ class ReadServerInfo(Request[ServerInfo]):
             f"Valkey {valkey}" if valkey else f"Redis {info.get('redis_version', '')}",
             info.get("maxmemory_policy", "noeviction"),
             info.get("aof_enabled") == "1",
+            int(info.get("used_memory", 0)),
         )
 
 
 class Tidied(Struct):
     has_more: bool
     reclaimed_jobs: int
+    is_in_doubt: bool  # a lease with jobs has run out, and cannot be reclaimed yet
+    needs_sweep: bool  # call `Sweep` until it says no
+    step_back: (
+        str  # set if the clock has gone back: call `rewind_queues`, then pass it as `rewound`
+    )
 
 
 class Tidy(Request[Tidied]):
@@ -66,13 +74,15 @@ class Tidy(Request[Tidied]):
 
     verb = "tidy"
     reclaims: bool = False
+    rewound: str = ""
 
     def arguments(self) -> Sequence[Argument]:
-        return (int(self.reclaims),)
+        return int(self.reclaims), self.rewound
 
     def read(self, reply: Any) -> Tidied:
-        has_more, reclaimed = reply
-        return Tidied(bool(has_more), reclaimed)
+        has_more, reclaimed, is_in_doubt, sweeps, step_back = reply
+        step = (step_back or b"").decode()
+        return Tidied(bool(has_more), reclaimed, bool(is_in_doubt), bool(sweeps), step)
 
 
 def tidy_up() -> Operation[None]:

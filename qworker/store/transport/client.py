@@ -73,7 +73,7 @@ class Client:
                     delivery.connection = connection
                     count = connection.send(request.commands(delivery))
                     request.meanwhile()
-                    replies = connection.receive(count)
+                    replies = connection.receive(count, delivery.dispensable)
                     break
                 except BaseException as error:
                     failed, connection = connection, None

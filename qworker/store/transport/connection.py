@@ -34,6 +34,13 @@ def raise_if_foreign(error: TimeoutError, began: float, timeout: float) -> None:
         raise error
 
 
+def _raise_refusal(replies: list[Any], dispensable: int) -> None:
+    for place, reply in enumerate(replies):
+        is_excused = place < dispensable and str(reply).startswith("OOM")
+        if type(reply) is hiredis.ReplyError and not is_excused:
+            raise reply
+
+
 class Connection:
     """A failed call raises OSError, or ReplyError if Redis refused a command.
 
@@ -66,13 +73,13 @@ class Connection:
     def ask(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
         return self.receive(self.send(commands, blocks_for))
 
-    def receive(self, count: int) -> list[Any]:
+    def receive(self, count: int, dispensable: int = 0) -> list[Any]:
         """Blocks for that many replies. The socket itself waits, so that gevent and eventlet can
-        run others meanwhile."""
+        run others meanwhile. Of the first `dispensable` commands, a full Redis may refuse any."""
         replies: list[Any] = []
         began = time.monotonic()
         try:
-            self._receive(replies, count)
+            self._receive(replies, count, dispensable)
         except TimeoutError as error:
             raise self._no_answer(error, began) from None
         return replies
@@ -140,7 +147,7 @@ class Connection:
             self._socket.settimeout(seconds)
             self._socket_timeout = seconds
 
-    def _receive(self, replies: list[Any], count: int) -> None:
+    def _receive(self, replies: list[Any], count: int, dispensable: int = 0) -> None:
         reader = self._reader
         while True:
             size = self._socket.recv_into(self._buffer)
@@ -154,7 +161,7 @@ class Connection:
                         # Only now: closing earlier could make Redis drop the later commands.
                         for each in replies:
                             if type(each) is hiredis.ReplyError:
-                                raise each
+                                return _raise_refusal(replies, dispensable)
                         return
             except hiredis.ProtocolError:
                 raise NotRedis from None

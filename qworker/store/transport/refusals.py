@@ -50,8 +50,7 @@ def refusal(error: Exception, endpoint: Endpoint, provider: NamedProvider | None
         )
     if text.startswith("OOM"):
         return StoreFull(
-            f"{where} is at its memory limit and took nothing; "
-            "let the workers drain it, or raise its maxmemory"
+            f"{where} is at its memory limit and took nothing; free some, or raise its maxmemory"
         )
     if is_wrong_login(error):
         source = "the user and password in the URL (redis://user:password@host:port)"

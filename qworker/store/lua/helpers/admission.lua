@@ -39,6 +39,8 @@ end
 function replace(old, new, record, key_taken)
   call('HSET', '@jobs', old.id, copy_record(record, old.queue))
   drop_payload(old.spec)
+  -- After a `failed retry` it may still have these, which are about the older arguments.
+  if old.detail then call('HDEL', '@detail:' .. old.id, 'cursor', 'progress') end
   if old.status == 'ready' then
     old.spec = new.spec
     return save(old)
@@ -70,7 +72,7 @@ function admit(job, record, waits_for_key)
   end
   if record then call('HSET', '@jobs', job.id, record) end
   if spec and spec.hook then
-    enqueue(job, true)
+    put_first(job)
   else
     schedule(job, record and spec and due_time(spec, now))
   end

@@ -16,7 +16,19 @@ local COST_OF_PROMOTION = 0.5
 -- Queueing a workflow's member, or dropping one that has not started.
 local COST_OF_MEMBER = 0.4
 
+-- Dropping the entry of a job that has left its ready list.
+local COST_OF_STALE_ENTRY = 0.25
+
+-- Counting the jobs of one line.
+local COST_OF_COUNT = 0.25
+
 -- Lua hashes every string that it handles.
 local COST_OF_BYTE = 0.0001
 
 local budget = 250
+
+-- Charges the budget for a string that the script has read, and returns it.
+function paid_for(text)
+  if text then budget = budget - #text * COST_OF_BYTE end
+  return text
+end

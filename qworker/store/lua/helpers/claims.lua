@@ -1,5 +1,8 @@
 -- Finds jobs for a runner's free slots, and starts them. exchanges.lua describes a `claim`.
 
+-- A script reads this many records at once, before it knows how large they are.
+local MOST_POPPED = 32
+
 function note(claim, entry)
   claim.notes = claim.notes or {}
   claim.notes[#claim.notes + 1] = entry
@@ -20,7 +23,7 @@ function state_for_runner(job, state)
   end
   if job.spec and job.spec.flow then job.previous = call('HGET', '@flow:' .. job.spec.flow, 'previous') or nil end
   if state and not (job.cursor or job.subject or job.previous) then return state end
-  return cmsgpack.pack(job)
+  return paid_for(cmsgpack.pack(job))
 end
 
 -- The one way into a run, for jobs[first] to jobs[last], which are of one queue. `records` has
@@ -30,7 +33,8 @@ function start(claim, jobs, records, first, last, are_bare)
   local states, n, short = { nil, nil }, 0, nil
   for i = first, last do
     local job = jobs[i]
-    job.status, job.lease, job.order = 'running', claim.lease, nil
+    job.status, job.lease = 'running', claim.lease
+    if not are_bare then job.order, job.is_next, job.is_aside, job.delayed_at = nil, nil, nil, nil end
     if not job.crash then
       job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
       if job.spec and (job.spec.gates or job.spec.unique) then take_gates(job) end
@@ -51,10 +55,12 @@ function offer(claim, job, record)
   job.status = 'moving'
   if job.spec and not job.crash and is_halted(job) then return abort(job, 'cancelled') end
   local gate, opens = obstacle(job)
-  if not gate then
-    start(claim, { job }, { record or call('HGET', '@jobs', job.id) }, 1, 1)
+  if not gate and needs_solo(claim, job) then
+    set_aside(claim, job)
+  elseif not gate then
+    start(claim, { job }, { record or record_of(job.id) }, 1, 1)
   elseif gate.drop then
-    local name = name_of(record or call('HGET', '@jobs', job.id))
+    local name = name_of(record or record_of(job.id))
     note(claim, { id = job.id, became = 'dropped', job = name, queue = job.queue })
     abort(job, 'dropped')
   elseif gate.after then
@@ -84,6 +90,8 @@ function claim_blocked(claim, queue)
     if gate and not gate.drop and not gate.after then
       seat(queue, line, gate)
       close_stop(queue, gate, opens)
+    elseif not gate and needs_solo(claim, job) then
+      set_aside(claim, job, stop)
     else
       unpark(job)
       offer(claim, job)
@@ -92,15 +100,20 @@ function claim_blocked(claim, queue)
 end
 
 -- Offers jobs that have just left a ready list, in their order. Nothing can be against a bare
--- job, so those that stand together start as one batch.
+-- job, so those that stand together start as one batch. Any that the budget leaves go back.
 function offer_ready(claim, queue, ids)
   local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
   -- Each job takes the place of its state, since a table of their own would cost more.
-  local jobs, first_bare, offered = states, 1, nil
-  for i = 1, #ids do
+  local jobs, first_bare, last, offered = states, 1, #ids, nil
+  for i = 1, last do
+    if budget <= 0 then
+      for back = last, i, -1 do call('LPUSH', '@ready:' .. queue, ids[back]) end
+      last = i - 1
+      break
+    end
     local id, record, state = ids[i], records[i], states[i]
     -- A job that left the list and came back has two entries, and the first has just changed it.
-    if offered and offered[id] then record, state = call('HGET', '@jobs', id), call('HGET', '@states', id) end
+    if offered and offered[id] then record, state = record_of(id), call('HGET', '@states', id) end
     local job = record and not state and from_record(id, record)
     if job and job.queue == queue and not (job.spec or job.damaged) then
       jobs[i] = job
@@ -113,13 +126,13 @@ function offer_ready(claim, queue, ids)
     end
     budget = budget - COST_OF_JOB - (record and #record * COST_OF_BYTE or 0)
   end
-  if first_bare <= #ids then start(claim, jobs, records, first_bare, #ids, true) end
+  if first_bare <= last then start(claim, jobs, records, first_bare, last, true) end
 end
 
 -- Returns false once the list is empty.
 function claim_ready(claim, queue)
   while claim.want > 0 and budget > 0 do
-    local ids = call('LPOP', '@ready:' .. queue, claim.want == 1 and '1' or claim.want)
+    local ids = call('LPOP', '@ready:' .. queue, claim.want == 1 and '1' or math.min(claim.want, MOST_POPPED))
     if not ids then return false end
     offer_ready(claim, queue, ids)
   end
@@ -165,7 +178,10 @@ end
 function claim_in_order(claim, queues)
   for i, moment in ipairs(call('ZMSCORE', '@active', unpack(queues))) do
     if claim.want <= 0 or budget <= 0 then return end
-    if moment and moment / 1000 < now + 1 then claim_from(claim, queues[i]) end
+    if moment and moment / 1000 < now + 1 then
+      budget = budget - COST_OF_LOOK
+      claim_from(claim, queues[i])
+    end
   end
 end
 

@@ -29,7 +29,7 @@ end
 
 -- The summary of a job that ends without a result.
 function summary_of(job, status)
-  local name = name_of(call('HGET', '@jobs', job.id))
+  local name = name_of(record_of(job.id))
   return table.concat({ '1', status, job.queue, name, job.attempts or 0, now_text, '0\n' }, ' ')
 end
 
@@ -53,7 +53,7 @@ function finish(jobs, status, results)
       if spec and status ~= 'shelved' then drop_payload(spec) end
     end
     if job.watched then notify(id) end
-    if spec and spec.flow then member_ended(spec.flow, id, status, spec.link and summary) end
+    if spec and spec.flow then member_ended(spec.flow, id, status, spec.link and (job.passes_on or summary)) end
     jobs[i] = id
   end
   if status ~= 'failed' then erase(jobs) end
@@ -62,7 +62,7 @@ end
 -- A hook is an ordinary job, with the arguments of the job that it is about.
 function queue_hook(job, failure)
   local spec = { hook = job.id, payload = job.spec and job.spec.payload }
-  local record = copy_record(call('HGET', '@jobs', job.id), job.queue, spec)
+  local record = copy_record(record_of(job.id), job.queue, spec)
   if not record then return end
   share_payload(spec)
   local hook = from_record(string.sub(redis.sha1hex(job.id .. time[1] .. time[2]), 1, 20), record)

@@ -4,6 +4,7 @@
 --   ids              the jobs that it has claimed so far
 --   reply            room for four values, then the id, record and state of each of those jobs
 --   notes            what became of jobs that did not simply succeed
+--   is_solo          the runner takes nothing but the suspect that it names (suspects.lua)
 
 function new_claim(lease, number, want)
   -- The nils reserve room, which is faster than growing the tables.
@@ -27,7 +28,7 @@ end
 function repeat_reply(claim, claimed)
   for id in string.gmatch(claimed, '%S+') do
     local job = owned_job(id, claim.lease)
-    if job then deliver(claim, id, call('HGET', '@jobs', id), state_for_runner(job)) end
+    if job then deliver(claim, id, record_of(id), state_for_runner(job)) end
   end
   local noted, notes = unpack(call('HMGET', '@lease:' .. claim.lease, 'noted', 'notes'))
   return reply_with(claim, 'more', noted == claim.number and notes)
@@ -35,9 +36,9 @@ end
 
 -- Applies the endings of a runner's runs. The successes are the arguments from `first` on.
 -- Returns how many runs do not count towards a quota.
-function settle_runs(claim, claimed, setbacks, first)
-  local settled, refunds = ARGV[first] and settle_successes(claim, first) or {}, 0
-  if setbacks then refunds = settle_setbacks(claim, setbacks, settled) end
+function settle_runs(claim, claimed, extras, first)
+  local settled, refunds = ARGV[first] and settle_successes(claim, first, extras.large) or {}, 0
+  if extras.setbacks then refunds = settle_setbacks(claim, extras.setbacks, settled) end
   if claimed ~= joined(settled) then update_held(claim.lease, claimed, settled) end
   -- Now, so that the next link of a chain can be claimed in this same exchange.
   if agenda[1] then
@@ -54,7 +55,10 @@ function claim_work(claim, terms, refunds)
   local worker, claimed_before = terms.quota_of and '@lease:' .. terms.quota_of, #claim.ids
   local quota = worker and (call('HGET', worker, 'quota') or 0) + refunds
   if quota then claim.want = math.min(claim.want, quota) end
-  if claim.want > 0 then
+  if claim.want > 0 and terms.suspect then
+    claim.is_solo = true
+    claim_suspect(claim, terms.suspect)
+  elseif claim.want > 0 then
     if terms.queues then claim_in_order(claim, terms.queues) else claim_in_turn(claim) end
   end
   if not quota then return 'ok' end
@@ -66,6 +70,7 @@ end
 -- Keeps the wake-up markers right for a runner that begins or ceases to wait.
 -- Returns the verdict, and for a runner with free slots, when there is work next.
 function plan_wait(claim, terms, verdict)
+  if terms.suspect then return verdict end
   if verdict == 'ok' and claim.want > 0 then
     local moment = next_work(terms.queues)
     if not terms.queues then call('DEL', '@wake:*') end

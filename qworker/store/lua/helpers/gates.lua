@@ -17,7 +17,11 @@ function window(gate)
   local key = '@window:' .. gate.name
   local used = call('ZCOUNT', key, now - gate.per, '+inf')
   if used < gate.count then return used end
-  return used, call('ZRANGE', key, -gate.count, -gate.count, 'WITHSCORES')[2] + gate.per + 1
+  -- Starts from before the clock went back would otherwise keep it closed until it has caught up.
+  for _, start_id in ipairs(call('ZRANGE', key, '(' .. now_text, '+inf', 'BYSCORE', 'LIMIT', '0', '100')) do
+    call('ZADD', key, now_text, start_id)
+  end
+  return used, math.min(call('ZRANGE', key, -gate.count, -gate.count, 'WITHSCORES')[2], now) + gate.per + 1
 end
 
 function count_start(gate, who)
@@ -88,14 +92,19 @@ function holders_of(name)
   return holders
 end
 
+-- It counts the waiters in a thousand lines at most, and sets `is_partial` if there may be more.
 function describe_gate(name, opens)
-  local waiting = call('LLEN', '@lockers:' .. name)
-  for _, waiter in ipairs(call('SMEMBERS', '@waiters:' .. name)) do
-    for _, line in ipairs(call('ZRANGE', '@stop:' .. waiter .. ' ' .. name, '0', '999')) do
-      waiting = waiting + call('ZCARD', '@line:' .. line)
+  local waiting, lines_left = call('LLEN', '@lockers:' .. name), 1000
+  for _, waiter in ipairs(call('SRANDMEMBER', '@waiters:' .. name, lines_left)) do
+    if lines_left == 0 then break end
+    for _, line in ipairs(call('ZRANGE', '@stop:' .. waiter .. ' ' .. name, '0', lines_left - 1)) do
+      waiting, lines_left = waiting + call('ZCARD', '@line:' .. line), lines_left - 1
+      budget = budget - COST_OF_COUNT
     end
   end
   local holders = {}
   for _, holding in pairs(holders_of(name)) do holders[#holders + 1] = holding end
-  return cmsgpack.pack({ name = name, holders = holders, waiting = waiting, opens = opens or nil })
+  return cmsgpack.pack({
+    name = name, holders = holders, waiting = waiting, opens = opens or nil, is_partial = lines_left == 0,
+  })
 end

@@ -28,9 +28,13 @@ function open_job(id, record, state)
   return job
 end
 
+function record_of(id)
+  return paid_for(call('HGET', '@jobs', id))
+end
+
 function load_job(id)
   local state = call('HGET', '@states', id)
-  return open_job(id, not state and call('HGET', '@jobs', id), state)
+  return open_job(id, not state and record_of(id), state)
 end
 
 function save(job)
@@ -46,6 +50,12 @@ function record_run(job, run)
   job.runs = (job.runs or 0) + 1
   set_detail(job, 'run ' .. job.runs, run)
   call('HDEL', '@detail:' .. job.id, 'run ' .. job.runs - RUNS_KEPT)
+end
+
+-- Undoes what `start` counted, for a job that was claimed and never began.
+function refund(job)
+  job.attempts = job.attempts - 1
+  if not job.runs then job.first_start = nil end
 end
 
 -- The job, if this lease is running it.

@@ -1,10 +1,8 @@
 -- A lease is a promise to stay in touch. Running jobs and locks belong to one, and are taken
 -- back when it runs out.
 
-local uptime = nil
-
 function extend_lease(lease, term)
-  call('HSET', '@lease:' .. lease, 'term', term, 'ends', now + term)
+  call('HSET', '@lease:' .. lease, 'term', term, 'ends', now + term, 'away', witness())
   call('ZADD', '@leases', now + term, lease)
 end
 
@@ -25,8 +23,9 @@ function enrol(owner, lease, term)
     end
     return job
   end
-  if term > 0 then extend_lease(lease, term) end
-  return renew_lease(lease)
+  if term == 0 then return renew_lease(lease) end
+  extend_lease(lease, term)
+  return true
 end
 
 function drop_holdings(owner)
@@ -40,17 +39,19 @@ function drop_holdings(owner)
   call('DEL', '@held:' .. owner)
 end
 
--- Hands a dead runner's job to a live one, which has the code to decide what comes next.
+-- Takes a job from a dead runner. One that it never began gets its try back. Any other goes to a
+-- live runner, which has the code to decide what comes next.
 function cut_short(job, ending)
   vacate(job)
-  if ending.clean and not job.crash then
-    job.attempts = job.attempts - 1
+  local blame = not ending.begun and {} or ending.begun[job.id]
+  if not (blame or job.crash) then
+    refund(job)
     if job.cancelled then return abort(job, 'cancelled') end
   elseif not job.crash then
-    local overdue = ending.overdue and ending.overdue[job.id]
-    job.crash = { error = ending.error, overdue = overdue, at = ending.at or now }
+    job.crash = { error = ending.error, overdue = blame.is_overdue, at = ending.at or now }
+    job.is_suspect = job.is_suspect or blame.is_suspect
   end
-  enqueue(job, true)
+  put_first(job)
 end
 
 -- A lease names the jobs of its latest claim itself. Those that outlast the next one move to `held`.
@@ -70,56 +71,40 @@ function update_held(lease, claimed, settled)
   if settled[1] then call('HDEL', '@held:' .. lease, unpack(settled)) end
 end
 
--- A runner whose worker is older than the restart flag may claim no more.
-function check_age(lease, flag)
-  local born = call('HGET', '@lease:' .. lease, 'born')
-  if born and tonumber(born) < flag then call('HSET', '@lease:' .. lease, 'outdated', '1') end
+-- Whether Redis knows of fewer of a runner's exchanges than it has answered.
+function is_behind(lease, answered)
+  return tonumber(call('HGET', '@lease:' .. lease, 'number') or 0) < (answered or 0)
 end
 
--- `ending.clean` says that the runner never started what it still holds.
+-- `ending` is a Closing (operations/leases.py). Without `begun`, every job is taken to have begun.
+-- Returns the number of jobs taken from the lease, and whether the budget left some.
 function close_lease(lease, ending)
-  local jobs = 0
+  local key, jobs = '@lease:' .. lease, 0
   for _, id in ipairs(jobs_of(lease)) do
     local job = owned_job(id, lease)
-    if job then
+    if job and budget <= 0 then
+      -- Without these it can neither be renewed nor used, and `reclaim` goes on with it.
+      call('HDEL', key, 'term', 'ends')
+      call('HSET', key, 'ending', cmsgpack.pack(ending))
+      call('ZADD', '@leases', '0', lease)
+      return jobs, true
+    elseif job then
       cut_short(job, ending)
-      jobs = jobs + 1
+      jobs, budget = jobs + 1, budget - COST_OF_JOB
     end
   end
   drop_holdings(lease)
-  call('DEL', '@lease:' .. lease, '@signal:' .. lease)
-  call('ZREM', '@leases', lease)
-  budget = budget - COST_OF_LOOK - jobs * COST_OF_JOB
-  return jobs
+  call('DEL', key, '@signal:' .. lease)
+  budget = budget - call('ZREM', '@leases', lease) * COST_OF_LOOK
+  return jobs, false
 end
 
--- For how long Redis has been up, or nothing where scripts may not call INFO.
-function known_uptime()
-  if uptime == nil then
-    local info = redis.pcall('INFO', 'server')
-    local seconds = type(info) == 'string' and string.match(info, 'uptime_in_seconds:(%d+)')
-    -- Less a second, because INFO subtracts two times that are each rounded down.
-    uptime = seconds and (seconds - 1) * 1000 or false
-  end
-  return uptime
-end
-
--- For how long a lease that has run out has been known to have done so.
-function time_since_noticed(lease, ends)
-  local noticed = tonumber(call('HGET', '@lease:' .. lease, 'noticed') or 0)
-  if noticed > ends then return now - noticed end
-  call('HSET', '@lease:' .. lease, 'noticed', now_text)
-  return 0
-end
-
--- Closes a lease that has run out. After a restart of Redis its holder first gets a full term
--- to come back; where a restart cannot be seen, every holder does.
+-- The one way to close another's lease: once it has run out, and outages.lua no longer excuses it.
 -- Returns the number of jobs taken from it.
 function reclaim(lease)
-  local fields = call('HMGET', '@lease:' .. lease, 'term', 'ends')
-  local term, ends = tonumber(fields[1] or 0), tonumber(fields[2] or 0)
-  if ends >= now then return 0 end
-  if term > 0 and (known_uptime() or time_since_noticed(lease, ends)) < term then return 0 end
+  local fields = call('HMGET', '@lease:' .. lease, 'term', 'ends', 'away', 'ending')
+  local term, ends, away, ending = tonumber(fields[1] or 0), tonumber(fields[2] or 0), fields[3], fields[4]
+  if ends >= now or is_excused(lease, term, ends, away) then return 0 end
   local reason = 'its worker died or lost Redis (silent for ' .. term / 1000 .. ' s)'
-  return close_lease(lease, { error = reason, at = ends - term })
+  return (close_lease(lease, ending and cmsgpack.unpack(ending) or { error = reason, at = ends - term }))
 end

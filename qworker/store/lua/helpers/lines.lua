@@ -2,6 +2,9 @@
 -- closed gate, with the count that makes it full. Lines move between stops whole, so the
 -- work to start a job does not grow with the backlog.
 
+-- A gate that opens marks the stops of this many queues at once, and leaves the rest to a sweep.
+local MOST_OPENED = 20
+
 function stop_key(queue, stop)
   return '@stop:' .. queue .. ' ' .. stop
 end
@@ -54,13 +57,21 @@ function open_stop(queue, stop)
   call('ZADD', '@open:' .. queue, order, stop)
 end
 
--- The mark stays until a claim finds the gate full: waking one waiter would lose wake-ups.
-function open_stops(name)
-  for _, waiter in ipairs(call('SMEMBERS', '@waiters:' .. name)) do
+function open_waiters(name, waiters)
+  for _, waiter in ipairs(waiters) do
     local queue, size = string.match(waiter, '^(%S+) (%d+)')
     open_stop(queue, size .. ' ' .. name)
     wake(queue)
   end
+  budget = budget - #waiters * COST_OF_LOOK
+end
+
+-- The mark stays until a claim finds the gate full: waking one waiter would lose wake-ups.
+function open_stops(name)
+  local most = budget > 0 and MOST_OPENED or 3
+  local waiters = call('SRANDMEMBER', '@waiters:' .. name, most)
+  if #waiters == most then call('SADD', '@sweeps', name) end
+  open_waiters(name, waiters)
 end
 
 function reopen_due(queue)
@@ -73,7 +84,7 @@ function reopen_due(queue)
 end
 
 function park(job, gate, opens)
-  job.status, job.line = 'blocked', line_of(job)
+  job.status, job.line, job.is_next = 'blocked', line_of(job), nil
   job.order = job.order or call('HINCRBY', '@control', 'order', '1')
   save(job)
   call('ZADD', '@line:' .. job.line, job.order, job.id)

@@ -16,7 +16,7 @@ end
 -- Shelving puts a member back among those that have not started. Returns whether it did.
 function shelve(job)
   local reason = is_halted(job)
-  local body = reason and reason ~= 'cancel' and body_of(call('HGET', '@jobs', job.id))
+  local body = reason and reason ~= 'cancel' and body_of(record_of(job.id))
   if body then call('LPUSH', '@flow:' .. job.spec.flow .. ':held', job.id .. ' ' .. body) end
   return body
 end

@@ -9,15 +9,19 @@ function give_up(job, setback)
   end
   list_failure(job, setback)
   finish({ job }, 'failed')
-  return 'failed', setback.hook and queue_hook(job, setback.failure)
+  return 'failed', setback.hook and queue_hook(job, setback.hook)
 end
 
 function put_back(job, setback)
   local action = setback.action
-  if action ~= 'retry' and not job.crash then job.attempts = job.attempts - 1 end
+  if setback.refund and not job.crash then
+    refund(job)
+  elseif not job.crash then
+    if action ~= 'retry' then job.attempts = job.attempts - 1 end
+    if action ~= 'interrupt' then job.is_suspect = nil end
+  end
   if action == 'unknown' then
     job.unknown_since = job.unknown_since or now
-    if not job.runs and not job.crash then job.first_start = nil end
   else
     job.unknown_since, job.crash = nil, nil
   end
@@ -31,15 +35,25 @@ function put_back(job, setback)
   if action ~= 'interrupt' then
     schedule(job, now + setback.delay)
   elseif not rejoin_line(job) then
-    enqueue(job, true)
+    put_first(job)
   end
   return action
+end
+
+-- A large result is staged: the runner writes the whole summary to a key of its own, just before
+-- the script. A full Redis refuses that, and then the summary that says so stays.
+function keep_staged(lease, id)
+  local staged, done = '@result:' .. lease .. ':' .. id, '@done:' .. id
+  if call('EXISTS', staged) == 0 then return end
+  -- A user who may not rename must not lose the result.
+  if redis.pcall('RENAME', staged, done).err then call('SET', done, call('GET', staged), 'KEEPTTL') end
 end
 
 -- The next two leave alone a job that the lease no longer runs.
 
 -- From `first` on, the arguments are the id, `keep` and summary of each success. Returns the ids.
-function settle_successes(claim, first)
+-- `large` has the ids of those with a large result, and for a link its whole summary.
+function settle_successes(claim, first, large)
   local ARGV = ARGV
   local ids = { nil }
   for at = first, #ARGV, 3 do ids[#ids + 1] = ARGV[at] end
@@ -51,6 +65,7 @@ function settle_successes(claim, first)
     local job = states[i] and read_state(id, states[i])
     if job and job.lease == claim.lease then
       if job.spec and job.spec.hook then report_hook(job, 'succeeded') end
+      if large and large[id] ~= '' then job.passes_on = large[id] end
       local n = #jobs + 1
       jobs[n], results[2 * n - 1], results[2 * n] = job, keep, summary
     else
@@ -58,6 +73,10 @@ function settle_successes(claim, first)
     end
   end
   if jobs[1] then finish(jobs, 'succeeded', results) end
+  if not large then return ids end
+  for _, id in ipairs(jobs) do
+    if large[id] then keep_staged(claim.lease, id) end
+  end
   return ids
 end
 

@@ -1,2 +1,2 @@
--- Reply: Redis's time in microseconds; the restart flag, and the process whose child set it.
-return { precise_now * 1000, call('HMGET', '@control', 'restart', 'restart_by') }
+-- Reply: Redis's time in microseconds; the generations, and the process whose child last restarted.
+return { precise_now * 1000, call('HMGET', '@control', 'restart', 'rolling', 'restart_by') }

@@ -1,5 +1,5 @@
 -- Settles the runs that a runner has ended, and claims jobs for its free slots.
--- ARGV: lease, sequence number, free slots, packed `terms` and `setbacks` or nothing;
+-- ARGV: lease, sequence number, free slots, packed `terms`, `setbacks` and `large` or nothing;
 --   then the id, `keep` and summary of each success.
 -- Reply: verdict, now, packed notes, when there is work next; then each claimed job.
 local lease, number, want, packed = unpack(ARGV, 1, 4)
@@ -12,9 +12,10 @@ if ends and step == 0 then return repeat_reply(claim, claimed) end
 -- A gap means that Redis lost exchanges in a failover or a crash, so the two disagree on what runs.
 if not ends or step ~= 1 then return reply_with(claim, 'lost') end
 
-local extras = packed ~= '' and cmsgpack.unpack(packed)
-local terms, setbacks = extras and extras.terms or {}, extras and extras.setbacks
-local refunds = settle_runs(claim, claimed, setbacks, first_success)
+local extras = packed ~= '' and cmsgpack.unpack(packed) or {}
+-- Most exchanges have no terms, and so no extras: the one empty table serves for both.
+local terms = extras.terms or extras
+local refunds = settle_runs(claim, claimed, extras, first_success)
 local verdict = ends <= now and 'lapsed' or is_outdated and 'restart' or claim_work(claim, terms, refunds)
 commit()
 return close_claim(claim, plan_wait(claim, terms, verdict))

@@ -1,5 +1,5 @@
 -- ARGV: ids of leases and running jobs.
--- Reply: a packed description of each gate that they hold.
+-- Reply: for how many of them the budget reached, and a packed description of each gate of theirs.
 local seen, gates = {}, {}
 
 local function add(name)
@@ -8,9 +8,10 @@ local function add(name)
   end
 end
 
-for _, owner in ipairs(ARGV) do
+for i, owner in ipairs(ARGV) do
+  if budget <= 0 then return { i - 1, gates } end
   local job = load_job(owner)
   for _, gate in ipairs(job and job.has_gates and job.spec.gates or {}) do add(gate.name) end
   for _, held in ipairs(call('HVALS', '@held:' .. owner)) do add(string.match(held, '^lock %S+ %S+ %S+ (.*)')) end
 end
-return gates
+return { #ARGV, gates }

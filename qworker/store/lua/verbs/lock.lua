@@ -4,5 +4,5 @@
 -- @once
 local owner, lease, holder = ARGV[1], ARGV[2], ARGV[4]
 if not enrol(owner, lease, tonumber(ARGV[3])) then return { 'lost' } end
-local token = acquire(ARGV[5], holder, lease, owner, true)
+local token = acquire(ARGV[5], holder, lease, owner)
 return commit(token and { 'held', token } or { 'wait' })

@@ -1,12 +1,12 @@
 -- Where a job stands, for its handle.
 -- ARGV: id; a token to signal at its end, or nothing.
--- Reply: status, summary, failure, progress.
+-- Reply: status, summary, failure, progress, and the parts of the failure's traceback.
 local id, token = ARGV[1], ARGV[2]
 local job = load_job(id)
 local failure, progress = unpack(call('HMGET', '@detail:' .. id, 'failure', 'progress'))
 if not job then return { false, call('GET', '@done:' .. id), false, progress } end
 local status = job.status == 'delayed' and job.since <= now and 'ready' or job.status
-if status == 'failed' then return { status, false, failure, progress } end
+if status == 'failed' then return { status, false, failure, progress, unpack(trace_of(job)) } end
 if token ~= '' then
   listen(id, token)
   if not job.watched and job.queue then

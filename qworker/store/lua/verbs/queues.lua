@@ -1,5 +1,6 @@
--- Reply: now, when a pause of all queues ends (-1 for never, 0 if there is none), and for each
---   queue its name, five counts, its oldest ready job's time, and when its pause ends.
+-- ARGV: a cursor for scan_queues.
+-- Reply: the next cursor; now; when a pause of all queues ends (-1 for never, 0 if there is none);
+--   and for each queue its name, five counts, its oldest ready job's time, and when its pause ends.
 local DAY = 86400000
 
 local function pause_of(queue)
@@ -7,8 +8,9 @@ local function pause_of(queue)
   return moment == math.huge and -1 or moment
 end
 
+local names, cursor = scan_queues(ARGV[1])
 local queues = {}
-for _, queue in ipairs(all_queues()) do
+for _, queue in ipairs(names) do
   local delayed, ready, blocked, running = queue_sizes(queue)
   local failed = counted('failed ' .. queue)
   local rested = tonumber(call('ZSCORE', '@queues', queue) or now)
@@ -18,9 +20,9 @@ for _, queue in ipairs(all_queues()) do
     call('HDEL', '@paused', queue)
   else
     local _, due = first_of('@delayed:' .. queue)
-    local oldest = math.min(oldest_ready(queue) or now, due or now)
+    local oldest = math.min(oldest_ready(queue) or now, due or now, now)
     queues[#queues + 1] = { queue, delayed, ready, blocked, running, failed, oldest, pause_of(queue) }
   end
 end
 save_counts()
-return { now, pause_of('*'), queues }
+return { cursor, now, pause_of('*'), queues }

@@ -1,12 +1,14 @@
 -- Fires a schedule's tick unless someone has. With no job, only notes that the schedule exists.
--- ARGV: the id of a payload that was sent beside it; schedule, tick, job id, job body.
+-- ARGV: the id of a payload that was sent beside it; schedule; how far ahead of the clock its
+--   last tick may be, before that counts as a clock that has been put back; tick, job id, job body.
 -- Reply: the schedule's last tick (for a new one, now).
 -- @once
-local payload, name, tick, id, body = unpack(ARGV, 1, 5)
+local payload, name, slack, tick, id, body = unpack(ARGV, 1, 6)
 local entry = call('HGET', '@schedules', name)
 local last, fired_at = now, false
 if entry then last, fired_at = cmsgpack.unpack(entry) end
-if id and tonumber(tick) > last then
+if last > now + slack then last = now end
+if id and last < tonumber(tick) and tonumber(tick) <= now then
   local refusal = keep_payloads(payload)
   if refusal then return refusal end
   last, fired_at = tonumber(tick), tonumber(tick)

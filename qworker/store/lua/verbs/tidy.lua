@@ -1,15 +1,22 @@
 -- Does a share of the work that belongs to nobody: leases that ran out, large workflows, expiry.
--- ARGV: whether to reclaim leases.
--- Reply: whether more is left, and how many jobs were reclaimed.
-local reclaimed = 0
-if ARGV[1] == '1' then
-  for _, lease in ipairs(call('ZRANGE', '@leases', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '1000')) do
-    if budget > 0 then reclaimed = reclaimed + reclaim(lease) end
-  end
+-- ARGV: whether to reclaim leases; a step back of the clock for which the caller has rewound the queues.
+-- Reply: whether more is left; how many jobs were reclaimed; whether any wait under a lease that
+--   is excused; whether there is a sweep to do; a step back that is yet to be seen to.
+local reclaimed, is_in_doubt = 0, false
+for _, lease in ipairs(call('ZRANGE', '@leases', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '1000')) do
+  if ARGV[1] == '1' and budget > 0 then reclaimed = reclaimed + reclaim(lease) end
+  is_in_doubt = is_in_doubt or jobs_of(lease)[1] ~= nil
 end
 local more = budget <= 0
 for _, id in ipairs(call('SPOP', '@agenda', '20')) do flag_flow(id) end
 call('ZREMRANGEBYSCORE', '@holds', '-inf', now_text)
 more = delete_expired(500) or more
 commit()
-return { (more or call('EXISTS', '@agenda') == 1) and 1 or 0, reclaimed }
+if call('HGET', '@control', 'step_back') == ARGV[2] then call('HDEL', '@control', 'step_back') end
+return {
+  more or call('EXISTS', '@agenda') == 1,
+  reclaimed,
+  is_in_doubt,
+  call('EXISTS', '@sweeps') + call('HEXISTS', '@control', 'sweep'),
+  call('HGET', '@control', 'step_back'),
+}

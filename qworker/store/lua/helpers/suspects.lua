@@ -1,0 +1,30 @@
+-- A suspect is a job that had begun when its runner crashed. Its next run is alone in a runner, so
+-- that only the guilty job uses up its tries. A runner with several slots therefore sets a suspect
+-- aside, and tells its worker, which starts a solo runner to claim it by name.
+
+-- After this long it is offered again, in case that worker has gone.
+local ASIDE_FOR = 5000
+
+function needs_solo(claim, job)
+  return job.is_suspect and not job.crash and not claim.is_solo and call('HGET', '@lease:' .. claim.lease, 'shared')
+end
+
+-- A suspect at the head of its line stays there, and holds up its `stop`, so that it keeps its turn.
+function set_aside(claim, job, stop)
+  job.is_aside = true
+  note(claim, { id = job.id, became = 'aside' })
+  if not stop then return schedule(job, now + ASIDE_FOR) end
+  save(job)
+  call('ZREM', '@open:' .. job.queue, stop)
+  call('ZADD', '@reopen:' .. job.queue, now + ASIDE_FOR, stop)
+end
+
+function claim_suspect(claim, id)
+  local job = load_job(id)
+  if not (job and job.is_aside) or paused_until(job.queue) then return end
+  local stop = job.status == 'blocked' and call('HGET', '@lines', job.line)
+  if stop and obstacle(job) then return end
+  vacate(job)
+  offer(claim, job)
+  if stop then open_stops(string.match(stop, '^%d+ (.*)')) end
+end

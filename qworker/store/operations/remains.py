@@ -1,0 +1,28 @@
+"""What a dead runner has left to settle. Its worker makes the exchanges in its place."""
+
+from qworker.store.operations.exchange import Exchange, Settlement, share_to_settle
+from qworker.store.operations.leases import Closing
+from qworker.store.operations.request import Operation
+
+
+class Remains:
+    """Once `settle` has returned, send `closing` with a beat. If it raises, call it again."""
+
+    def __init__(self, closing: Closing, ended: list[Settlement]) -> None:
+        self.closing, self._ended = closing, ended
+        self._exchanges = closing.exchanges
+
+    def settle(self) -> Operation[None]:
+        lease = self.closing.lease
+        if self._ended and self._exchanges == self.closing.exchanges:
+            # The runner may have sent this one. If that has settled a job and claimed it again,
+            # the ending on the board is of the run before.
+            reply = yield from Exchange(lease, self._exchanges + 1, 0)
+            claimed = {claim.job_id for claim in reply.claims}
+            self._ended = [each for each in self._ended if each.job_id not in claimed]
+            self._exchanges += 1
+        while self._ended:
+            count = share_to_settle(self._ended)
+            yield from Exchange(lease, self._exchanges + 1, 0, None, self._ended[:count])
+            del self._ended[:count]
+            self._exchanges += 1
