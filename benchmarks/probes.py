@@ -11,7 +11,7 @@ import secrets
 import sys
 import time
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 
 from benchmarks.job import JOURNAL, SCENARIO
@@ -67,6 +67,22 @@ def fill() -> int:
 
 def send_failing() -> None:
     system.app.dispatch_many(system.failing.call(n) for n in range(SCENARIO.failed_jobs))
+
+
+def send_echoes() -> list[str]:
+    calls = (system.echo.call(*PAYLOAD) for _ in range(SCENARIO.jobs))
+    return [handle.id for handle in system.app.dispatch_many(calls)]
+
+
+def send_to_every_queue() -> None:
+    """One job that succeeds and one that fails."""
+    for job in (system.jobs["default"], system.failing):
+        system.app.dispatch_many(job.using(queue=queue).call(0) for queue in SCENARIO.queues)
+
+
+def send_failing_batch() -> None:
+    members = map(system.jobs["default"].call, range(SCENARIO.jobs - 1))
+    system.app.batch(chain([system.failing.call(0)], members)).dispatch()
 
 
 def dispatch_rate() -> float:

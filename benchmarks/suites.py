@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
-from benchmarks import commands
+from benchmarks import commands, scripts
 from benchmarks import measurements as measure
 from benchmarks.results import Case, Comparison, Target
 from benchmarks.scenario import Scenario
@@ -176,6 +176,19 @@ def full_store() -> Comparison:
     )
 
 
+def longest_script() -> Comparison:
+    large = {"jobs": 1000, "payload_bytes": 1_000_000, "job_seconds": 1}
+    entrants = [
+        qworker_case("1 MB jobs and results, 500 slots", scripts.with_large_jobs, **large),
+        qworker_case("10,000 queues", scripts.with_many_queues, queue_count=10_000),
+        qworker_case(
+            "a batch of 300,000 is cancelled", scripts.while_a_batch_is_cancelled, jobs=300_000
+        ),
+    ]
+    targets = [Target(case, "ms", must=25) for case in entrants]
+    return Comparison("The longest that one script holds Redis", entrants, targets)
+
+
 DEFAULT = {
     "drain": [race("Drain: one process, one slot", cases(measure.drain), must=2, goal=3)],
     "concurrent": [concurrent_drain()],
@@ -207,4 +220,5 @@ WIDE = {
     "features": features(),
     "redis-cpu": [redis_cpu()],
     "queries": [full_store()],
+    "scripts": [longest_script()],
 }

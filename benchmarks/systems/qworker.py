@@ -1,3 +1,4 @@
+import asyncio
 import sys
 from pathlib import Path
 
@@ -22,6 +23,12 @@ jobs = {q: app.job(name=f"bench.{q}", queue=q, **options)(function) for q in SCE
 @app.job(name="bench.failing")
 async def failing(number: int) -> None:
     raise (ValueError, KeyError, ConnectionError)[number % 3](f"job {number} went wrong")
+
+
+@app.job(name="bench.echo")
+async def echo(payload: str) -> str:
+    await asyncio.sleep(SCENARIO.job_seconds)
+    return payload
 
 
 def worker_command():

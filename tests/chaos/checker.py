@@ -144,14 +144,9 @@ def _unjust(history, key, last, charge):
 
 
 def _rates(history):
-    steps = [step["place"] for step in history.said["clock step"].values()]
     for rate, runs in history.grouped_by("rate"):
         runs.sort(key=lambda run: run.facts["at"])
         for earlier, later in zip(runs, runs[runs[0].facts["count"] :], strict=False):
-            # Times from either side of a step of the clock cannot be compared.
-            low, high = sorted((earlier.first, later.first))
-            if any(low < step < high for step in steps):
-                continue
             if later.facts["at"] - earlier.facts["at"] < later.facts["per"]:
                 yield Violation("rate exceeded", later.key, f"{rate}: since {earlier.key}")
 

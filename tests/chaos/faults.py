@@ -98,8 +98,7 @@ def stall_redis(rig, worker, random):
 
 def step_clock(rig, worker, random):
     with rig.redis_lock:
-        for seconds in (random.choice((20, -120, 86_400)), 0):
-            rig.note("clock step", new_id())
+        for seconds in (random.choice(jobs.CLOCK_STEPS), 0):
             rig.redis.set_clock(seconds)
             _try_locks(rig)
             _let_workers_return(rig)

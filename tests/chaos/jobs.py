@@ -18,7 +18,6 @@ from qworker import (
     WithoutOverlapping,
     current_job,
 )
-from qworker.events import WorkerStarted
 from qworker.jobs.running import running
 from qworker.util.ids import new_id
 from tests.chaos import witness
@@ -27,11 +26,13 @@ from tests.chaos.journal import note
 KEEP = 5
 ROWS = 8
 RATE, PER = 5, 0.05
+CLOCK_STEPS = 20, -120, 86_400
 # The timeout of the healthy coroutines, in seconds. No fault but a blocked loop holds them as long.
 BRIEF = 6
 
 app = App("chaos")
-app.on(WorkerStarted)(witness.install)
+if worker := os.environ.get(witness.VARIABLE):
+    witness.install(worker)
 
 
 def _hook(failure: Failure):
@@ -135,7 +136,9 @@ def unique(key: str, group: int):
 def throttled(key: str, group: int):
     # The time of the claim: a fault may hold the job up between that and this line.
     claimed = running.get().state.started
-    with journaled(key, rate="api", count=RATE, per=PER * 1000, at=claimed):
+    # Only times from one setting of Redis's clock can be compared.
+    ahead = min((0, *CLOCK_STEPS), key=lambda step: abs(claimed / 1000 - step - time.time()))
+    with journaled(key, rate=f"api {ahead:+}", count=RATE, per=PER * 1000, at=claimed):
         pass
 
 

@@ -4,8 +4,6 @@ A runner can die between taking a job up and the job's first line, or between it
 noting its end. The job's own entries cannot show that, so these stand on either side.
 """
 
-import os
-
 from qworker.engine.runner import loop
 from qworker.engine.runner.execute import Executor
 from qworker.engine.runner.policy import Policy
@@ -19,9 +17,8 @@ def _tell(what, run, **facts):
         note(what, f"{run.record.raw_args()['key']} {run.state.attempts}", **facts)
 
 
-def install(_):
+def install(worker):
     execute, on_ended, settlement_for = Executor.execute, loop.Loop._on_ended, Policy.settlement_for
-    worker = os.environ[VARIABLE]
 
     def told_execute(self, run):
         _tell("entered", run, worker=worker)
