@@ -112,13 +112,15 @@ class Board:
     def set_deadline(self, slot: int, deadline: float) -> None:
         self._deadlines[slot] = deadline
 
-    def end(self, slot: int, settlement: Settlement) -> None:
+    def end(self, slot: int, settlement: Settlement) -> int:
+        """Returns how many bytes the settlement takes."""
         data, start = pack_settlement(settlement), slot * self._room
         size = len(data)
         if size <= self._room:
             self._area[start : start + size] = data
         self._sizes[slot] = size
         self._states[slot] = _ENDED
+        return size
 
     def vacate(self, slot: int) -> None:
         self._states[slot] = _FREE

@@ -16,7 +16,8 @@ from qworker.engine.board import Board
 from qworker.engine.options import Queues, WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.protocol import Go
-from qworker.engine.runner.loop import Loop, Observer
+from qworker.engine.runner.loop import Loop
+from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.run import Run
 from qworker.errors import JobError, QworkerError
 from qworker.jobs.handle import Handle

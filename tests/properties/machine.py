@@ -482,7 +482,7 @@ def _chosen(options, pick):
 def _settlement(job, state, ending):
     if ending == "succeed":
         return Success(
-            job, 600_000, Summary(Status.SUCCEEDED, "a", "plain", 1, 0, 0, False, b"null")
+            job, 600_000, Summary(Status.SUCCEEDED, "a", "plain", 1, 0, 0, False, b"null").encode()
         )
     delay = SPAN * 1000 if ending in ("retry later", "hold") else 0
     action = {"retry later": "retry", "hold": "release"}.get(ending, ending)

@@ -21,7 +21,7 @@ _MOST_FILES = 0.9
 
 
 class ProcessState:
-    """As it is at its creation. All of this is looked at after every job, so it has to be quick."""
+    """As it is at its creation. `mend` runs after every job, so it has to be quick."""
 
     def __init__(self, *, has_main_thread: bool) -> None:
         self._has_main_thread = has_main_thread
@@ -43,9 +43,7 @@ class ProcessState:
 
     def mend(self, *, is_free: bool) -> str | None:
         """Returns what is beyond mending. Unless `is_free`, a running job may need its changes."""
-        directory, outputs = _directory(), _outputs()
-        if outputs is None or (is_free and outputs != self._outputs):
-            return "closed or redirected its standard output"
+        directory = _directory()
         if directory != self._directory and (is_free or directory is None):
             try:
                 os.chdir(self._directory or "")
@@ -61,7 +59,20 @@ class ProcessState:
             self._mend_installed()
         else:
             self._mend_closed_streams()
-        return self._what_is_lost()
+        return None
+
+    def find_lasting_damage(self, *, is_free: bool) -> str | None:
+        """This takes several system calls."""
+        outputs, limits = _outputs(), _limits()
+        if outputs is None or (is_free and outputs != self._outputs):
+            return "closed or redirected its standard output"
+        if any(map(_is_lower, limits.values(), self._limits.values())):
+            return "lowered its resource limits"
+        if os.geteuid() != self._user:
+            return "changed its user"
+        if _has_few_descriptors_left(limits[resource.RLIMIT_NOFILE]):
+            return "left too many files open"
+        return None
 
     def _adopt(self) -> None:
         self._environment, self._modules = dict(_environment()), len(sys.modules)
@@ -91,23 +102,14 @@ class ProcessState:
         if any(each is None or getattr(each, "closed", False) for each in (sys.stdout, sys.stderr)):
             sys.stdout, sys.stderr = self._streams
 
-    def _what_is_lost(self) -> str | None:
-        limits = _limits()
-        if limits != self._limits:
-            if any(
-                _is_lower(now[0], then[0]) for now, then in zip(limits, self._limits, strict=True)
-            ):
-                return "lowered its resource limits"
-            self._limits = limits
-        if os.geteuid() != self._user:
-            return "changed its user"
-        try:
-            # A new descriptor gets the lowest number that is free.
-            os.close(lowest := os.dup(2))
-        except OSError:
-            return "left too many files open"
-        most = limits[_LIMITS.index(resource.RLIMIT_NOFILE)][0]
-        return "left too many files open" if 0 < most * _MOST_FILES < lowest else None
+
+def _has_few_descriptors_left(limit: int) -> bool:
+    try:
+        # A new descriptor gets the lowest number that is free.
+        os.close(lowest := os.dup(2))
+    except OSError:
+        return True
+    return 0 < limit * _MOST_FILES < lowest
 
 
 def _directory() -> str | None:
@@ -124,8 +126,8 @@ def _outputs() -> tuple[int, int] | None:
         return None
 
 
-def _limits() -> list[tuple[int, int]]:
-    return list(map(resource.getrlimit, _LIMITS))
+def _limits() -> dict[int, int]:
+    return {kind: resource.getrlimit(kind)[0] for kind in _LIMITS}
 
 
 def _is_lower(limit: int, before: int) -> bool:

@@ -8,16 +8,17 @@ import contextlib
 import math
 import os
 import threading
-from collections.abc import Callable, Collection
-from typing import NoReturn
+from collections.abc import Callable
 
 from qworker import events
 from qworker.app import App
 from qworker.engine.board import Board
 from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
-from qworker.engine.protocol import Go, Idle, Leaving, Message, Reason, Suspects, Unfollowed
+from qworker.engine.protocol import Go, Idle, Leaving, Message, Reason, Suspects
+from qworker.engine.runner.assignment import Assignment
 from qworker.engine.runner.execute import Executor
+from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.outcomes import Outcome, Stopped
 from qworker.engine.runner.policy import Policy
 from qworker.engine.runner.report import Reporter
@@ -25,7 +26,14 @@ from qworker.engine.runner.resolve import resolve, screen
 from qworker.engine.runner.run import Run
 from qworker.engine.runner.slots import Slots
 from qworker.errors import QworkerError
-from qworker.store.operations.exchange import Exchange, Exchanged, Terms, Verdict, share_to_settle
+from qworker.store.operations.exchange import (
+    MOST_SETTLED,
+    SMALL_SETTLEMENT,
+    Exchange,
+    Exchanged,
+    Verdict,
+    share_to_settle,
+)
 from qworker.store.operations.payloads import fetch_payloads
 from qworker.store.operations.server import Tidy, tidy_up
 from qworker.store.transport.waiter import Waiter
@@ -36,24 +44,6 @@ _PAUSE_WHEN_LAPSED = 0.1
 
 class LeaseLost(QworkerError):
     """This runner's jobs have gone to others."""
-
-
-class Observer:
-    """Hears of the loop's progress. Where it returns a reason, the runner leaves."""
-
-    def before_work(self) -> None:
-        """After the WorkerStarted listeners."""
-
-    def before_settling(self, ended: list[Run]) -> str | None:
-        return None
-
-    def while_settling(self, others: Collection[Run]) -> str | None:
-        """While Redis settles some runs, and so before the next ones begin."""
-        return None
-
-    def break_down(self, error: BaseException) -> NoReturn:
-        """On any thread, for an error of the runner's own."""
-        raise error
 
 
 class Loop:
@@ -70,9 +60,7 @@ class Loop:
         observer: Observer,
     ) -> None:
         self._app, self._options, self._board, self._tell = app, options, board, tell
-        self._lease, self._follow, self._is_solo = go.lease, list(go.follow), go.is_solo
-        self._quota_of = go.worker if options.max_jobs else None
-        self._has_terms = bool(options.queue.names or self._quota_of or go.is_solo)
+        self._lease, self._assignment = go.lease, Assignment(options, go)
         self._observer = observer
         self._events = app.dispatcher.events
         self._policy = Policy(options)
@@ -81,6 +69,7 @@ class Loop:
         self.slots = Slots(options.concurrency, executor, self._on_ended, wake, observer.break_down)
         self._free = list(range(options.concurrency))
         self._ended: list[Run] = []
+        self._large: set[Run] = set()  # those of them that may not all fit one exchange
         self._settling: list[Run] = []
         self._exchanges = 0  # that Redis has answered
         self._is_idle = self._is_winding_down = self._is_paused = False
@@ -140,11 +129,13 @@ class Loop:
             self._waiter.wake()
 
     def _work(self) -> None:
-        reply, store = None, self._app.store
+        reply, store, assignment = None, self._app.store, self._assignment
         while True:
             verdict, pause = self._step(reply)
             reply = None
-            if self._ended or verdict is Verdict.MORE or (self._follow and self._may_claim()):
+            if self._ended or verdict is Verdict.MORE:
+                continue
+            if assignment.named and self._free and self._may_claim():
                 continue
             # Only while no job waits for it. Otherwise the workers' own chores do this.
             if self._is_untidy and self._is_idle:
@@ -155,10 +146,7 @@ class Loop:
             reply = self._wait(pause)
         if self._is_untidy and self.stop_reason in Reason.OUT_OF_WORK:
             store.run(tidy_up())
-        if not self._is_solo:
-            self._tell(Unfollowed(self._follow))
-        elif self.stop_reason != Reason.MAX_JOBS:
-            self._tell(Suspects(self._follow))
+        self._tell(assignment.what_is_left(self.stop_reason))
 
     def _announce_stop(self) -> None:
         # The lock keeps the loop from ending while another thread still runs the listeners.
@@ -169,15 +157,16 @@ class Loop:
                 self._events.emit(event)
 
     def _may_claim(self) -> bool:
-        return bool(self._free) and not (self.stop_reason or self._is_paused or self.is_blocked)
+        is_done = self._assignment.is_solo and not self._assignment.named
+        return not (self.stop_reason or self._is_paused or self.is_blocked or is_done)
 
     def _should_leave(self, verdict: Verdict) -> bool:
         if self.stop_reason:
             return True
         if verdict is Verdict.SPENT:
             self.stop_reason = Reason.MAX_JOBS
-        elif self._is_solo:
-            self.stop_reason = "" if self._follow else Reason.SOLO_DONE
+        elif self._assignment.is_solo:
+            self.stop_reason = "" if self._assignment.named else Reason.SOLO_DONE
         elif self._is_idle and self._is_winding_down:
             self.stop_reason = Reason.EMPTY
         elif self._is_idle and self._options.stop_when_empty:
@@ -193,19 +182,13 @@ class Loop:
         """
         # Other threads only append, so this loses none.
         ended = self._ended[:]
-        if len(ended) > 1:
+        if self._large or len(ended) > MOST_SETTLED:
             del ended[share_to_settle(run.settlement for run in ended) :]
+            self._large.difference_update(ended)
         del self._ended[: len(ended)]
         if ended and (reason := self._observer.before_settling(ended)):
             self.leave(reason)
-        want = len(self._free) + len(ended)
-        if (
-            self.stop_reason
-            or self._is_paused
-            or self.is_blocked
-            or (self._is_solo and not self._follow)
-        ):
-            want = 0
+        want = len(self._free) + len(ended) if self._may_claim() else 0
         if not (ended or want or self._is_idle):
             return Verdict.OK, math.inf
         if reply:
@@ -234,22 +217,16 @@ class Loop:
             self._waiter.sleep(pause)
             return None
         # With nothing to settle, that exchange is known already.
-        is_known = not (self.runs or self._follow or self._is_paused)
+        is_known = not (self.runs or self._assignment.named or self._is_paused or self.is_blocked)
         return self._waiter.listen(pause, self._exchange([], len(self._free)) if is_known else None)
 
     def _exchange(self, ended: list[Run], want: int) -> Exchange:
-        terms = self._terms(want) if self._has_terms or self._is_idle else None
+        terms = None
+        if self._assignment.needs_terms or self._is_idle:
+            terms = self._assignment.terms(want, self._is_idle, self._waiter.is_blocked)
         settlements = [run.settlement for run in ended if run.settlement]
         number = self._exchanges + 1
         return Exchange(self._lease, number, want, terms, settlements, self._meanwhile)
-
-    def _terms(self, want: int) -> Terms:
-        if self._is_solo:
-            return Terms(suspect=self._follow.pop(0) if want else None, quota_of=self._quota_of)
-        queues = self._options.queue
-        follow, self._follow = self._follow[:want], self._follow[want:]
-        waiting = self._is_idle, self._waiter.is_blocked
-        return Terms(queues.in_order() or None, follow or None, None, self._quota_of, *waiting)
 
     def _meanwhile(self) -> None:
         """Does what needs no reply while Redis works on the exchange, and so costs no time."""
@@ -257,7 +234,7 @@ class Loop:
         for run in settling:
             self._free.append(run.slot)
             del self.runs[run.id]
-        if settling and (reason := self._observer.while_settling(self.runs.values())):
+        if settling and (reason := self._observer.while_settling(settling, self.runs.values())):
             self.leave(reason)
         self.reporter.count_reported()
 
@@ -286,10 +263,8 @@ class Loop:
             self._is_untidy = True
         if reply.suspects:
             self._tell(Suspects(list(reply.suspects)))
-        if self._quota_of and not self._is_solo:
-            # A worker with --max-jobs stays for the hooks of the jobs that it has failed.
-            self._follow += [note.hook for note in reply.notes if note.hook]
-            self._follow += [run.id for run in ended if run.is_hook and _will_retry(run)]
+        if self._assignment.follows_hooks:
+            self._assignment.follow_hooks(ended, reply.notes)
 
     def _start(self, claimed: list[Run], reply: Exchanged) -> None:
         if reply.has_large_payloads:
@@ -311,9 +286,6 @@ class Loop:
 
     def _on_ended(self, run: Run) -> None:
         assert run.settlement
-        self._board.end(run.slot, run.settlement)
+        if self._board.end(run.slot, run.settlement) > SMALL_SETTLEMENT:
+            self._large.add(run)
         self._ended.append(run)
-
-
-def _will_retry(run: Run) -> bool:
-    return run.setback is not None and run.setback.action == "retry"

@@ -96,7 +96,7 @@ def _succeed(run: Run, value: object) -> Success:
             summary.problem = one_line(run.scrub(f"{definition.name} succeeded, but {error}"))
             call_quietly(logging.getLogger("qworker").warning, "%s", summary.problem)
     is_link = state.spec is not None and state.spec.link
-    return Success(run.id, 0 if run.is_hook else definition.keep, summary, is_link)
+    return Success(run.id, 0 if run.is_hook else definition.keep, summary.encode(), is_link)
 
 
 def _fail(run: Run, failure: Failure) -> Setback:

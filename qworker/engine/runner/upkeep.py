@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn
@@ -16,13 +17,18 @@ from qworker.engine.output import Output
 from qworker.engine.protocol import Broken, Message, Reason
 from qworker.engine.runner.damage import ProcessState
 from qworker.engine.runner.leftovers import subprocesses
-from qworker.engine.runner.loop import Observer
+from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.run import Run
 from qworker.errors import ConfigError, QworkerError
 from qworker.jobs.control import JobTimeout
+from qworker.jobs.definition import Definition
 from qworker.jobs.running import running
 
 TIMEOUT_SIGNAL = signal.SIGUSR1
+
+# In seconds: after jobs this short, lasting damage is searched for only this often.
+_ROUTINE_RUNTIME = 0.0002
+_ROUTINE_SPAN = 0.01
 
 
 class Upkeep(Observer):
@@ -35,6 +41,8 @@ class Upkeep(Observer):
         self._most_megabytes = min(options.memory or math.inf, _halfway_to(options.memory_limit))
         # The jobs that were running when a change was first seen, and so may have made it.
         self._changers: list[Run] = []
+        self._last_job: Definition | None = None
+        self._next_search = 0.0
 
     def time_out(self, run: Run) -> bool:
         """Returns whether the job cannot be stopped, so that the runner has to leave."""
@@ -64,7 +72,7 @@ class Upkeep(Observer):
             return Reason.MEMORY if _megabytes() > self._most_megabytes else None
         return reason
 
-    def while_settling(self, others: Collection[Run]) -> str | None:
+    def while_settling(self, ended: list[Run], others: Collection[Run]) -> str | None:
         # A job may rightly change a setting for as long as it runs.
         is_free = not others or (bool(self._changers) and all(r.has_ended for r in self._changers))
         if is_free:
@@ -72,9 +80,20 @@ class Upkeep(Observer):
         elif not self._changers and self._state.has_changed():
             self._changers = list(others)
         damage = self._state.mend(is_free=is_free)
+        if not (damage or self._is_routine(ended)):
+            self._next_search = time.monotonic() + _ROUTINE_SPAN
+            damage = self._state.find_lasting_damage(is_free=is_free)
         if damage:
             self._output.warning(f"a job of runner {os.getpid()} has {damage}")
         return Reason.DAMAGE if damage else None
+
+    def _is_routine(self, ended: list[Run]) -> bool:
+        """In a stream of one very short job, a search after each would take much of the time."""
+        known, self._last_job = self._last_job, ended[-1].definition
+        for run in ended:
+            if run.definition is not known or run.runtime > _ROUTINE_RUNTIME:
+                return False
+        return time.monotonic() < self._next_search
 
     def break_down(self, error: BaseException) -> NoReturn:
         """Jobs on other threads must not outlive the loop that would settle them."""

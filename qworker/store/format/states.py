@@ -32,7 +32,7 @@ class Attempt(Struct, omit_defaults=True):
     error: str = ""
 
 
-class Summary(Struct, gc=False, array_like=True):
+class Summary(Struct, gc=False):
     """What stays of an ended job.
 
     Stored, it is `1 STATUS QUEUE NAME ATTEMPTS ENDED MICROSECONDS [secret]`, then a line with the

@@ -15,18 +15,20 @@ from qworker.store.format.traces import split_trace
 from qworker.store.operations.failures import group_name, searchable_text
 from qworker.store.operations.request import Argument, Command, Delivery, Request, command, pack
 
-# A result over this many bytes is staged beside the script, where a full Redis can refuse it.
-LARGE_RESULT = 1000
+# A summary over this many bytes is staged beside the script, where a full Redis can refuse it.
+LARGE_RESULT = 2000
 
 # What one exchange settles at most, so that it never holds Redis up.
 MOST_SETTLED = 100
 _MOST_BYTES_SETTLED = 500_000
+# MOST_SETTLED packed settlements of this size always fit.
+SMALL_SETTLEMENT = _MOST_BYTES_SETTLED // MOST_SETTLED // 2
 
 
 class Success(Struct, gc=False, array_like=True, tag=0):
     job_id: str
     keep: int  # for how many milliseconds the summary stays
-    summary: Summary
+    summary: bytes  # an encoded Summary
     is_link: bool = False  # of a chain, which needs the result whatever `keep` is
 
 
@@ -66,7 +68,7 @@ def share_to_settle(settlements: Iterable[Settlement | None]) -> int:
     count = size = 0
     for count, each in enumerate(settlements, 1):
         if isinstance(each, Success):
-            size += len(each.summary.result)
+            size += len(each.summary)
         elif each and each.failure:
             size += 2 * len(each.failure.traceback)
         if size >= _MOST_BYTES_SETTLED or count == MOST_SETTLED:
@@ -150,18 +152,15 @@ class Exchange(Request[Exchanged]):
         for each in self.settlements:
             if not isinstance(each, Success):
                 setbacks.append(_for_script(each))
-            elif len(each.summary.result) <= LARGE_RESULT:
-                successes += each.job_id, each.keep, each.summary.encode()
+            elif len(each.summary) <= LARGE_RESULT:
+                successes += each.job_id, each.keep, each.summary
             else:
-                successes += each.job_id, each.keep, _without_result(each.summary).encode()
+                successes += each.job_id, each.keep, _without_result(each.summary)
                 large.append(each)
         extras = b""
         # Most exchanges have none of these, and each argument costs time on both sides.
         if self.terms or setbacks or large:
-            whole = {
-                each.job_id: each.summary.encode().decode() if each.is_link else ""
-                for each in large
-            }
+            whole = {each.job_id: each.summary.decode() if each.is_link else "" for each in large}
             extras = pack({"terms": self.terms, "setbacks": setbacks, "large": whole or None})
         arguments = self.lease, self.number, self.free_slots, extras, *successes
         script = delivery.script(self.verb, arguments)
@@ -172,8 +171,7 @@ class Exchange(Request[Exchanged]):
         key_of = delivery.scripts.named_keys.staged_result
         staged = {key_of(self.lease, each.job_id): each for each in large if each.keep}
         stores = [
-            command(b"SET", key, each.summary.encode(), b"PX", each.keep)
-            for key, each in staged.items()
+            command(b"SET", key, each.summary, b"PX", each.keep) for key, each in staged.items()
         ]
         delivery.reply_at = delivery.dispensable = len(stores)
         return [*stores, script, command(b"UNLINK", *staged)] if staged else [script]
@@ -219,6 +217,7 @@ def _for_script(setback: Setback) -> dict[str, Any]:
     return fields
 
 
-def _without_result(summary: Summary) -> Summary:
+def _without_result(whole: bytes) -> bytes:
+    summary = Summary.decode(whole[: whole.index(b"\n")])
     problem = f"{summary.name} succeeded, but Redis was full, so its result was not kept"
-    return msgspec.structs.replace(summary, result=b"", problem=problem)
+    return msgspec.structs.replace(summary, result=b"", problem=problem).encode()

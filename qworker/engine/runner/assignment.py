@@ -1,0 +1,40 @@
+"""Which jobs a runner asks for: those of its queues, any that it must follow, or only suspects."""
+
+from collections.abc import Sequence
+
+from qworker.engine.options import WorkOptions
+from qworker.engine.protocol import Go, Message, Reason, Suspects, Unfollowed
+from qworker.engine.runner.run import Run
+from qworker.store.operations.exchange import Note, Terms
+
+
+class Assignment:
+    def __init__(self, options: WorkOptions, go: Go) -> None:
+        self._queues = options.queue
+        self._quota_of = go.worker if options.max_jobs else None
+        self.named = list(go.follow)  # the jobs that it has yet to ask for by name
+        self.is_solo = go.is_solo
+        self.needs_terms = bool(options.queue.names or self._quota_of or go.is_solo)
+        self.follows_hooks = bool(self._quota_of) and not go.is_solo
+
+    def terms(self, want: int, was_idle: bool, is_blocked: bool) -> Terms:
+        named, self.named = self.named[:want], self.named[want:]
+        if self.is_solo:
+            return Terms(suspect=named[0] if named else None, quota_of=self._quota_of)
+        queues = self._queues.in_order() or None
+        return Terms(queues, named or None, None, self._quota_of, was_idle, is_blocked)
+
+    def follow_hooks(self, ended: list[Run], notes: Sequence[Note]) -> None:
+        """A worker with --max-jobs stays for the hooks of the jobs that it has failed."""
+        self.named += [note.hook for note in notes if note.hook]
+        self.named += [run.id for run in ended if run.is_hook and _will_retry(run)]
+
+    def what_is_left(self, stop_reason: str) -> Message:
+        """For the worker, as the runner leaves."""
+        if self.is_solo:
+            return Suspects([] if stop_reason == Reason.MAX_JOBS else self.named)
+        return Unfollowed(self.named)
+
+
+def _will_retry(run: Run) -> bool:
+    return run.setback is not None and run.setback.action == "retry"

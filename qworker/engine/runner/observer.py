@@ -1,0 +1,24 @@
+"""Where a runner's loop lets another part look at its runs: upkeep, or the test sandbox."""
+
+from collections.abc import Collection
+from typing import NoReturn
+
+from qworker.engine.runner.run import Run
+
+
+class Observer:
+    """Hears of the loop's progress. Where it returns a reason, the runner leaves."""
+
+    def before_work(self) -> None:
+        """After the WorkerStarted listeners."""
+
+    def before_settling(self, ended: list[Run]) -> str | None:
+        return None
+
+    def while_settling(self, ended: list[Run], others: Collection[Run]) -> str | None:
+        """While Redis settles some runs, and so before the next ones begin."""
+        return None
+
+    def break_down(self, error: BaseException) -> NoReturn:
+        """On any thread, for an error of the runner's own."""
+        raise error
