@@ -159,9 +159,12 @@ class Board:
         return reading
 
     def settlements(self) -> list[Settlement]:
-        """Of a dead runner's ended jobs, as far as they had room. Call `open_area` first."""
-        return [
-            unpack_settlement(self._area[slot * self._room : slot * self._room + size])
-            for slot, size in enumerate(self._sizes.tolist())
-            if self._states[slot] == _ENDED and size <= self._room
-        ]
+        """Of a dead runner's ended jobs, as far as they are whole. Call `open_area` first."""
+        found: list[Settlement] = []
+        for slot, size in enumerate(self._sizes.tolist()):
+            start = slot * self._room
+            if self._states[slot] == _ENDED and size <= self._room:
+                # C code that crashes may first have written anywhere.
+                with contextlib.suppress(ValueError):
+                    found.append(unpack_settlement(self._area[start : start + size]))
+        return found

@@ -87,6 +87,8 @@ def each_holder_has_a_lease(store, ledger):
     for locker in ledger.lockers.values():
         assert locker.lease in store["leases"]
         assert locker.token or locker.gate in gates, "a caller waits for a free lock"
+    inside = {(x.gate, x.owner, x.task) for x in ledger.lockers.values() if x.token}
+    assert len(inside) == len({gate for gate, *_ in inside}), "two tasks are inside one lock"
 
 
 def unique_keys_name_pending_jobs(store, _):

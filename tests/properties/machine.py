@@ -24,6 +24,7 @@ from qworker.store.operations.gates import TakeLock, Turn, Unlock
 from qworker.store.operations.jobs import Advice, SaveCursor
 from qworker.store.operations.leases import Beat, Blame, Closing, Enrolment
 from qworker.store.operations.queues import list_queues
+from qworker.store.operations.remains import Remains
 from qworker.store.operations.server import ReadClock, Tidy, age_keys
 from qworker.util import ids
 from qworker.util.ids import new_id
@@ -38,6 +39,8 @@ LASTING_KEYS = {"control"}
 
 _FOREVER = 10**12
 _LARGE = "x" * LARGE_PAYLOAD
+_BEGUN = ("begun", "suspect")
+_MARKS = ("claimed", "ended", "suspect", *_BEGUN)
 _ENDINGS = ("succeed", "fail", "retry", "retry later", "release", "hold", "interrupt", "unknown")
 
 picks = st.integers(0, 50)
@@ -231,13 +234,22 @@ class StoreMachine(RuleBasedStateMachine):
         reply = self.call(SaveCursor(job, runner.lease, b"1"))
         assert (reply is Advice.STOP_AS_LOST) == (job not in runner.jobs)
 
-    @rule(pick=picks, is_clean=st.booleans())
-    def kill_runner(self, pick, is_clean):
+    @rule(
+        pick=picks,
+        marks=st.lists(st.sampled_from(_MARKS), min_size=1, max_size=4),
+        end=st.sampled_from(_ENDINGS),
+    )
+    def kill_runner(self, pick, marks, end):
+        """Its worker acts on the board, where each job has one of the marks."""
         runner = self.runner(pick)
-        begun = {} if is_clean else dict.fromkeys(runner.jobs, Blame())
-        self.beat(close=[Closing(runner.lease, "killed", begun)])
-        if is_clean:
-            self.ledger.spent.subtract(j for j, state in runner.jobs.items() if not state.crash)
+        marked = dict(zip(runner.jobs, itertools.cycle(marks)))
+        begun = {j: Blame(is_suspect=m == "suspect") for j, m in marked.items() if m in _BEGUN}
+        unbegun = [j for j, m in marked.items() if m == "claimed" and not runner.jobs[j].crash]
+        ended = self.end_runs(runner, [j for j, m in marked.items() if m == "ended"], [end])
+        remains = Remains(Closing(runner.lease, "killed", begun, runner.number), ended)
+        app.store.run(remains.settle())
+        self.beat(close=[remains.closing])
+        self.ledger.spent.subtract(unbegun)
         self.bury(runner)
 
     @rule(pick=picks)
@@ -264,7 +276,9 @@ class StoreMachine(RuleBasedStateMachine):
         return _chosen(order, pick) or "none"
 
     def beat(self, term=_FOREVER, **fields):
-        while self.call(Beat(worker="worker", term=term, leaving=True, **fields)).is_closing:
+        while self.call(
+            Beat(worker="worker", term=term, is_shared=True, leaving=True, **fields)
+        ).is_closing:
             pass
 
     def start_runner(self):
@@ -279,12 +293,10 @@ class StoreMachine(RuleBasedStateMachine):
         assert reply.verdict is Verdict.LOST
         self.start_runner()
 
-    def settle_and_claim(self, runner, ends, want, terms):
+    def end_runs(self, runner, jobs, ends):
         ledger, settlements = self.ledger, []
-        for n, (job, state) in enumerate(list(runner.jobs.items())):
-            ending = ends[n % len(ends)]
-            if ending == "go on":
-                continue
+        for job, ending in zip(jobs, itertools.cycle(ends)):
+            state = runner.jobs[job]
             if state.crash and ending not in ("fail", "unknown"):
                 ending = "retry"
             settlements.append(_settlement(job, state, ending))
@@ -293,6 +305,12 @@ class StoreMachine(RuleBasedStateMachine):
                 ledger.succeeded.add(job)
             elif ending in ("release", "hold", "interrupt", "unknown") and not state.crash:
                 ledger.spent[job] -= 1
+        return settlements
+
+    def settle_and_claim(self, runner, ends, want, terms):
+        ledger, paired = self.ledger, zip(runner.jobs, itertools.cycle(ends))
+        ending = {job: end for job, end in paired if end != "go on"}
+        settlements = self.end_runs(runner, ending, ending.values())
         runner.number += 1
         request = Exchange(runner.lease, runner.number, want, terms, settlements)
         reply = self.call(request)
@@ -309,6 +327,12 @@ class StoreMachine(RuleBasedStateMachine):
         self.look()
         for claim in claimed:
             self.note_start(runner, claim.job_id, claim.state, reply.now)
+        if reply.suspects or terms.suspect:
+            # The same lease plays the solo runner, at once.
+            for job in reply.suspects:
+                self.settle_and_claim(runner, ["go on"], 1, Terms(suspect=job))
+            self.asleep_until = 0
+            return verdict
         is_idle = verdict is Verdict.OK and len(claimed) < want
         if is_idle:
             until = reply.next_work
@@ -339,26 +363,28 @@ class StoreMachine(RuleBasedStateMachine):
 
     # Locks and limits outside the queue.
 
-    @rule(key=keys, pick=picks, in_job=st.booleans())
-    def lock(self, key, pick, in_job):
+    @rule(key=keys, pick=picks, task=st.none() | keys)
+    def lock(self, key, pick, task):
+        """With a `task`, from that one of a running job's two."""
         self.reclaim()
-        running, holder = self.ledger.running(), new_id()
-        locker = Locker(holder, holder, f"lock:m{key}")
-        if in_job and running:
+        running, lease = self.ledger.running(), new_id()
+        holder, locker = f"{new_id()}.{task}", Locker(lease, lease, f"lock:m{key}", task)
+        if task is not None and running:
             locker.owner = _chosen(running, pick)
             locker.lease = running[locker.owner].lease
         reply = self.call(
             TakeLock(Enrolment(locker.owner, locker.lease, _FOREVER), holder, f"m{key}")
         )
-        token = reply.token
         self.look()
-        holders = self.ledger.holders(locker.gate)
-        assert reply.turn is (Turn.HELD if holders <= {locker.owner} else Turn.WAITING)
+        inside = [x for x in self.ledger.lockers.values() if x.token and x.gate == locker.gate]
+        is_free = self.ledger.holders(locker.gate) <= {locker.owner}
+        is_free &= all(each.task == task for each in inside)
+        assert reply.turn is (Turn.HELD if is_free else Turn.WAITING)
         self.ledger.lockers[holder] = locker
-        if holders == {locker.owner}:
-            locker.token = token
-        elif not holders:
-            self.note_grant(locker, token)
+        if is_free and inside:
+            locker.token = reply.token
+        elif is_free:
+            self.note_grant(locker, reply.token)
 
     @rule(pick=picks)
     def unlock(self, pick):

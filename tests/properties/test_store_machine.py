@@ -52,7 +52,7 @@ def test_a_dead_runner_gives_back_every_gated_job_of_one_claim(play):
         ("dispatch", [("pair", 0, 0, "a", 0), ("pair", 0, 0, "a", 0), ("rate", 0, 0, "a", 0)]),
         ("exchange", 0, ["go on"], 3, None),
         ("resend_exchange_late", 0),
-        ("kill_runner", 0, False),
+        ("kill_runner", 0, ["begun"], "succeed"),
     )
 
 
@@ -61,7 +61,7 @@ def test_a_dead_runner_gives_back_the_jobs_of_its_earlier_claims(play):
         ("dispatch", [PLAIN] * 3),
         ("exchange", 0, ["go on"], 2, None),
         ("exchange", 0, ["succeed", "go on"], 1, None),
-        ("kill_runner", 0, False),
+        ("kill_runner", 0, ["begun"], "succeed"),
     )
 
 
@@ -81,7 +81,7 @@ def test_a_job_cancelled_between_its_claim_and_its_start_never_starts(play):
         ("dispatch", [PLAIN]),
         ("exchange", 0, ["go on"], 1, None),
         ("cancel_job", 0),
-        ("kill_runner", 0, True),
+        ("kill_runner", 0, ["claimed"], "succeed"),
         ("exchange", 0, ["go on"], 1, None),
     )
 

@@ -63,6 +63,7 @@ class Locker:
     owner: str
     lease: str
     gate: str
+    task: int | None
     token: int | None = None
 
 

@@ -176,6 +176,9 @@ def test_a_dead_runners_thousand_jobs_all_come_back(project):
 BLOCKED = """
 import ctypes
 
+if os.environ.get("HOW") == "under uvloop":
+    asyncio.set_event_loop_policy(__import__("uvloop").EventLoopPolicy())
+
 @app.job(timeout=TIMEOUT)
 async def blocker(how: str):
     note("blocking")
@@ -226,10 +229,10 @@ def test_jobs_behind_a_blocked_loop_go_to_another_worker_with_no_try_spent(proje
     jobs.quick.dispatch(100).result(30)
 
 
-@pytest.mark.parametrize("how", ["itself", "in a task"])
+@pytest.mark.parametrize("how", ["itself", "in a task", "under uvloop"])
 def test_a_job_that_blocks_the_loop_times_out_and_its_neighbour_does_not(project, how):
     jobs = blocked_app(project, timeout=6, neighbours=4)
-    project.work("--concurrency", 4).ready()
+    project.work("--concurrency", 4, env={"HOW": how}).ready()
     neighbour, blocker = jobs.app.dispatch_many([jobs.neighbour.call(), jobs.blocker.call(how)])
 
     failure = failure_of(blocker)

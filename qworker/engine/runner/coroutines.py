@@ -17,6 +17,10 @@ from qworker.engine.runner.leftovers import outlast_leftovers, track_threads
 from qworker.engine.runner.run import Run
 from qworker.jobs.running import running
 
+# Taken before the app is imported, which may wrap them.
+_RUNNING_A_CALLBACK = asyncio.Handle._run.__code__
+_RUNNING_A_JOB = Executor.execute.__code__
+
 
 class Coroutines:
     """With `wake`, other threads start the jobs while `serve` runs them, and calls that when some
@@ -75,8 +79,10 @@ class Coroutines:
         run = None
         # asyncio has no public way to ask for the context of a callback.
         while frame:
-            if frame.f_code is asyncio.Handle._run.__code__:
+            if frame.f_code is _RUNNING_A_CALLBACK:
                 run = frame.f_locals["self"]._context.get(running)
+            elif frame.f_code is _RUNNING_A_JOB:  # uvloop's callbacks have no frame.
+                run = frame.f_locals["run"]
             frame = frame.f_back
         return run if isinstance(run, Run) and not run.has_ended else None
 

@@ -1,7 +1,8 @@
 """What a dead runner has left to settle. Its worker makes the exchanges in its place."""
 
+from qworker.errors import QworkerError, StoreUnavailable
 from qworker.store.operations.exchange import Exchange, Settlement, share_to_settle
-from qworker.store.operations.leases import Closing
+from qworker.store.operations.leases import Blame, Closing
 from qworker.store.operations.request import Operation
 
 
@@ -13,6 +14,16 @@ class Remains:
         self._exchanges = closing.exchanges
 
     def settle(self) -> Operation[None]:
+        try:
+            yield from self._exchange_all()
+        except StoreUnavailable:
+            raise
+        except QworkerError:
+            # This may be what the runner died of, and it must not hold up the worker's beats.
+            self.closing.begun |= {each.job_id: Blame() for each in self._ended}
+            self._ended = []
+
+    def _exchange_all(self) -> Operation[None]:
         lease = self.closing.lease
         if self._ended and self._exchanges == self.closing.exchanges:
             # The runner may have sent this one. If that has settled a job and claimed it again,

@@ -22,6 +22,9 @@ local COST_OF_STALE_ENTRY = 0.25
 -- Counting the jobs of one line.
 local COST_OF_COUNT = 0.25
 
+-- Claiming a job with a large payload. Its runner fetches all of those before it begins any.
+local COST_OF_PAYLOAD = 6
+
 -- Lua hashes every string that it handles.
 local COST_OF_BYTE = 0.0001
 

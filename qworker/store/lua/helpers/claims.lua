@@ -58,6 +58,7 @@ function offer(claim, job, record)
   if not gate and needs_solo(claim, job) then
     set_aside(claim, job)
   elseif not gate then
+    if job.spec and job.spec.payload then budget = budget - COST_OF_PAYLOAD end
     start(claim, { job }, { record or record_of(job.id) }, 1, 1)
   elseif gate.drop then
     local name = name_of(record or record_of(job.id))

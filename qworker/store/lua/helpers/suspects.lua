@@ -23,8 +23,10 @@ function claim_suspect(claim, id)
   local job = load_job(id)
   if not (job and job.is_aside) or paused_until(job.queue) then return end
   local stop = job.status == 'blocked' and call('HGET', '@lines', job.line)
-  if stop and obstacle(job) then return end
-  vacate(job)
-  offer(claim, job)
+  -- One that a gate has closed on meanwhile stays where it is in its line.
+  if not (stop and obstacle(job)) then
+    vacate(job)
+    offer(claim, job)
+  end
   if stop then open_stops(string.match(stop, '^%d+ (.*)')) end
 end
