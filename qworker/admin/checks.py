@@ -14,12 +14,16 @@ from qworker.errors import ConfigError, StoreError, StoreUnavailable
 from qworker.status import Status
 from qworker.store import Store
 from qworker.store.operations.jobs import PageThroughJobs
+from qworker.store.operations.memory import describe_memory
 from qworker.store.operations.server import ReadServerInfo
 from qworker.util.text import one_line, plural
 
 # An idle runner asks for a job every five seconds.
 _LONGEST_SILENCE = 15
 _JOBS_LOOKED_AT = 50_000
+_NEARLY_FULL = 0.9
+
+Level = Literal["ok", "note", "problem"]
 
 
 class Health(Struct):
@@ -28,7 +32,7 @@ class Health(Struct):
 
 
 class Finding(Struct):
-    level: Literal["ok", "note", "problem"]
+    level: Level
     message: str
     fix: str = ""
 
@@ -65,6 +69,8 @@ def _problem_of(worker: status.WorkerStatus) -> str:
     # A probe that failed now would get a draining or paused worker killed.
     if worker.state != "working":
         return ""
+    if worker.is_crowded:
+        return "takes no jobs: all the runners that it may have are leaving, and wait for their own"
     leased = [runner for runner in worker.runners if runner.silent_for is not None]
     for runner in leased:
         if (
@@ -124,6 +130,11 @@ def _server(store: Store) -> Iterator[Finding]:
         yield Finding("note", message + "receipts that keep a resent request from repeating", fix)
     else:
         yield Finding("ok", "Redis evicts nothing")
+    if info.memory_limit and info.used_memory >= _NEARLY_FULL * info.memory_limit:
+        message = f"Redis has used {info.used_memory / info.memory_limit:.0%} of its maxmemory"
+        message = ". ".join(filter(None, (message, store.run(describe_memory()))))
+        level: Level = "problem" if policy == "noeviction" else "note"
+        yield Finding(level, message, "free some, or raise its maxmemory")
     if info.has_append_only_file:
         yield Finding("ok", "the append-only file is on")
     else:

@@ -88,8 +88,14 @@ class JobView(Struct, kw_only=True):
     chain: str | None = None
     waits_for: GateView | None = None
     is_paused: bool = False
+    waits_to_run_alone: bool = False  # it had begun when its runner crashed
     is_cancelling: bool = False
     damaged_record: str | None = None
+
+    @property
+    def solo_text(self) -> str | None:
+        reason = "a runner of its own, because its last one crashed"
+        return reason if self.waits_to_run_alone else None
 
 
 class Page(Struct):
@@ -209,6 +215,7 @@ def _add_record(view: JobView, record: Record, data: bytes) -> None:
 
 def _add_state(view: JobView, state: State, now: float) -> None:
     view.status, view.queue, view.attempts = Status(state.status), state.queue, state.attempts
+    view.waits_to_run_alone = state.is_aside
     view.hook_of = state.spec.hook if state.spec else None
     view.started_at, view.is_cancelling = moment(state.started), state.cancelled
     if view.status is Status.DELAYED:

@@ -58,13 +58,15 @@ class WorkerStatus(Struct):
     runners: list[RunnerStatus]
     dropped_lines: int  # of its output
     output_trouble: str | None  # why it drops them, if it does at present
+    is_crowded: bool  # by runners that are leaving, so that it can start none to take jobs
 
     @property
     def jobs(self) -> list[str]:
         return [job for runner in self.runners for job in runner.jobs]
 
     def serves(self, queue: str) -> bool:
-        return self.state == "working" and (not self.queues or queue in self.queues)
+        takes_jobs = self.state == "working" and not self.is_crowded
+        return takes_jobs and (not self.queues or queue in self.queues)
 
 
 class Overview(Struct):
@@ -145,4 +147,5 @@ def _worker(fleet: Fleet, worker: str, info: WorkerInfo) -> WorkerStatus:
         runners,
         info.dropped_lines,
         info.output_trouble or None,
+        info.is_crowded,
     )

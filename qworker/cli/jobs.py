@@ -97,7 +97,7 @@ def print_job(view: views.JobView, as_json: bool) -> None:
             "job": view.job + (f" (the failure hook of {view.hook_of})" if view.hook_of else ""),
             "queue": view.queue + (" (paused)" if view.is_paused else ""),
             "status": view.status + (" (asked to stop)" if view.is_cancelling else ""),
-            "waits for": view.waits_for and describe_gate(view.waits_for),
+            "waits for": describe_gate(view.waits_for) if view.waits_for else view.solo_text,
             "arguments": arguments(view.args, 4000),
             "record": view.damaged_record,
             "tags": ", ".join(view.tags),

@@ -1,5 +1,6 @@
 """Cached values, of which each is computed once however many callers miss together."""
 
+import contextlib
 import functools
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar, overload
@@ -10,7 +11,7 @@ from qworker.codec import Codec
 from qworker.codec.annotations import annotation_of, unwrapped
 from qworker.coordination.locks import Patience, checked_key
 from qworker.coordination.owner import OwnerSource
-from qworker.errors import InvalidArguments
+from qworker.errors import InvalidArguments, StoreFull
 from qworker.store import Store
 from qworker.store.operations.cache import (
     ClaimComputation,
@@ -167,7 +168,9 @@ class Cache:
                     found = codec.encode(
                         (yield Invoke(compute)), f"the value for {key!r}", self._limit
                     )
-                    yield from StoreComputed(holder, key, found, ttl, stale)
+                    # The caller needs the value, not its being cached.
+                    with contextlib.suppress(StoreFull):
+                        yield from StoreComputed(holder, key, found, ttl, stale)
                     break
                 yield patience.wait(found)
         except BaseException as error:

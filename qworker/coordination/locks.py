@@ -17,6 +17,8 @@ from qworker.store.operations.request import Operation, Wait
 from qworker.util.durations import Duration, seconds
 from qworker.util.ids import new_id
 
+_LONGEST_ROUND_TRIP = 0.5
+
 # Each thread and task has its own, so that they can share one Lock object.
 _holdings: contextvars.ContextVar[tuple[tuple["Lock", Owner, str], ...]] = contextvars.ContextVar(
     "qworker_locks", default=()
@@ -81,18 +83,21 @@ class Patience:
     def __init__(self, key: str, span: Duration, taker: str = "") -> None:
         self.holder = f"{new_id()}.{taker}" if taker else new_id()
         self._key, self._span = key, seconds(span, "the time to wait")
-        self._deadline = time.monotonic() + self._span
+        self._left, self._since, self._pause = self._span, time.monotonic(), 0.0
 
     def wait(self, turn: Turn) -> Wait:
         if turn is Turn.LOST:
             raise lost(self._key)
-        left = self._deadline - time.monotonic()
-        if left <= 0:
+        # Time in which Redis did not answer is not counted: the holder could not let go in it.
+        now = time.monotonic()
+        self._left -= min(now - self._since, self._pause + _LONGEST_ROUND_TRIP)
+        if self._left <= 0:
             raise LockTimeout(
                 f"{self._key!r} was still held after {self._span:g} s; see `qworker locks`"
             )
         # Short, because a dead holder sends no signal.
-        return Wait(self.holder, min(left, 1))
+        self._since, self._pause = now, min(self._left, 1)
+        return Wait(self.holder, self._pause)
 
 
 def _taker() -> str:

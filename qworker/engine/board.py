@@ -18,7 +18,8 @@ from typing import NamedTuple
 from qworker.store.operations.exchange import Settlement, pack_settlement, unpack_settlement
 from qworker.util.ids import new_id
 
-_FREE, _CLAIMED, _BEGUN, _ENDED = range(4)
+# A lingering job has ended, but what it has left running is still held to its deadline.
+_FREE, _CLAIMED, _BEGUN, _LINGERING, _ENDED = range(5)
 _EXCHANGES, _LISTENING, _SUSPENDED = range(3)
 
 # A slot's job, and the number of the exchange that claimed it.
@@ -77,7 +78,7 @@ class Board:
         return 8 * 3 + slots * (8 + 8 + _LABEL.size + 1)
 
     def clock(self) -> float:
-        """Seconds, without those during which the runner was suspended."""
+        """Seconds, without those in which the runner was suspended or Redis was away."""
         return time.monotonic() - self._figures[_SUSPENDED]
 
     # The runner's side. A slot's state is written last, so the rest is whole by then.
@@ -112,14 +113,14 @@ class Board:
     def set_deadline(self, slot: int, deadline: float) -> None:
         self._deadlines[slot] = deadline
 
-    def end(self, slot: int, settlement: Settlement) -> int:
+    def end(self, slot: int, settlement: Settlement, is_lingering: bool = False) -> int:
         """Returns how many bytes the settlement takes."""
         data, start = pack_settlement(settlement), slot * self._room
         size = len(data)
         if size <= self._room:
             self._area[start : start + size] = data
         self._sizes[slot] = size
-        self._states[slot] = _ENDED
+        self._states[slot] = _LINGERING if is_lingering else _ENDED
         return size
 
     def vacate(self, slot: int) -> None:
@@ -152,7 +153,7 @@ class Board:
             if state != _FREE:
                 label, exchange = _LABEL.unpack_from(self._labels, slot * _LABEL.size)
                 job_id = label.strip(b"\0").decode(errors="replace")
-                if state == _BEGUN:
+                if state in (_BEGUN, _LINGERING):
                     reading.begun[job_id] = self._deadlines[slot]
                 else:
                     (reading.claimed if state == _CLAIMED else reading.ended)[job_id] = exchange
@@ -163,7 +164,7 @@ class Board:
         found: list[Settlement] = []
         for slot, size in enumerate(self._sizes.tolist()):
             start = slot * self._room
-            if self._states[slot] == _ENDED and size <= self._room:
+            if self._states[slot] in (_LINGERING, _ENDED) and size <= self._room:
                 # C code that crashes may first have written anywhere.
                 with contextlib.suppress(ValueError):
                     found.append(unpack_settlement(self._area[start : start + size]))

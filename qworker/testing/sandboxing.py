@@ -69,6 +69,7 @@ class _Witness(Observer):
     """The observer of one drain. It keeps the ended runs, and ends a drain that cannot go on."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.runs: list[Run] = []
 
     def before_settling(self, ended: list[Run]) -> None:

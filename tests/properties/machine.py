@@ -250,6 +250,10 @@ class StoreMachine(RuleBasedStateMachine):
         app.store.run(remains.settle())
         self.beat(close=[remains.closing])
         self.ledger.spent.subtract(unbegun)
+        for state in map(runner.jobs.get, unbegun):
+            for gate in gates_of(state):
+                if gate.per:
+                    self.ledger.starts[gate.name].remove(state.started)
         self.bury(runner)
 
     @rule(pick=picks)
@@ -257,6 +261,7 @@ class StoreMachine(RuleBasedStateMachine):
         runner = self.runner(pick)
         runner.is_silent = not runner.is_silent
         self.beat(open=[runner.lease], term=0 if runner.is_silent else _FOREVER)
+        self.beat()
         self.travel_by(0)
 
     @rule()
@@ -276,9 +281,7 @@ class StoreMachine(RuleBasedStateMachine):
         return _chosen(order, pick) or "none"
 
     def beat(self, term=_FOREVER, **fields):
-        while self.call(
-            Beat(worker="worker", term=term, is_shared=True, leaving=True, **fields)
-        ).is_closing:
+        while self.call(Beat(worker="worker", term=term, isolates=True, **fields)).is_closing:
             pass
 
     def start_runner(self):
@@ -491,7 +494,10 @@ class StoreMachine(RuleBasedStateMachine):
             if fields["status"] in ("running", "held")
         ]
         self.exchange(0, ["succeed"], 1, None)
-        self.beat(close=[Closing(runner.lease, "left", {}) for runner in self.ledger.runners])
+        self.beat(
+            close=[Closing(runner.lease, "left", {}) for runner in self.ledger.runners],
+            leaving=True,
+        )
         self.travel_by(40 * 86400)
         self.call(Tidy(reclaims=True))
         app.store.run(list_queues())

@@ -80,7 +80,8 @@ def test_statuses_stay_and_large_results_give_way(small, make_project, size):
     [("jobs", "waiting jobs"), ("cache", "cached values"), ("others", "other apps' data")],
 )
 def test_the_refusal_names_what_holds_the_memory(small, make_project, holder, words):
-    jobs = make_project(small.url).define(JOBS)
+    project = make_project(small.url)
+    jobs = project.define(JOBS)
     for n in range(170):
         if holder == "jobs":
             jobs.padded.dispatch("x" * 80_000)
@@ -93,6 +94,8 @@ def test_the_refusal_names_what_holds_the_memory(small, make_project, holder, wo
     message = refusal_of(lambda: asyncio.run(jobs.render.adispatch(1)))
 
     assert f"MB in {words}" in message and message.count("MB in") == 1
+    assert f"MB in {words}" in project.run("doctor", code=1).stdout
+    assert jobs.app.cache.remember("total", 60, lambda: 7) == 7
 
 
 def test_a_traceback_is_stored_once_however_often_it_recurs(small, make_project):

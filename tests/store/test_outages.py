@@ -160,6 +160,28 @@ def test_after_a_stall_no_caller_takes_the_jobs_of_a_worker_that_is_not_back_yet
         assert [handle.result(30) for handle in handles] == [None] * 8
 
 
+def test_a_stall_within_the_lease_uses_up_no_timeout_and_no_wait(own_server, make_project):
+    project = make_project(own_server.url)
+    jobs = project.define(
+        """
+        @app.job(timeout=4)
+        def locking():
+            note("start")
+            with app.lock("key", wait=4):
+                until("stalled")
+                current_job().progress(1)
+        """
+    )
+    project.work("--concurrency", 2).ready()
+    handles = jobs.app.dispatch_many(jobs.locking.call() for _ in range(2))
+    project.wait_for("start", 2)
+    with own_server.stalled():
+        project.flag("stalled")
+        over = time.monotonic() + 6
+        wait_until(lambda: time.monotonic() > over)
+    assert [handle.result(30) for handle in handles] == [None] * 2
+
+
 def test_restart_waits_for_a_worker_that_only_seems_dead(own_server, make_project):
     project = make_project(own_server.url)
     project.write(STEP)
@@ -170,6 +192,16 @@ def test_restart_waits_for_a_worker_that_only_seems_dead(own_server, make_projec
         "still on the old code" in project.run("restart", "--wait", "--timeout", 1, code=1).stderr
     )
     project.run("restart", "--wait")
+
+
+def test_a_settlement_that_redis_refuses_does_not_stop_the_workers_beats(own_server, make_project):
+    project = make_project(own_server.url)
+    jobs = project.define("@app.job\ndef job(fails: bool):\n    assert not fails")
+    own_server.client.set(f"qworker:{{{project.name}}}:trace_users", "not a hash")
+    broken = jobs.job.dispatch(True)
+    project.work("--retry-after", 3)
+    wait_until(lambda: broken.status() == "failed")
+    jobs.job.dispatch(False).result(30)
 
 
 def test_a_worker_that_is_cut_off_stops_its_jobs_before_another_starts_them(server, project):

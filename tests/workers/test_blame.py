@@ -50,6 +50,26 @@ def test_a_crash_costs_nothing_to_jobs_that_had_ended_or_not_begun(project):
     assert "1 had begun; 15 had ended, and count as they did; 16 had not begun" in output
 
 
+@pytest.mark.parametrize("blow", ["os.kill(os.getpid(), signal.SIGSEGV)", "time.sleep(1.5)"])
+def test_a_job_that_never_began_has_used_no_limit_and_no_key(project, blow):
+    jobs = project.define(f"""
+        @app.job
+        async def guilty():
+            {blow}
+
+        @app.job(limits=[RateLimit("a", 1, per=3600, drop=True)])
+        async def dropping(): ...
+
+        @app.job(limits=[RateLimit("b", 1, per=3600)], unique=Unique("b", until="started"))
+        async def waiting(): ...
+    """)
+    _, *handles = jobs.app.dispatch_many(
+        job.call() for job in (jobs.guilty, jobs.dropping, jobs.waiting)
+    )
+    project.drain("--concurrency", 8)
+    assert [each.status() for each in handles] == ["succeeded"] * 2
+
+
 ENDINGS = """
 @app.job(tries=2, backoff=0)
 def job(how: str) -> str:
@@ -117,12 +137,21 @@ running = set()
 """
 
 
-@pytest.mark.parametrize("limits", ["[]", "[Concurrency('api', 8), RateLimit('api', 99, per=60)]"])
-def test_after_a_crash_among_several_each_runs_alone_and_only_the_guilty_one_fails(project, limits):
+@pytest.mark.parametrize(
+    ("limits", "options"),
+    [
+        ("[]", []),
+        ("[]", ["--max-jobs", 100]),
+        ("[Concurrency('api', 8), RateLimit('api', 99, per=60)]", []),
+    ],
+)
+def test_after_a_crash_among_several_each_runs_alone_and_only_the_guilty_one_fails(
+    project, limits, options
+):
     jobs = project.define(SUSPECTS.replace("LIMITS", limits))
     handles = jobs.app.dispatch_many(jobs.job.call(n) for n in range(8))
 
-    project.drain("--concurrency", 8)
+    project.drain("--concurrency", 8, *options)
 
     assert starts(project) == dict.fromkeys(range(8), 2) | {3: 3}
     assert [entry["beside"] for entry in project.journal("end")] == [0] * 7
@@ -157,6 +186,24 @@ def test_a_suspect_keeps_its_turn_at_a_busy_key_and_holds_up_no_other_job(projec
     project.flag("go")
     suspect.result(30)
     wait_until(lambda: jobs.app.total_size() == 0 and is_gone(alone["pid"]))
+
+
+def test_suspects_that_run_for_good_starve_no_other(project):
+    jobs = project.define("""
+        @app.job(tries=2, backoff=0, timeout=0)
+        def watch(n: int):
+            note("start", n=n, attempt=current_job().attempt)
+            until("end")
+    """)
+    handles = jobs.app.dispatch_many(map(jobs.watch.call, range(6)))
+    project.work("--concurrency", 8)
+    os.kill(project.wait_for("start", 6)[0]["pid"], signal.SIGKILL)
+    project.wait_for("start", 7)
+    assert any("a runner of its own" in project.run("show", each.id).stdout for each in handles)
+
+    again = project.wait_for("start", 12, timeout=100)[6:]
+
+    assert sorted(collections.Counter(entry["pid"] for entry in again).values()) == [1, 1, 1, 1, 2]
 
 
 def test_a_dead_runners_thousand_jobs_all_come_back(project):
@@ -248,6 +295,60 @@ def test_an_overdue_job_that_never_lets_go_of_the_loop_does_not_keep_its_runner_
     assert (failure_of(blocker).cause, failure_of(neighbour).cause) == ("timeout", "crash")
 
 
+def test_many_short_blocks_do_not_time_a_neighbour_out(project):
+    jobs = project.define("""
+        @app.job
+        async def chopper():
+            while not (HOME / "journal").exists():
+                time.sleep(0.08)
+                await asyncio.sleep(0)
+
+        @app.job(timeout=3)
+        async def neighbour():
+            try:
+                for _ in range(60):
+                    await asyncio.sleep(0)
+            finally:
+                note("over")
+    """)
+    handles = jobs.app.dispatch_many([jobs.neighbour.call(), jobs.chopper.call()])
+    project.drain("--concurrency", 2)
+    assert [each.status() for each in handles] == ["succeeded"] * 2
+
+
+def test_a_job_that_blocks_again_as_it_unwinds_is_stopped_without_its_neighbour(project):
+    jobs = project.define("""
+        from concurrent.futures import ThreadPoolExecutor
+
+        @app.job(timeout=0.5)
+        async def blocker():
+            with ThreadPoolExecutor() as pool:
+                pool.submit(time.sleep, 600).result()
+
+        @app.job
+        async def neighbour():
+            await asyncio.sleep(1)
+    """)
+    neighbour, blocker = jobs.app.dispatch_many([jobs.neighbour.call(), jobs.blocker.call()])
+    project.work("--concurrency", 2)
+    assert (failure_of(blocker).cause, neighbour.result(0)) == ("timeout", None)
+
+
+def test_an_ending_stands_though_the_job_has_left_a_thread_that_must_be_killed(project):
+    jobs = project.define("""
+        @app.job(tries=3, backoff=0, timeout=1)
+        async def charge():
+            note("start", n=0)
+            try:
+                await asyncio.wait_for(asyncio.to_thread(time.sleep, 600), 0.1)
+            except TimeoutError:
+                raise Fail("the card may have been charged") from None
+    """)
+    handle = jobs.charge.dispatch()
+    assert "Fail: the card may have been charged" in project.drain()
+    assert (failure_of(handle).error_type, starts(project)) == ("Fail", {0: 1})
+
+
 def test_a_thread_does_not_time_out_because_its_neighbour_kept_the_gil(project):
     jobs = project.define("""
         import ctypes
@@ -303,6 +404,7 @@ def test_hanging_threads_beside_long_jobs_leave_at_most_twice_the_runners(projec
     handles = jobs.app.dispatch_many(calls * 4)
     worker = project.work("--concurrency", 2).wait_for_output("no new runner can start")
     assert len(worker.runners()) == len(project.journal("long")) == 2
+    wait_until(lambda: "takes no jobs" in project.run("health", code=None).stdout)
 
     project.flag("go")
 

@@ -53,7 +53,7 @@ MENDED = [
     "import wave; os.chdir(tempfile.mkdtemp(dir=HOME)); os.rmdir(os.getcwd())",
     "os.chdir('/'); os.umask(0o777)",
     "import wave; os.environ.clear()",
-    "os.environ['SETTING'] = 'wrong'",
+    "import httpx; os.environ['SETTING'] = 'wrong'; sys.stdout = io.StringIO()",
     "sys.setrecursionlimit(150); socket.setdefaulttimeout(0.001)",
     "signal.alarm(100); signal.signal(signal.SIGPIPE, signal.SIG_DFL)",
 ]
@@ -88,7 +88,9 @@ def test_a_runner_that_cannot_be_mended_is_replaced(project, code):
 
 
 @pytest.mark.parametrize("options", [["--json"], ["--concurrency", 3]])
-@pytest.mark.parametrize("code", [MENDED[0], MENDED[3], MENDED[7], REPLACED[0]])
+@pytest.mark.parametrize(
+    "code", [MENDED[0], MENDED[3], MENDED[7], MENDED[8], "signal.alarm(100)", REPLACED[0]]
+)
 def test_the_same_holds_for_other_kinds_of_runner(project, code, options):
     run_both(project, code, *options)
 
@@ -157,3 +159,70 @@ def test_jobs_wait_when_the_system_gives_no_more_threads(project):
     jobs.app.dispatch_many(jobs.job.call(n) for n in range(5))
     assert "no more threads" in project.drain("--concurrency", 3)
     assert sorted(entry["n"] for entry in project.journal("ran")) == list(range(5))
+
+
+def test_a_job_that_tidies_up_after_itself_is_left_to_it_beside_others(project):
+    jobs = project.define("""
+        import contextlib
+
+        @app.job(limits=[WithoutOverlapping("process")])
+        def tidy(n: int):
+            os.environ[f"KEY_{n}"] = "secret"
+            try:
+                with contextlib.chdir(HOME / "elsewhere"):
+                    time.sleep(0.1)
+                    return [os.getcwd(), [name for name in os.environ if name.startswith("KEY_")]]
+            finally:
+                del os.environ[f"KEY_{n}"]
+
+        @app.job
+        def neighbour():
+            time.sleep(0.03)
+    """)
+    (project.path / "elsewhere").mkdir()
+    handles = jobs.app.dispatch_many(map(jobs.tidy.call, range(5)))
+    jobs.app.dispatch_many(jobs.neighbour.call() for _ in range(40))
+    project.drain("--concurrency", 3)
+    expected = [[str(project.path / "elsewhere"), [f"KEY_{n}"]] for n in range(5)]
+    assert [each.result(0) for each in handles] == expected
+
+
+def test_what_the_apps_own_thread_sets_stays_even_during_a_job(project):
+    jobs = project.define("""
+        import threading
+
+        os.environ["TOKEN"] = "old"
+
+        def refresh():
+            until("journal")
+            os.environ["TOKEN"] = "new"
+
+        app.on(events.WorkerStarted)(lambda _: threading.Thread(target=refresh).start())
+
+        @app.job
+        def job():
+            note("ran", token=os.environ["TOKEN"])
+            while os.environ["TOKEN"] == "old":
+                time.sleep(0.01)
+    """)
+    jobs.app.dispatch_many(jobs.job.call() for _ in range(2))
+    project.drain("--timeout", 10)
+    assert [entry["token"] for entry in project.journal()] == ["old", "new"]
+
+
+@pytest.mark.parametrize("concurrency", [1, 3])
+def test_a_coroutine_leaves_no_handler_and_no_dead_pool_behind(project, concurrency):
+    jobs = project.define("""
+        @app.job
+        async def vandal():
+            signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+            await asyncio.get_running_loop().shutdown_default_executor()
+
+        @app.job
+        async def victim():
+            assert signal.getsignal(signal.SIGALRM) == signal.SIG_DFL
+            await asyncio.to_thread(time.sleep, 0)
+    """)
+    chain = jobs.app.chain(jobs.vandal.call(), jobs.victim.call()).dispatch()
+    project.drain("--concurrency", concurrency)
+    assert chain.status() == "succeeded"

@@ -1,5 +1,6 @@
 """A worker whose output, disk or imports let it down, and what `health` says of a stuck one."""
 
+import json
 import os
 import re
 import shlex
@@ -94,6 +95,18 @@ def test_a_burst_from_several_runners_arrives_whole_and_unmixed(project):
     jobs.app.dispatch_many(map(jobs.burst.call, "ab"))
     done = project.run("work", "--stop-when-empty", "--quiet", "--processes", 2)
     assert sorted(done.stdout.split()) == ["a" * 10_000] * 1500 + ["b" * 10_000] * 1500
+
+
+def test_long_json_lines_from_many_threads_stay_whole_when_python_is_unbuffered(project):
+    jobs = project.define("""
+        @app.job
+        def burst():
+            for _ in range(10):
+                print("x" * 100_000)
+    """)
+    jobs.app.dispatch_many(jobs.burst.call() for _ in range(24))
+    output = project.drain("--json", "--concurrency", 8, env={"PYTHONUNBUFFERED": "1"})
+    assert [json.loads(line)["event"] for line in output.splitlines()].count("stdout") == 240
 
 
 @pytest.mark.parametrize(

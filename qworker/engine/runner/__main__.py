@@ -47,13 +47,14 @@ class Runner:
         self._board = Board(self._options.concurrency, board_descriptor)
         os.close(board_descriptor)
         self._output = Output(install_streams(), json=self._options.json, quiet=self._options.quiet)
+        self._upkeep = Upkeep(self._options, self._board, self._output, self._link.send)
 
     def main(self) -> int:
         try:
             app = self._load()
             # Before Hello, after which the worker may retire the runners that this one replaces.
             preload_redis_py()
-            self._upkeep = Upkeep(self._options, self._board, self._output, self._link.send)
+            self._upkeep.after_import()
         except QworkerError as error:
             self._link.send(protocol.Broken(printable(str(error))))
             return 1

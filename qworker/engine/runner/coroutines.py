@@ -84,7 +84,7 @@ class Coroutines:
             elif frame.f_code is _RUNNING_A_JOB:  # uvloop's callbacks have no frame.
                 run = frame.f_locals["run"]
             frame = frame.f_back
-        return run if isinstance(run, Run) and not run.has_ended else None
+        return run if isinstance(run, Run) and run.is_async and not run.has_ended else None
 
     def _run_until(self, future: asyncio.Future[None]) -> None:
         while not future.done():
@@ -109,6 +109,7 @@ class Coroutines:
         try:
             await self._executor.execute(run)
             if run.exception is not None:
+                self._executor.linger(run)
                 # Another job may cancel every task that it finds.
                 with contextlib.suppress(asyncio.CancelledError):
                     await outlast_leftovers(run)

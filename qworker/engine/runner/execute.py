@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from qworker.engine.board import Board
+from qworker.engine.runner.changes import Changes
 from qworker.engine.runner.outcomes import (
     Erred,
     Outcome,
@@ -35,8 +36,9 @@ _LAZY = {CoroutineType, GeneratorType, AsyncGeneratorType}
 
 
 class Executor:
-    def __init__(self, policy: Policy, board: Board) -> None:
+    def __init__(self, policy: Policy, board: Board, changes: Changes) -> None:
         self._policy, self._board, self._pid = policy, board, os.getpid()
+        self._changes = changes
 
     async def execute(self, run: Run) -> None:
         """For both kinds of job. With a plain function it never suspends, so it needs no loop."""
@@ -53,6 +55,8 @@ class Executor:
         run.runtime, run.has_ended = time.perf_counter() - run.began, True
         # The two refer to each other, which would keep the arguments until the next collection.
         run.context = None
+        if self._changes.pending:
+            self._changes.undo_ended()
         try:
             if error is None and not (run.is_overdue and _was_unstoppable(run)):
                 outcome: Outcome = Returned(value)
@@ -64,6 +68,12 @@ class Executor:
             run.settlement = self._policy.settlement_for(
                 run, _unreadable(run, trouble if error is None else error)
             )
+
+    def linger(self, run: Run) -> None:
+        """For a job that has ended, and waits for what it has left running. If its runner has to
+        be killed for that, it still ends as it chose."""
+        if run.settlement and not run.is_overdue:
+            self._board.end(run.slot, run.settlement, is_lingering=True)
 
 
 def _was_unstoppable(run: Run) -> bool:

@@ -25,7 +25,8 @@ async def outlast_leftovers(run: Run) -> None:
     for task in gathered:
         task.cancel()
     await asyncio.gather(*gathered, return_exceptions=True)
-    while run.threads:
+    # A job that one signal did not stop may have been waiting for threads of its own.
+    while run.threads or run.signals > 1:
         await asyncio.sleep(0.01)
     # They may be a neighbour's, so they are not killed. The worker kills them with the runner.
     while run.is_overdue and run.is_shared and subprocesses(since=run.began):
@@ -67,9 +68,17 @@ def track_threads(loop: asyncio.AbstractEventLoop) -> None:
         def submit(self, *call: Any, **keywords: Any) -> Any:
             return _noted(super().submit(*call, **keywords))
 
+    spare_pool = DefaultPool(thread_name_prefix="asyncio")
+
     def run_noted(executor: Any, *call: Any) -> Any:
         noting: Any = executor and SimpleNamespace(submit=lambda *c: _noted(executor.submit(*c)))
-        return run_in_executor(noting, *call)
+        try:
+            return run_in_executor(noting, *call)
+        except RuntimeError as error:
+            # A job has shut the default pool down, as a script would at its end.
+            if executor or "shutdown" not in str(error):
+                raise
+            return run_in_executor(spare_pool, *call)
 
     loop.set_default_executor(DefaultPool(thread_name_prefix="asyncio"))
     loop.run_in_executor = run_noted  # type: ignore[method-assign, assignment]

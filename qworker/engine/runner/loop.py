@@ -65,7 +65,7 @@ class Loop:
         self._events = app.dispatcher.events
         self._policy = Policy(options)
         self._waiter = Waiter(app.store.client, go.lease, options.queue.names or [None])
-        executor, wake = Executor(self._policy, board), self._waiter.wake
+        executor, wake = Executor(self._policy, board, observer.changes), self._waiter.wake
         self.slots = Slots(options.concurrency, executor, self._on_ended, wake, observer.break_down)
         self._free = list(range(options.concurrency))
         self._ended: list[Run] = []
@@ -124,7 +124,8 @@ class Loop:
 
     def hand_back(self, runs: list[Run]) -> None:
         """For claimed jobs that will not begin here. They spend no try."""
-        for run in runs:
+        # From the last, since each goes to the front of its queue.
+        for run in reversed(runs):
             self._hold_back(run, Stopped(was_started=False))
             self._waiter.wake()
 

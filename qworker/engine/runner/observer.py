@@ -3,11 +3,15 @@
 from collections.abc import Collection
 from typing import NoReturn
 
+from qworker.engine.runner.changes import Changes
 from qworker.engine.runner.run import Run
 
 
 class Observer:
     """Hears of the loop's progress. Where it returns a reason, the runner leaves."""
+
+    def __init__(self) -> None:
+        self.changes = Changes()
 
     def before_work(self) -> None:
         """After the WorkerStarted listeners."""

@@ -37,7 +37,8 @@ class Run(RunningJob):
     has_begun: bool = False  # its arguments were decoded
     is_exposed: bool = False  # its own code is running, so a timeout may be raised in it
     is_overdue: bool = False
-    is_blocking: bool = False  # it was overdue and held the event loop, so it got a signal
+    signals: int = 0  # that it got, because it was overdue and held the event loop
+    excused_for_lag: float = 0  # the seconds added to its deadline for a slow event loop
     was_excused: bool = False  # for a time in which no thread could run
     is_cancelled: bool = False
     task: asyncio.Task[None] | None = None

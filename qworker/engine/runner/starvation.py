@@ -16,72 +16,83 @@ from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL
 
 # All in seconds. How often to call `look`:
 INTERVAL = 0.1
+# How soon an event loop that nobody holds up answers a probe:
+_PROMPT = 0.005
 # How long a claimed coroutine may wait for the event loop, before it goes back to its queue:
 _LONGEST_WAIT = 0.5
 # A look that is this late shows that no thread could run:
 _LONGEST_GAP = 0.5
-# How long the neighbours of an overdue job wait for it to let go of the loop:
+# How often an overdue job that holds the loop is signalled, and how long its neighbours wait:
+_SIGNAL_INTERVAL = 2
 _LONGEST_BLOCK = 10
+
+# A loop that is merely busy must not keep a job that hangs from ever timing out.
+_MOST_TIMEOUTS_FOR_LAG = 10
 
 
 class Starvation:
+    """It sends the event loop a probe at each look. A loop that does not answer promptly lags, and
+    one that has not answered by the next look is blocked."""
+
     def __init__(self, loop: Loop, board: Board) -> None:
         self._loop, self._board = loop, board
         self._last_look = board.clock()
-        self._is_probe_out = False
+        self._answered = threading.Event()
+        self._answered.set()
         self._blocked_in_vain = 0.0  # by a job that is overdue, or by none that still runs
 
     def look(self) -> bool:
         """Returns whether the runner has to die, since an overdue job blocks all that it holds."""
         now = self._board.clock()
         elapsed = now - self._last_look
-        if elapsed < INTERVAL:
+        # The board's clock goes back when an outage is taken off it.
+        if 0 <= elapsed < INTERVAL:
             return False
-        self._last_look = now
-        coroutines, blocker = self._loop.slots.coroutines, None
+        self._last_look, elapsed = now, max(elapsed, 0)
         runs = [run for run in list(self._loop.runs.values()) if run.began and not run.has_ended]
-        if coroutines and self._is_blocked(coroutines):
-            blocker = coroutines.present_run()
-        if blocker:
-            self._extend([run for run in runs if run.is_async and run is not blocker], elapsed)
+        coroutines = self._loop.slots.coroutines
+        blocker = self._probe(coroutines, runs, elapsed) if coroutines else None
         if elapsed > _LONGEST_GAP:
             # The culprit may be among them, so each is excused only once.
-            starved = [run for run in runs if run.is_shared and not run.was_excused]
-            starved = [run for run in starved if not (blocker and run.is_async)]
-            self._extend(starved, elapsed)
-            for run in starved:
-                run.was_excused = True
+            for run in runs:
+                if run.is_shared and not (run.was_excused or (blocker and run.is_async)):
+                    run.was_excused = True
+                    self._extend(run, elapsed)
         return self._deal_with(blocker, runs, elapsed)
 
-    def _is_blocked(self, coroutines: Coroutines) -> bool:
-        """Sends the event loop a probe, and says whether the last one is still unanswered."""
+    def _probe(self, coroutines: Coroutines, runs: list[Run], elapsed: float) -> Run | None:
+        """Excuses the coroutines that another holds up. Returns that one, if it blocks the loop."""
         self._loop.hand_back(coroutines.withdraw(_LONGEST_WAIT))
-        if self._is_probe_out:
+        if is_blocked := not self._answered.is_set():
             self._loop.set_blocked(True)
-            if not self._is_probe_out:  # It was answered just now.
+            if self._answered.is_set():  # Just now.
                 self._loop.set_blocked(False)
-            return True
-        if self._loop.runs:
-            self._is_probe_out = True
+        elif self._loop.runs:
+            self._answered.clear()
             coroutines.call_soon(self._on_answer)
-        return False
+        culprit = None if self._answered.wait(_PROMPT) else coroutines.present_run()
+        for run in runs:
+            if culprit and run.is_async and run is not culprit:
+                run.excused_for_lag += 0 if is_blocked else elapsed
+                if is_blocked or run.excused_for_lag < _MOST_TIMEOUTS_FOR_LAG * run.timeout:
+                    self._extend(run, elapsed)
+        return culprit if is_blocked else None
 
     def _on_answer(self) -> None:
-        self._is_probe_out = False
+        self._answered.set()
         self._loop.set_blocked(False)
 
-    def _extend(self, runs: list[Run], seconds: float) -> None:
-        for run in runs:
-            if not run.is_overdue:
-                run.deadline += seconds
-                self._board.set_deadline(run.slot, run.deadline)
+    def _extend(self, run: Run, seconds: float) -> None:
+        if not run.is_overdue:
+            run.deadline += seconds
+            self._board.set_deadline(run.slot, run.deadline)
 
     def _deal_with(self, blocker: Run | None, runs: list[Run], elapsed: float) -> bool:
         is_in_vain = blocker.is_overdue if blocker else self._loop.is_blocked and not runs
         self._blocked_in_vain = self._blocked_in_vain + elapsed if is_in_vain else 0
-        if blocker and blocker.is_overdue and not blocker.is_blocking:
+        if blocker and is_in_vain and self._blocked_in_vain >= blocker.signals * _SIGNAL_INTERVAL:
             # Its cancellation waits for an await that may never come.
-            blocker.is_blocking = True
+            blocker.signals += 1
             signal.pthread_kill(threading.main_thread().ident or 0, TIMEOUT_SIGNAL)
         if self._blocked_in_vain < _LONGEST_BLOCK:
             return False

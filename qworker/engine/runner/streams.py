@@ -4,6 +4,7 @@ import errno
 import io
 import os
 import sys
+import threading
 from typing import Any, TextIO
 
 
@@ -14,18 +15,27 @@ def _only_flush(stream: io.IOBase) -> None:
 class _File(io.FileIO):
     close = _only_flush
 
+    # A pipe takes a long write in parts, between which another thread's could land.
+    lock = threading.RLock()
+
     def write(self, data: Any, /) -> int:
+        with self.lock, memoryview(data).cast("B") as view:
+            done = 0
+            while done < len(view):
+                done += self._write_some(view[done:])
+            return done
+
+    def _write_some(self, view: memoryview) -> int:
         try:
-            written: int | None = super().write(data)
+            written: int | None = super().write(view)
         except OSError as error:
             if error.errno != errno.EBADF:
                 raise
-            return len(data)  # A job has closed the descriptor, so this runner is being replaced.
-        if written is not None:
-            return written
-        # A subprocess, as of Node.js, has made the pipe that it shares with us non-blocking.
-        os.set_blocking(self.fileno(), True)
-        return self.write(data)
+            return len(view)  # A job has closed the descriptor, so this runner is being replaced.
+        if written is None:
+            # A subprocess, as of Node.js, has made the pipe that it shares with us non-blocking.
+            os.set_blocking(self.fileno(), True)
+        return written or 0
 
 
 class _Buffer(io.BufferedWriter):
@@ -59,6 +69,7 @@ def _stream(descriptor: int, like: Any) -> TextIO:
 
 def install_streams() -> TextIO:
     """Returns a further one for the runner's own lines, on a descriptor that no job knows."""
+    os.register_at_fork(after_in_child=lambda: setattr(_File, "lock", threading.RLock()))
     own = _stream(os.dup(1), sys.stdout)
     for descriptor, name in ((1, "stdout"), (2, "stderr")):
         stream = _stream(descriptor, getattr(sys, name))

@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn
@@ -15,34 +14,31 @@ from qworker.engine.board import Board
 from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.protocol import Broken, Message, Reason
-from qworker.engine.runner.damage import ProcessState
+from qworker.engine.runner.damage import Inspector
 from qworker.engine.runner.leftovers import subprocesses
 from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.run import Run
 from qworker.errors import ConfigError, QworkerError
 from qworker.jobs.control import JobTimeout
-from qworker.jobs.definition import Definition
 from qworker.jobs.running import running
 
 TIMEOUT_SIGNAL = signal.SIGUSR1
 
-# In seconds: after jobs this short, lasting damage is searched for only this often.
-_ROUTINE_RUNTIME = 0.0002
-_ROUTINE_SPAN = 0.01
-
 
 class Upkeep(Observer):
-    """The observer of a real runner's loop."""
+    """The observer of a real runner's loop. Create it before the app is imported."""
 
     def __init__(
         self, options: WorkOptions, board: Board, output: Output, tell: Callable[[Message], None]
     ) -> None:
         self._options, self._board, self._output, self._tell = options, board, output, tell
-        self._most_megabytes = min(options.memory or math.inf, _halfway_to(options.memory_limit))
-        # The jobs that were running when a change was first seen, and so may have made it.
-        self._changers: list[Run] = []
-        self._last_job: Definition | None = None
-        self._next_search = 0.0
+        self._most_megabytes = math.inf
+        super().__init__()
+        self.changes.watch()
+
+    def after_import(self) -> None:
+        halfway = _halfway_to(self._options.memory_limit)
+        self._most_megabytes = min(self._options.memory or math.inf, halfway)
 
     def time_out(self, run: Run) -> bool:
         """Returns whether the job cannot be stopped, so that the runner has to leave."""
@@ -61,7 +57,8 @@ class Upkeep(Observer):
         return not run.has_ended
 
     def before_work(self) -> None:
-        self._state = ProcessState(has_main_thread=self._options.concurrency == 1)
+        self._inspector = Inspector()
+        self.changes.protect_variables()
 
     def before_settling(self, ended: list[Run]) -> str | None:
         reason = None
@@ -73,27 +70,12 @@ class Upkeep(Observer):
         return reason
 
     def while_settling(self, ended: list[Run], others: Collection[Run]) -> str | None:
-        # A job may rightly change a setting for as long as it runs.
-        is_free = not others or (bool(self._changers) and all(r.has_ended for r in self._changers))
-        if is_free:
-            self._changers = []
-        elif not self._changers and self._state.has_changed():
-            self._changers = list(others)
-        damage = self._state.mend(is_free=is_free)
-        if not (damage or self._is_routine(ended)):
-            self._next_search = time.monotonic() + _ROUTINE_SPAN
-            damage = self._state.find_lasting_damage(is_free=is_free)
+        damage = self._inspector.inspect(ended, others)
+        if self.changes.has_failed:
+            damage = "made a change that cannot be undone"
         if damage:
             self._output.warning(f"a job of runner {os.getpid()} has {damage}")
         return Reason.DAMAGE if damage else None
-
-    def _is_routine(self, ended: list[Run]) -> bool:
-        """In a stream of one very short job, a search after each would take much of the time."""
-        known, self._last_job = self._last_job, ended[-1].definition
-        for run in ended:
-            if run.definition is not known or run.runtime > _ROUTINE_RUNTIME:
-                return False
-        return time.monotonic() < self._next_search
 
     def break_down(self, error: BaseException) -> NoReturn:
         """Jobs on other threads must not outlive the loop that would settle them."""
@@ -117,7 +99,7 @@ def _is_clean_after(run: Run) -> bool:
         with contextlib.suppress(OSError):
             os.kill(pid, signal.SIGKILL)
     # An exception from a signal can leave any library in a broken state.
-    return run.is_async and not (others or run.is_blocking)
+    return run.is_async and not (others or run.signals)
 
 
 def raise_timeout(runs: Collection[Run]) -> None:

@@ -30,10 +30,12 @@ class Enforcer:
         # For how long each job has waited to begin or to be settled, by its id and its claim.
         self._waits: dict[tuple[str, int, bool], float] = {}
         self.stalled_for = 0.0
+        self._last_pulse = 0.0  # on the board's clock
+        self.needs_beat = False
 
     def note_time_with_redis(self, seconds: float) -> None:
         """Waiting counts as a stall only while Redis answers the worker."""
-        reading = self._runner.board.read()
+        reading, self._last_pulse = self._runner.board.read(), self._runner.board.clock()
         waiting = [(*job, False) for job in reading.claimed.items()]
         waiting += [(*job, True) for job in reading.ended.items()]
         self._waits = {job: self._waits.get(job, -seconds) + seconds for job in waiting}
@@ -41,7 +43,7 @@ class Enforcer:
 
     def check(self, cancels: Collection[str]) -> bool:
         """Returns whether a job is stuck in a runner that cannot be killed yet."""
-        runner = self._runner
+        runner, self.needs_beat = self._runner, False
         reading, now = runner.board.read(), runner.board.clock()
         is_leaving = runner.is_retiring and not reading.jobs
         self._empty_since = min(self._empty_since, now) if is_leaving else math.inf
@@ -79,7 +81,9 @@ class Enforcer:
                 self._cancelled[job] = now
                 runner.send(Cancel(job))
             limit = min(due, self._cancelled.get(job, math.inf) + CANCEL_GRACE)
-            if limit <= now and (job, due) not in self._warned:
+            if self._last_pulse < limit <= now:
+                self.needs_beat = True
+            elif limit <= now and (job, due) not in self._warned:
                 self._warned[job, due] = now
                 runner.send(Overdue(job))
 

@@ -1,6 +1,7 @@
 """What a worker does when a runner leaves: in good order, by a crash, or with a broken app."""
 
 import contextlib
+import logging
 from collections.abc import Iterator, Sized
 
 from qworker.engine.board import Reading
@@ -11,8 +12,12 @@ from qworker.engine.worker.heartbeat import Heartbeat
 from qworker.engine.worker.lifecycle import Lifecycle
 from qworker.engine.worker.pool import Pool
 from qworker.engine.worker.processes import RunnerProcess
+from qworker.engine.worker.solos import Solos
 from qworker.engine.worker.states import RunnerState, WorkerState
 from qworker.errors import QworkerError
+from qworker.store.format.states import FATES
+from qworker.store.operations.exchange import Setback
+from qworker.store.operations.remains import Remains
 
 _EXPLANATIONS = {
     Reason.MEMORY: "it is over --memory, or halfway to --memory-limit",
@@ -29,11 +34,12 @@ class Departures:
         options: WorkOptions,
         output: Output,
         pool: Pool,
+        solos: Solos,
         heartbeat: Heartbeat,
         lifecycle: Lifecycle,
     ) -> None:
         self._options, self._output, self._pool = options, output, pool
-        self._heartbeat, self._lifecycle = heartbeat, lifecycle
+        self._solos, self._heartbeat, self._lifecycle = solos, heartbeat, lifecycle
         # Why the newest runners do not start, and the rolling generation of the last of them.
         self.import_error = "", ""
         self._broken_generation = -1
@@ -61,6 +67,7 @@ class Departures:
             is_explained = runner.error and runner.exit_code == 1
             error = f"a runner {runner.cause_of_death()} while it imported the app"
             return self._on_broken(runner.error if is_explained else error, runner)
+        self._tell_failures(remains)
         self._heartbeat.close_lease(remains)
         is_orderly = state is RunnerState.DISMISSED or (
             state is RunnerState.RETIRING and not runner.exit_code
@@ -69,10 +76,14 @@ class Departures:
             self._output.warning(
                 f"runner {runner.pid} {runner.cause_of_death()}{_jobs_in(reading)}"
             )
+            if runner.is_solo and reading.jobs:
+                self._solos.add(runner.follow)
             if not reading.jobs:
                 self._pool.hold_off()
             # Only a runner has the code to judge the crash, and to run the hook.
-            elif self._lifecycle.state is WorkerState.WINDING_DOWN or self._options.max_jobs:
+            elif self._lifecycle.state is WorkerState.WINDING_DOWN or (
+                self._options.max_jobs and not runner.is_solo
+            ):
                 self.spawn_finisher([*reading.begun, *reading.claimed])
 
     def spawn_finisher(self, follow: list[str]) -> None:
@@ -87,6 +98,17 @@ class Departures:
             yield
         except OSError as error:
             self._on_broken(f"a runner could not be started: {error}", None)
+
+    def _tell_failures(self, remains: Remains) -> None:
+        """In place of the runner, which died before it could."""
+        for each in remains.ended:
+            if isinstance(each, Setback) and (failure := each.failure) and each.action != "unknown":
+                level = logging.ERROR if each.action == "fail" else logging.WARNING
+                message = f"{failure.job} {each.job_id}: {failure.error}"
+                fields = {"job": failure.job, "job_id": each.job_id, "error": failure.error}
+                self._output.write(
+                    level, FATES[each.action], message, failure.traceback, False, **fields
+                )
 
     def _on_broken(self, error: str, runner: RunnerProcess | None) -> None:
         is_watching = self._options.watch

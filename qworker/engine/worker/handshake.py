@@ -49,7 +49,6 @@ class Handshake:
 
     def on_renewal(self, renewal: Renewal) -> None:
         term = self._options.retry_after
-        self._pool.note_renewal()
         for runner in self._pool.runners:
             if runner.lease in renewal.pulse.lost:
                 runner.kill(
@@ -57,9 +56,10 @@ class Handshake:
                 )
             elif runner.lease in renewal.leases and not runner.is_dead:
                 # A little early, so that it is suspended before anyone can reclaim it.
-                self._pool.extend(runner, renewal.sent + term - min(term / 10, 0.5))
+                self._pool.extend(runner, renewal.sent + term - min(term / 10, 0.5), renewal.outage)
                 if runner.state is RunnerState.LEASING:
                     self._set_off(runner)
+        self._pool.note_renewal()
 
     def _open_store(self, hello: Hello) -> Store:
         if not hello.url:

@@ -25,11 +25,15 @@ from qworker.store.transport.waiter import Waiter
 from qworker.util.ids import new_id
 from qworker.workflows.schedules import Ticker
 
+# Seconds. A beat that takes longer shows that jobs may have had to wait for Redis too.
+_SLOW_BEAT = 0.5
+
 
 class Renewal(NamedTuple):
     pulse: Pulse
     sent: float  # when the beat was sent, on the monotonic clock
     leases: list[str]  # those that it renewed
+    outage: float  # for how many seconds Redis may not have answered, before this
 
 
 class Heartbeat:
@@ -49,6 +53,7 @@ class Heartbeat:
         self.store: Store | None = None
         # When the main loop last ran. If it is stuck, no one enforces deadlines or resumes runners.
         self.attended = time.monotonic()
+        self.isolates_suspects = True
         self._chores = Chores(output, self.clock)
         self._quota = options.max_jobs
         self._waiter: Waiter | None = None
@@ -60,6 +65,7 @@ class Heartbeat:
         self._is_leaving = False
         self._last_beat = math.inf
         self._trouble = ""
+        self._was_slow = False
 
     def start_with(self, store: Store) -> None:
         store.patience = 0
@@ -139,7 +145,7 @@ class Heartbeat:
         beat = Beat(
             worker=self.id,
             restart=self.clock.restart,
-            is_shared=options.concurrency > 1,
+            isolates=options.concurrency > 1 and self.isolates_suspects,
             term=round(options.retry_after * 1000),
             info=info,
             open=self._opening,
@@ -163,12 +169,16 @@ class Heartbeat:
             self._chores.reclaim_from = received + options.retry_after
         if self._trouble:
             self._output.warning("Redis is back")
+        # An outage may have begun just after the beat before. A Redis that is always slow has none.
+        is_slow = received - sent > _SLOW_BEAT
+        is_outage = self._trouble or (is_slow and not self._was_slow)
+        outage, self._was_slow = max(received - self._last_beat, 0) if is_outage else 0, is_slow
         is_first, self._last_beat, self._trouble = self._last_beat == math.inf, received, ""
         self._quota = self._quota if pulse.quota is None else pulse.quota
         # A worker reclaims before its first claim; later, renewals must not wait for that.
         if is_first:
             self._chores.do(store)
-        self._deliver(Renewal(pulse, sent, list(self._open)))
+        self._deliver(Renewal(pulse, sent, list(self._open), outage))
         return 0 if self._is_leaving else self._chores.do(store)
 
     def _report_trouble(self, trouble: str) -> None:

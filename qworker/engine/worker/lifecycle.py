@@ -50,6 +50,9 @@ class Lifecycle:
             self.roll(name)
         elif number in (signal.SIGUSR2, signal.SIGCONT):
             self._pause(number == signal.SIGUSR2)
+        elif number == signal.SIGWINCH:
+            for tap in (tap for runner in self._pool.runners for tap in runner.taps):
+                tap.copy_size()
 
     def begin_work(self) -> bool:
         """Returns whether it had not begun before."""

@@ -26,6 +26,7 @@ from qworker.engine.worker.pool import Pool
 from qworker.engine.worker.processes import RunnerProcess
 from qworker.engine.worker.reconcile import Scaler
 from qworker.engine.worker.relay import Relay
+from qworker.engine.worker.solos import Solos
 from qworker.engine.worker.states import RunnerState, WorkerState
 from qworker.errors import QworkerError
 from qworker.store.format.workers import WorkerInfo
@@ -36,7 +37,14 @@ from qworker.version import __version__
 
 _TICK = 0.1
 # SIGCHLD only wakes the loop, which then reaps the child.
-_SIGNALS = (*protocol.STOP_SIGNALS, signal.SIGHUP, signal.SIGUSR2, signal.SIGCONT, signal.SIGCHLD)
+_SIGNALS = (
+    *protocol.STOP_SIGNALS,
+    signal.SIGHUP,
+    signal.SIGUSR2,
+    signal.SIGCONT,
+    signal.SIGWINCH,
+    signal.SIGCHLD,
+)
 
 
 class Worker:
@@ -47,15 +55,16 @@ class Worker:
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._scaler = Scaler(*options.processes)
         self._cancels: set[str] = set()
-        self._is_served = True
+        self._is_crowded = False  # by runners that are leaving, so that none takes jobs
         on_renewal = functools.partial(self._post, self._on_renewal)
         self._heartbeat = heartbeat = Heartbeat(options, output, self._describe, on_renewal)
         on_message = functools.partial(self._post, self._on_message)
         self._pool = pool = Pool(options, heartbeat.clock, self._relay, on_message)
+        self._solos = Solos(pool)
         self._imports = Imports(output, pool)
         self._lifecycle = lifecycle = Lifecycle(options, output, pool, heartbeat)
         self._handshake = Handshake(options, output, pool, heartbeat, lifecycle)
-        self._departures = Departures(options, output, pool, heartbeat, lifecycle)
+        self._departures = Departures(options, output, pool, self._solos, heartbeat, lifecycle)
 
     def run(self) -> int:
         for number in _SIGNALS:
@@ -87,7 +96,8 @@ class Worker:
         self._heartbeat.attended = time.monotonic()
         for runner in pool.reap():
             self._post(self._departures.on_exit, runner)
-        pool.enforce_deadlines(self._cancels)
+        if pool.enforce_deadlines(self._cancels):
+            self._heartbeat.beat_now()
         lifecycle.check_clock()
         self._imports.check()
         if dropped := self._relay.unreported_drops():
@@ -96,14 +106,18 @@ class Worker:
             if not lifecycle.is_leaving:
                 self._reconcile()
             if lifecycle.state is not WorkerState.STOPPING:
-                pool.isolate_suspects()
-        if self._options.stop_when_empty and pool.is_idle and not self._heartbeat.expects_jobs:
+                self._solos.tend()
+        self._heartbeat.isolates_suspects = not self._solos.are_exhausted
+        expects_jobs = self._solos.have_work or self._heartbeat.expects_jobs
+        if self._options.stop_when_empty and pool.is_idle and not expects_jobs:
             lifecycle.wind_down()
         return bool(pool.runners) or not lifecycle.is_leaving
 
     def _reconcile(self) -> None:
-        was_served, self._is_served = self._is_served, self._pool.reconcile(self._scaler.count)
-        if was_served and not self._is_served and all(r.is_busy for r in self._pool.runners):
+        pool, was_crowded = self._pool, self._is_crowded
+        pool.reconcile(self._scaler.count)
+        self._is_crowded = not pool.room and all(r.is_retiring and r.is_busy for r in pool.regulars)
+        if self._is_crowded and not was_crowded:
             self._output.warning(
                 "no new runner can start until one of those that are leaving has ended its jobs; "
                 "there are at most twice --processes"
@@ -124,7 +138,7 @@ class Worker:
             case protocol.Unfollowed(job_ids) if job_ids:
                 self._departures.spawn_finisher(job_ids)
             case protocol.Suspects(job_ids):
-                self._pool.add_suspects(job_ids)
+                self._solos.add(job_ids)
             case protocol.Idle():
                 runner.was_idle = True
             case protocol.Leaving(reason):
@@ -162,6 +176,7 @@ class Worker:
             self._heartbeat.clock.restart,
             self._relay.dropped_lines,
             self._relay.trouble,
+            self._is_crowded,
         )
 
     def _say_goodbye(self) -> None:

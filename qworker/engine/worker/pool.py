@@ -36,7 +36,6 @@ class Pool:
         self._guard = Guard()
         self._enforcers: dict[RunnerProcess, Enforcer] = {}
         self._next_spawn = self._respawn_delay = 0.0
-        self._suspects: dict[str, None] = {}  # in the order in which they were set aside
         self._last_renewal = time.monotonic()
         self.generation = 0
         self.rolling: str | None = None  # Redis's generation, once it has changed
@@ -48,13 +47,16 @@ class Pool:
     @property
     def is_idle(self) -> bool:
         """Whether every runner has found its queues empty."""
-        are_idle = all(runner.was_idle and not runner.is_busy for runner in self.runners)
-        return bool(self.runners) and are_idle and not self._suspects
+        return bool(self.runners) and all(r.was_idle and not r.is_busy for r in self.runners)
+
+    @property
+    def may_spawn(self) -> bool:
+        return time.monotonic() >= self._next_spawn
 
     @property
     def room(self) -> int:
-        """How many more runners may start. Those that are leaving must not pile up."""
-        present = sum(runner.generation == self.generation for runner in self.runners)
+        """How many more regular runners may start. Those that are leaving must not pile up."""
+        present = sum(runner.generation == self.generation for runner in self.regulars)
         return max(2 * self._options.processes[1] - present, 0)
 
     @property
@@ -66,8 +68,7 @@ class Pool:
         self.generation += 1
         self._next_spawn = self._respawn_delay = 0
 
-    def reconcile(self, count: int) -> bool:
-        """Returns whether there is a runner that takes jobs, or room for one."""
+    def reconcile(self, count: int) -> None:
         missing, surplus = reconcile(self.regulars, self.generation, count)
         surplus += [
             r
@@ -79,9 +80,8 @@ class Pool:
                 runner,
                 "scale-down" if runner.generation == self.generation else Reason.RESTART,
             )
-        for _ in range(min(missing, self.room) if time.monotonic() >= self._next_spawn else 0):
+        for _ in range(min(missing, self.room) if self.may_spawn else 0):
             self.spawn([])
-        return self.room > 0 or not all(r.is_retiring for r in self.regulars)
 
     def spawn(self, follow: list[str], *, is_solo: bool = False) -> None:
         options = (
@@ -93,16 +93,6 @@ class Pool:
         runner.follow, runner.is_solo, runner.rolling = follow, is_solo, self.rolling
         self._enforcers[runner] = Enforcer(runner, options.memory_limit)
         self._guard.watch(runner, math.inf)
-
-    def add_suspects(self, job_ids: list[str]) -> None:
-        self._suspects |= dict.fromkeys(job_ids)
-
-    def isolate_suspects(self) -> None:
-        """Starts a solo runner for them, beside the regular ones, unless there is one."""
-        is_free = len(self.regulars) == len(self.runners) and self.room
-        if self._suspects and is_free and time.monotonic() >= self._next_spawn:
-            suspects, self._suspects = list(self._suspects), {}
-            self.spawn(suspects, is_solo=True)
 
     def hold_off(self, *, until_next_generation: bool = False) -> None:
         """After a runner that could not start, so that a broken app does not spin."""
@@ -120,10 +110,10 @@ class Pool:
         else:
             runner.kill("was no longer needed")
 
-    def extend(self, runner: RunnerProcess, lease_end: float) -> None:
-        now = time.monotonic()
-        if now >= runner.lease_end:
-            runner.board.discount(min(now, lease_end) - runner.lease_end)
+    def extend(self, runner: RunnerProcess, lease_end: float, outage: float) -> None:
+        """Neither an outage nor a suspension counts towards its jobs' timeouts."""
+        suspended = min(time.monotonic(), lease_end) - runner.lease_end
+        runner.board.discount(max(suspended, outage))
         runner.lease_end = lease_end
         self._guard.watch(runner, lease_end)
 
@@ -134,10 +124,12 @@ class Pool:
         for enforcer in self._enforcers.values():
             enforcer.note_time_with_redis(seconds)
 
-    def enforce_deadlines(self, cancels: Collection[str]) -> None:
+    def enforce_deadlines(self, cancels: Collection[str]) -> bool:
+        """Returns whether a deadline waits for a beat, to show that Redis is not to blame."""
         for runner, enforcer in self._enforcers.items():
             if not runner.is_dead and enforcer.check(cancels) and not runner.is_retiring:
                 self.retire(runner, Reason.TIMEOUT)
+        return any(enforcer.needs_beat for enforcer in self._enforcers.values())
 
     def reap(self) -> list[RunnerProcess]:
         """Waits for any child, since as PID 1 the worker inherits every orphan."""
@@ -161,17 +153,19 @@ class Pool:
         """Turns what a dead runner's board says into what Redis is to be told."""
         del self._enforcers[runner]
         reading, now, ended = runner.board.read(), runner.board.clock(), runner.take_settlements()
-        # Unless qworker itself killed it, for a reason that it knows, one of its jobs may have.
+        unsettled = {job: due <= now for job, due in reading.begun.items()}
+        unsettled |= dict.fromkeys(reading.ended, False)
+        for each in ended:
+            unsettled.pop(each.job_id, None)
+        # Unless qworker itself killed it, for a reason that it knows, any of its jobs may have.
         is_mystery = runner.is_over_memory or not runner.error
         begun = {
-            job: Blame(due <= now, is_mystery or due <= now) for job, due in reading.begun.items()
+            job: Blame(is_overdue, is_mystery or (is_overdue and len(unsettled) > 1))
+            for job, is_overdue in unsettled.items()
         }
-        begun |= dict.fromkeys(reading.ended.keys() - {each.job_id for each in ended}, Blame())
         error = f"its runner {runner.cause_of_death()}"
         if len(begun) > 1:
             error += f", with {plural(len(begun), 'job')} running in it"
-        if runner.is_solo and runner.is_ready and reading.begun:
-            self.add_suspects(runner.follow)
         return Remains(Closing(runner.lease, error, begun, runner.board.exchanges), ended)
 
     def rolling_of(self, runner: RunnerProcess | None = None) -> str:

@@ -65,8 +65,8 @@ class RunnerProcess:
         self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         with contextlib.ExitStack() as stack:
             stack.enter_context(theirs)
-            self._taps = relay.open_taps()
-            for tap in self._taps:
+            self.taps = relay.open_taps()
+            for tap in self.taps:
                 stack.callback(os.close, tap.inlet)
             self._area = io.FileIO(new_shared_memory())
             stack.callback(os.close, board := new_shared_memory())
@@ -80,8 +80,8 @@ class RunnerProcess:
                 [python, *flags, "-m", "qworker.engine.runner", *map(str, descriptors)],
                 cwd=self.directory,
                 env=os.environ | {guard.RUNNER_VARIABLE: self.lease},
-                stdout=self._taps[0].inlet,
-                stderr=self._taps[-1].inlet,
+                stdout=self.taps[0].inlet,
+                stderr=self.taps[-1].inlet,
                 pass_fds=descriptors,
                 start_new_session=True,
             )
@@ -150,7 +150,7 @@ class RunnerProcess:
             guard.send({(self.pid, self.lease)}, signal.SIGKILL)
         self._process.returncode = os.waitstatus_to_exitcode(status)
         self._reader.join(timeout=0.2)
-        for tap in self._taps:
+        for tap in self.taps:
             tap.join()
 
     def take_settlements(self) -> list[Settlement]:

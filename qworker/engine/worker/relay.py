@@ -104,9 +104,14 @@ class Tap:
         self._source, self.inlet = os.openpty() if self._is_terminal else os.pipe()
         if self._is_terminal:
             tty.setraw(self.inlet)
-            termios.tcsetwinsize(self.inlet, termios.tcgetwinsize(sink.descriptor))
+            self.copy_size()
         self._thread = threading.Thread(target=self._empty, name="qworker-tap", daemon=True)
         self._thread.start()
+
+    def copy_size(self) -> None:
+        if self._is_terminal and self._source >= 0:
+            with contextlib.suppress(termios.error):
+                termios.tcsetwinsize(self._source, termios.tcgetwinsize(self._sink.descriptor))
 
     def join(self) -> None:
         """Lets the last lines of a runner that has exited through."""
@@ -131,7 +136,8 @@ class Tap:
                     time.sleep(0.005)
         if unfinished:
             self._sink.put(unfinished)
-        os.close(self._source)
+        source, self._source = self._source, -1
+        os.close(source)
 
 
 class Relay:

@@ -89,6 +89,7 @@ class State(Struct, frozen=True, gc=False):
     lease: str = ""
     crash: Crash | None = None  # set when its last run was cut short, until a runner has judged it
     cancelled: bool = False
+    is_aside: bool = False  # it is a suspect, and waits for a solo runner
     damaged: bool = False
     entry: str = ""  # its line on the failed list
     # Only in a claim:

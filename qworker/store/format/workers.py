@@ -34,6 +34,7 @@ class WorkerInfo(Struct):
     restart: str | None = None  # the generation that it was started in
     dropped_lines: int = 0  # of output
     output_trouble: str = ""  # why its output is being dropped, if it is at present
+    is_crowded: bool = False  # by runners that are leaving, so that it can start none to take jobs
 
 
 def is_outdated(generation: str | None, born: float, current: str) -> bool:

@@ -54,7 +54,7 @@ class Beat(Request[Pulse], kw_only=True, omit_defaults=True):
     worker: str
     term: int
     restart: str = ""  # the generation that the worker was started in
-    is_shared: bool = False  # its runners have several slots
+    isolates: bool = False  # its runners have several slots, and are to set suspects aside
     info: WorkerInfo | None = None
     open: Sequence[str] = ()
     renew: Sequence[str] = ()

@@ -10,7 +10,7 @@ class Remains:
     """Once `settle` has returned, send `closing` with a beat. If it raises, call it again."""
 
     def __init__(self, closing: Closing, ended: list[Settlement]) -> None:
-        self.closing, self._ended = closing, ended
+        self.closing, self.ended = closing, ended
         self._exchanges = closing.exchanges
 
     def settle(self) -> Operation[None]:
@@ -20,20 +20,20 @@ class Remains:
             raise
         except QworkerError:
             # This may be what the runner died of, and it must not hold up the worker's beats.
-            self.closing.begun |= {each.job_id: Blame() for each in self._ended}
-            self._ended = []
+            self.closing.begun |= {each.job_id: Blame() for each in self.ended}
+            self.ended = []
 
     def _exchange_all(self) -> Operation[None]:
         lease = self.closing.lease
-        if self._ended and self._exchanges == self.closing.exchanges:
+        if self.ended and self._exchanges == self.closing.exchanges:
             # The runner may have sent this one. If that has settled a job and claimed it again,
             # the ending on the board is of the run before.
             reply = yield from Exchange(lease, self._exchanges + 1, 0)
             claimed = {claim.job_id for claim in reply.claims}
-            self._ended = [each for each in self._ended if each.job_id not in claimed]
+            self.ended = [each for each in self.ended if each.job_id not in claimed]
             self._exchanges += 1
-        while self._ended:
-            count = share_to_settle(self._ended)
-            yield from Exchange(lease, self._exchanges + 1, 0, None, self._ended[:count])
-            del self._ended[:count]
+        while self.ended:
+            count = share_to_settle(self.ended)
+            yield from Exchange(lease, self._exchanges + 1, 0, None, self.ended[:count])
+            del self.ended[:count]
             self._exchanges += 1

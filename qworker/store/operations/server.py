@@ -39,6 +39,7 @@ class ServerInfo(Struct):
     eviction_policy: str
     has_append_only_file: bool
     used_memory: int
+    memory_limit: int  # 0 for none
 
 
 class ReadServerInfo(Request[ServerInfo]):
@@ -56,6 +57,7 @@ class ReadServerInfo(Request[ServerInfo]):
             info.get("maxmemory_policy", "noeviction"),
             info.get("aof_enabled") == "1",
             int(info.get("used_memory", 0)),
+            int(info.get("maxmemory", 0)),
         )
 
 

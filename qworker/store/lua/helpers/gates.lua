@@ -24,11 +24,11 @@ function window(gate)
   return used, math.min(call('ZRANGE', key, -gate.count, -gate.count, 'WITHSCORES')[2], now) + gate.per + 1
 end
 
-function count_start(gate, who)
+function count_start(gate, start_id)
   local key = '@window:' .. gate.name
   local outdated = call('ZCOUNT', key, '-inf', now - gate.per - 1)
   if outdated > 0 then call('ZREMRANGEBYRANK', key, '0', math.min(outdated, 100) - 1) end
-  call('ZADD', key, now_text, who .. time[1] .. time[2])
+  call('ZADD', key, now_text, start_id)
   expire_at(key, now + gate.per + 1)
 end
 
@@ -67,7 +67,21 @@ function take_gates(job)
   job.has_gates = true
   local holding = cmsgpack.pack({ lease = job.lease, owner = job.id, since = now })
   for _, gate in ipairs(job.spec.gates) do
-    if gate.per then count_start(gate, job.id) else call('HSET', '@gate:' .. gate.name, job.id, holding) end
+    if gate.per then
+      job.start_id = job.id .. time[1] .. time[2]
+      count_start(gate, job.start_id)
+    else
+      call('HSET', '@gate:' .. gate.name, job.id, holding)
+    end
+  end
+end
+
+-- Undoes what take_gates did that outlasts a run.
+function refund_gates(job)
+  local unique = job.spec.unique
+  if unique and unique.until_started and not key_owner(unique.key) then take_key(job) end
+  for _, gate in ipairs(job.start_id and job.spec.gates or {}) do
+    if gate.per and call('ZREM', '@window:' .. gate.name, job.start_id) == 1 then open_stops(gate.name) end
   end
 end
 

@@ -56,6 +56,7 @@ end
 function refund(job)
   job.attempts = job.attempts - 1
   if not job.runs then job.first_start = nil end
+  if job.spec then refund_gates(job) end
 end
 
 -- The job, if this lease is running it.

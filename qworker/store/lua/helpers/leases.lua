@@ -47,6 +47,7 @@ function cut_short(job, ending)
   if not (blame or job.crash) then
     refund(job)
     if job.cancelled then return abort(job, 'cancelled') end
+    if rejoin_line(job) then return end
   elseif not job.crash then
     job.crash = { error = ending.error, overdue = blame.is_overdue, at = ending.at or now }
     job.is_suspect = job.is_suspect or blame.is_suspect
@@ -80,8 +81,10 @@ end
 -- Returns the number of jobs taken from the lease, and whether the budget left some.
 function close_lease(lease, ending)
   local key, jobs = '@lease:' .. lease, 0
-  for _, id in ipairs(jobs_of(lease)) do
-    local job = owned_job(id, lease)
+  local ids = jobs_of(lease)
+  -- From the last, since each goes to the front.
+  for i = #ids, 1, -1 do
+    local job = owned_job(ids[i], lease)
     if job and budget <= 0 then
       -- Without these it can neither be renewed nor used, and `reclaim` goes on with it.
       call('HDEL', key, 'term', 'ends')

@@ -6,7 +6,9 @@
 local ASIDE_FOR = 5000
 
 function needs_solo(claim, job)
-  return job.is_suspect and not job.crash and not claim.is_solo and call('HGET', '@lease:' .. claim.lease, 'shared')
+  if not job.is_suspect or job.crash or claim.is_solo then return false end
+  local worker = call('HGET', '@lease:' .. claim.lease, 'worker')
+  return call('HGET', '@lease:' .. worker, 'isolates') == '1'
 end
 
 -- A suspect at the head of its line stays there, and holds up its `stop`, so that it keeps its turn.

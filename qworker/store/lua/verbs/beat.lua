@@ -13,7 +13,6 @@ end
 for _, lease in ipairs(beat.open or {}) do
   local key = '@lease:' .. lease
   call('HSET', key, 'worker', beat.worker, 'seen', now_text)
-  if beat.is_shared then call('HSET', key, 'shared', '1') end
   if restart and restart ~= beat.restart then call('HSET', key, 'outdated', '1') end
   extend_lease(lease, beat.term)
 end
@@ -28,6 +27,7 @@ if beat.leaving then
   close_lease(beat.worker, {})
 else
   if call('HSET', worker, 'info', ARGV[2]) == 1 then wake_postdated() end
+  call('HSET', worker, 'isolates', beat.isolates and '1' or '')
   if beat.quota then call('HSETNX', worker, 'quota', beat.quota) end
   extend_lease(beat.worker, beat.term)
 end
