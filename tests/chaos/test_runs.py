@@ -58,7 +58,7 @@ def test_the_checker_notices_removed_gates_hooks_tries_and_expiry(tmp_path):
         tmp_path,
         disabled("gates", "is_closed"),
         disabled("endings", "queue_hook"),
-        disabled("basics", "expire_at"),
+        disabled("expiry", "expire_at"),
         ("engine/runner/policy.py", r"attempts < \(run\.tries", "attempts <= (run.tries"),
     )
     mix = {"exclusive": 5, "throttled": 5, "doomed": 1}

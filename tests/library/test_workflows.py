@@ -195,3 +195,20 @@ def test_a_workflow_refuses_debounce_and_anything_but_calls(app, step):
     with pytest.raises(InvalidArguments, match=r"my_job\.call"):
         app.batch([debounced]).dispatch()
     assert app.total_size() == 0
+
+
+def test_a_callback_that_runs_days_late_still_reads_its_batch(app, queue):
+    member = app.job(lambda: None, name="member")
+    last = app.job(
+        lambda: totals.append(current_job().batch.counts().succeeded), name="last", queue="late"
+    )
+    totals = []
+    batch = app.batch([member.call(), member.call()], finally_=last.call()).dispatch()
+    queue.drain(queue="default")
+    queue.travel(3 * 86_400)
+
+    queue.drain()
+
+    assert totals == [2]
+    queue.travel(3600)
+    assert batch.status() == "unknown"

@@ -56,18 +56,3 @@ function next_token()
   call('HSETNX', '@control', 'token', now_text .. '000')
   return call('HINCRBY', '@control', 'token', '1')
 end
-
--- In place of a TTL, which would let a volatile-* eviction policy take the key early.
-function expire_at(key, moment)
-  call('ZADD', '@expiry', moment, key)
-end
-
-function delete_expired(limit)
-  local keys = call('ZRANGE', '@expiry', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', limit)
-  if #keys > 0 then
-    call('UNLINK', unpack(keys))
-    call('ZREM', '@expiry', unpack(keys))
-    call('ZREM', '@batches', unpack(keys))
-  end
-  return #keys == limit
-end

@@ -41,6 +41,7 @@ function fire(flow, callback)
   local id, body = read_entry(flow[callback])
   call('HDEL', flow.key, callback)
   flow[callback] = nil
+  set_flow(flow, 'fired', (flow.fired or '') .. ' ' .. id)
   admit_new(id, body, true)
 end
 
