@@ -182,6 +182,28 @@ def test_a_stall_within_the_lease_uses_up_no_timeout_and_no_wait(own_server, mak
     assert [handle.result(30) for handle in handles] == [None] * 2
 
 
+def test_stalls_in_a_row_use_up_no_timeout(own_server, make_project):
+    project = make_project(own_server.url)
+    jobs = project.define(
+        """
+        @app.job(timeout=4)
+        def reporting():
+            note("start")
+            while not (HOME / "go").exists():
+                current_job().progress(1)
+        """
+    )
+    project.work().ready()
+    handle = jobs.reporting.dispatch()
+    project.wait_for("start")
+    for _ in range(6):
+        with own_server.stalled():
+            time.sleep(1.6)
+        own_server.client.ping()
+    project.flag("go")
+    handle.result(30)
+
+
 def test_restart_waits_for_a_worker_that_only_seems_dead(own_server, make_project):
     project = make_project(own_server.url)
     project.write(STEP)

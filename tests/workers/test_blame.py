@@ -47,7 +47,7 @@ def test_a_crash_costs_nothing_to_jobs_that_had_ended_or_not_begun(project):
     assert "SIGSEGV" in failure_of(handles.pop(15)).error
     assert [each.result(0) for each in handles] == [f"result {n}" for n in range(32) if n != 15]
     assert sorted(project.journal("started")[0]["numbers"]) == list(range(16, 32))
-    assert "1 had begun; 15 had ended, and count as they did; 16 had not begun" in output
+    assert "1 had begun; 15 had ended; 16 had not begun" in output
 
 
 @pytest.mark.parametrize("blow", ["os.kill(os.getpid(), signal.SIGSEGV)", "time.sleep(1.5)"])
@@ -233,8 +233,13 @@ async def blocker(how: str):
         ctypes.CDLL(None).system(b"trap '' USR1; sleep 600")
     elif how == "in a task":
         await asyncio.gather(block())
+    elif how == "in a greenlet":
+        await __import__("sqlalchemy.util").util.greenlet_spawn(block_in_greenlet)
     else:
         await block()
+
+def block_in_greenlet():
+    until("go")
 
 async def block():
     until("go")
@@ -276,7 +281,7 @@ def test_jobs_behind_a_blocked_loop_go_to_another_worker_with_no_try_spent(proje
     jobs.quick.dispatch(100).result(30)
 
 
-@pytest.mark.parametrize("how", ["itself", "in a task", "under uvloop"])
+@pytest.mark.parametrize("how", ["itself", "in a task", "in a greenlet", "under uvloop"])
 def test_a_job_that_blocks_the_loop_times_out_and_its_neighbour_does_not(project, how):
     jobs = blocked_app(project, timeout=6, neighbours=4)
     project.work("--concurrency", 4, env={"HOW": how}).ready()
@@ -347,6 +352,55 @@ def test_an_ending_stands_though_the_job_has_left_a_thread_that_must_be_killed(p
     handle = jobs.charge.dispatch()
     assert "Fail: the card may have been charged" in project.drain()
     assert (failure_of(handle).error_type, starts(project)) == ("Fail", {0: 1})
+
+
+def test_a_task_that_an_ended_job_has_left_times_nobody_out(project):
+    jobs = project.define("""
+        async def block():
+            await asyncio.sleep(0.2)
+            time.sleep(4)
+            note("over")
+
+        @app.job
+        async def careless():
+            asyncio.get_running_loop().create_task(block())
+
+        @app.job(timeout=3)
+        async def neighbour():
+            while not (HOME / "journal").exists():
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.3)
+    """)
+    handles = jobs.app.dispatch_many([jobs.careless.call(), jobs.neighbour.call()])
+    project.drain("--concurrency", 2)
+    assert [each.status() for each in handles] == ["succeeded"] * 2
+
+
+def test_a_coroutine_that_fails_leaves_alone_what_is_not_its_own(project):
+    jobs = project.define("""
+        async def client():
+            await asyncio.gather(asyncio.sleep(600), asyncio.sleep(600))
+
+        tasks = []
+
+        @app.job(timeout=0.5)
+        async def slow():
+            tasks.append(asyncio.create_task(client()))
+            await asyncio.sleep(600)
+
+        @app.job
+        async def neighbour():
+            child = await asyncio.create_subprocess_exec("sleep", "60")
+            while not (HOME / "go").exists():
+                await asyncio.sleep(0.01)
+            child.kill()
+            return tasks[0].done()
+    """)
+    slow, neighbour = jobs.app.dispatch_many([jobs.slow.call(), jobs.neighbour.call()])
+    project.work("--concurrency", 2)
+    assert failure_of(slow).error == "timed out after 500ms"
+    project.flag("go")
+    assert neighbour.result(30) is False
 
 
 def test_a_thread_does_not_time_out_because_its_neighbour_kept_the_gil(project):

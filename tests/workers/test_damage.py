@@ -29,7 +29,7 @@ def depth(n):
 
 @app.job
 def victim():
-    print("to stdout", "x" * 200_000)
+    print("to stdout", sys.stdout.mode, "é", "x" * 200_000)
     print("to stderr", file=sys.stderr)
     subprocess.run(["sh", "-c", "echo from a subprocess"], check=True)
     assert (os.getcwd(), os.environ["SETTING"]) == (STARTED_IN, "right")
@@ -49,7 +49,7 @@ MENDED = [
     "sys.stdout = open(os.devnull, 'w'); sys.stdout.close()",
     "sys.stdout = sys.stderr = None",
     "sys.stdout = io.StringIO()",
-    "os.set_blocking(1, False)",
+    "os.set_blocking(1, False); sys.stdout.reconfigure(encoding='ascii')",
     "import wave; os.chdir(tempfile.mkdtemp(dir=HOME)); os.rmdir(os.getcwd())",
     "os.chdir('/'); os.umask(0o777)",
     "import wave; os.environ.clear()",
@@ -226,3 +226,40 @@ def test_a_coroutine_leaves_no_handler_and_no_dead_pool_behind(project, concurre
     chain = jobs.app.chain(jobs.vandal.call(), jobs.victim.call()).dispatch()
     project.drain("--concurrency", concurrency)
     assert chain.status() == "succeeded"
+
+
+def test_a_profiler_and_the_apps_own_alarm_go_on_after_a_job(project):
+    jobs = project.define("""
+        import itertools, pickle
+
+        ticks = itertools.count()
+
+        def tick(*_):
+            next(ticks)
+            signal.setitimer(signal.ITIMER_REAL, 0.02)
+
+        @app.on(events.WorkerStarted)
+        def start_ticking(_):
+            signal.signal(signal.SIGALRM, tick)
+            tick()
+
+        class Shell:
+            cd = os.chdir
+
+        @app.job
+        def job():
+            Shell().cd("/")
+            assert pickle.loads(pickle.dumps(os.chdir)) is os.chdir
+            if signal.getsignal(signal.SIGPROF) == signal.SIG_DFL:
+                signal.signal(signal.SIGPROF, lambda *_: None)
+                signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
+            first, until = next(ticks), time.monotonic() + 0.5
+            while time.monotonic() < until:
+                pass
+            assert next(ticks) > first + 1
+
+        app.on(events.WorkerStopping)(lambda _: [signal.setitimer(n, 0) for n in range(3)])
+    """)
+    handles = jobs.app.dispatch_many(jobs.job.call() for _ in range(3))
+    project.drain()
+    assert [each.status() for each in handles] == ["succeeded"] * 3

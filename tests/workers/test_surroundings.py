@@ -85,6 +85,11 @@ def test_a_stalled_reader_holds_up_neither_jobs_nor_term_and_lost_lines_are_coun
     worker.stop()
 
 
+def test_a_worker_whose_app_is_broken_exits_though_its_output_has_stalled(project, pipe):
+    project.write("print('x' * 200_000)\nraise ValueError")
+    assert work_in_shell(project, 'exec "$@" > pipe 2>&1').wait() == 1
+
+
 def test_a_burst_from_several_runners_arrives_whole_and_unmixed(project):
     jobs = project.define("""
         @app.job

@@ -1,7 +1,8 @@
 """Undoes the changes that a job makes to its whole process, before they can fail another job.
 
 The functions that make them are wrapped, because only then is it known who made a change. One that
-is made outside a job, or by a module as it is imported, is meant to last.
+is made outside a job, by a module as it is imported, or by the app's own signal handler, is meant
+to last.
 """
 
 import functools
@@ -12,18 +13,44 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Hashable
-from types import FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
+from qworker.engine.protocol import STOP_SIGNALS
 from qworker.engine.runner.run import Run
 from qworker.jobs.running import running
 
 Undo = Callable[[], object]
 
+# Others, such as a profiler's SIGPROF, may go on arriving, and their default ends the process.
+_SIGNALS = {
+    *STOP_SIGNALS,
+    signal.SIGALRM,
+    signal.SIGCHLD,
+    signal.SIGHUP,
+    signal.SIGPIPE,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
+
 
 class _Change(NamedTuple):
     undo: Undo  # back to how it was before the first of the jobs
     runs: set[Run]  # the jobs that have made it
+
+
+class _StandIn:
+    """Like the built-in that it replaces, it pickles by name and is no method in a class."""
+
+    def __init__(self, module: ModuleType, name: str, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, getattr(module, name))
+        self.__module__, self._name, self._function = module.__name__, name, function
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self._function(*args, **keywords)
+
+    def __reduce__(self) -> str:
+        return self._name
 
 
 class Changes:
@@ -32,6 +59,7 @@ class Changes:
         self.has_failed = False  # something could not be undone
         self._lock = threading.RLock()
         self._variables: frozenset[bytes] = frozenset()
+        self._lasting_handlers: set[CodeType] = set()
 
     def watch(self) -> None:
         """Call it before the app is imported, which may keep its own names for the functions."""
@@ -41,7 +69,7 @@ class Changes:
             self._wrap(os, name, self._variable)
         for name in ("alarm", "setitimer"):
             self._wrap(signal, name, lambda *_: ("alarm", _undo_alarm()))
-        self._wrap(signal, "signal", _handler)
+        self._wrap(signal, "signal", self._handler)
         self._wrap(os, "umask", lambda *_: ("umask", None))
         self._wrap(socket, "setdefaulttimeout", lambda *_: ("timeout", _undo_socket_timeout()))
         self._wrap(sys, "setrecursionlimit", _recursion_limit)
@@ -54,7 +82,8 @@ class Changes:
     def undo_ended(self) -> None:
         """Each change stays for as long as a job that has made it still runs."""
         with self._lock:
-            for key, change in list(self.pending.items()):
+            # The alarm first, or it could go off once its handler has gone.
+            for key, change in sorted(self.pending.items(), key=lambda item: item[0] != "alarm"):
                 if all(run.has_ended for run in change.runs):
                     try:
                         change.undo()
@@ -63,28 +92,24 @@ class Changes:
                     self.pending.pop(key, None)
 
     def _wrap(
-        self, module: Any, name: str, describe: Callable[..., tuple[Hashable, Undo | None]]
+        self, module: ModuleType, name: str, describe: Callable[..., tuple[Hashable, Undo | None]]
     ) -> None:
         original = getattr(module, name)
 
-        @functools.wraps(original)
         def change(*args: Any, **keywords: Any) -> Any:
             with self._lock:
                 key, undo = describe(*args, *keywords.values())
                 before = original(*args, **keywords)
-                run = running.get(None)
-                if key is None:
-                    return before
-                if isinstance(run, Run) and not (run.has_ended or _is_importing()):
+                if key is not None and (run := self._job_behind()):
                     first = _Change(undo or functools.partial(original, before), set())
                     runs = self.pending.setdefault(key, first).runs
                     runs -= {each for each in runs if each.has_ended}
                     runs.add(run)
-                else:
+                elif not _live_run():
                     self.pending.pop(key, None)
                 return before
 
-        setattr(module, name, change)
+        setattr(module, name, _StandIn(module, name, change))
 
     def _variable(self, name: Any, *_: object) -> tuple[Hashable, Undo | None]:
         # `os.environ` calls these before it notes the new value itself.
@@ -98,6 +123,26 @@ class Changes:
             time.tzset()
 
         return key, undo
+
+    def _handler(self, number: int, handler: object = None) -> tuple[Hashable, Undo | None]:
+        if not self._job_behind() and (code := getattr(handler, "__code__", None)):
+            self._lasting_handlers.add(code)
+        if number not in _SIGNALS:
+            return None, None
+        before = signal.getsignal(number)
+        return number, lambda: signal.signal(number, signal.SIG_DFL if before is None else before)
+
+    def _job_behind(self) -> Run | None:
+        """The job that is making the present change, unless that is meant to last."""
+        frame: FrameType | None = sys._getframe()
+        while frame:
+            code, frame = frame.f_code, frame.f_back
+            if (
+                code.co_filename == "<frozen importlib._bootstrap>"
+                or code in self._lasting_handlers
+            ):
+                return None
+        return _live_run()
 
     def _forget(self) -> None:
         self.pending, self._lock = {}, threading.RLock()
@@ -121,21 +166,12 @@ def _undo_socket_timeout() -> Undo:
     return lambda: socket.setdefaulttimeout(timeout)
 
 
-def _handler(number: int, *_: object) -> tuple[Hashable, Undo]:
-    handler = signal.getsignal(number)
-    return int(number), lambda: signal.signal(
-        number, signal.SIG_DFL if handler is None else handler
-    )
-
-
 def _recursion_limit(*_: object) -> tuple[Hashable, Undo]:
     """A higher one harms nobody, so it stays."""
     limit = sys.getrecursionlimit()
     return "recursion", lambda: sys.setrecursionlimit(max(limit, sys.getrecursionlimit()))
 
 
-def _is_importing() -> bool:
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_filename != "<frozen importlib._bootstrap>":
-        frame = frame.f_back
-    return frame is not None
+def _live_run() -> Run | None:
+    run = running.get(None)
+    return run if isinstance(run, Run) and not run.has_ended else None

@@ -13,13 +13,12 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from qworker.engine.runner.execute import Executor
-from qworker.engine.runner.leftovers import outlast_leftovers, track_threads
+from qworker.engine.runner.leftovers import outlast_leftovers, track_subprocesses, track_threads
 from qworker.engine.runner.run import Run
 from qworker.jobs.running import running
 
-# Taken before the app is imported, which may wrap them.
+# Taken before the app is imported, which may wrap it.
 _RUNNING_A_CALLBACK = asyncio.Handle._run.__code__
-_RUNNING_A_JOB = Executor.execute.__code__
 
 
 class Coroutines:
@@ -39,6 +38,8 @@ class Coroutines:
         self._is_wake_due = False
         self._loop = asyncio.new_event_loop()
         track_threads(self._loop)
+        if wake:
+            track_subprocesses()
         self._finished = self._loop.create_future()
         # Whichever thread takes a run out of here has it: to begin it, or to hand it back.
         self._unbegun: dict[Run, float] = {}
@@ -73,16 +74,16 @@ class Coroutines:
         late = [run for run, since in self._unbegun.copy().items() if since < latest]
         return [run for run in late if self._unbegun.pop(run, None)]
 
-    def present_run(self) -> Run | None:
+    def present_run(self, runs: list[Run]) -> Run | None:
         """For other threads: the job whose code, or whose task, the loop is in at this moment."""
         frame = sys._current_frames().get(threading.main_thread().ident or 0)
-        run = None
+        # Under uvloop or in a greenlet the frames show nothing, and only a job's own task is known.
+        task = asyncio.current_task(self._loop)
+        run = next((each for each in runs if task and each.task is task), None)
         # asyncio has no public way to ask for the context of a callback.
         while frame:
             if frame.f_code is _RUNNING_A_CALLBACK:
                 run = frame.f_locals["self"]._context.get(running)
-            elif frame.f_code is _RUNNING_A_JOB:  # uvloop's callbacks have no frame.
-                run = frame.f_locals["run"]
             frame = frame.f_back
         return run if isinstance(run, Run) and run.is_async and not run.has_ended else None
 

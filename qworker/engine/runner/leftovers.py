@@ -3,8 +3,10 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
+import inspect
 import os
-import time
+import subprocess
 from types import SimpleNamespace
 from typing import Any
 
@@ -21,20 +23,20 @@ async def outlast_leftovers(run: Run) -> None:
 
     Its other tasks are left alone: they may belong to a connection pool that later jobs share.
     """
-    gathered = [task for task in asyncio.all_tasks() if _is_gathered_by(task, run)]
+    gathered = [task for task in asyncio.all_tasks() if _is_abandoned_by(task, run)]
     for task in gathered:
         task.cancel()
     await asyncio.gather(*gathered, return_exceptions=True)
     # A job that one signal did not stop may have been waiting for threads of its own.
     while run.threads or run.signals > 1:
         await asyncio.sleep(0.01)
-    # They may be a neighbour's, so they are not killed. The worker kills them with the runner.
-    while run.is_overdue and run.is_shared and subprocesses(since=run.began):
+    # A neighbour may use them too, so they are not killed. The worker kills them with the runner.
+    while run.is_overdue and run.is_shared and not run.processes.isdisjoint(subprocesses()):
         await asyncio.sleep(0.25)
 
 
-def subprocesses(since: float | None = None) -> list[int]:
-    """Those of this runner that live, and if given, were started since then by `perf_counter`."""
+def subprocesses() -> list[int]:
+    """Those of this runner that live."""
     # Imported on use, since most runners never need it.
     import psutil
 
@@ -42,22 +44,34 @@ def subprocesses(since: float | None = None) -> list[int]:
     strays = set(descendants([_OWN_LEASE]))
     for pid in psutil.pids():
         with contextlib.suppress(OSError, psutil.Error):
-            if pid in (0, own) or not (pid in strays or os.getpgid(pid) == own):
-                continue
-            process = psutil.Process(pid)
-            # Less two seconds, because Linux gives its time of boot only to the second.
-            earliest = 0 if since is None else time.time() - (time.perf_counter() - since) - 2
-            if process.status() != psutil.STATUS_ZOMBIE and process.create_time() >= earliest:
+            is_ours = pid not in (0, own) and (pid in strays or os.getpgid(pid) == own)
+            if is_ours and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
                 found.append(pid)
     return found
 
 
-def _is_gathered_by(task: asyncio.Task[Any], run: Run) -> bool:
+def _is_abandoned_by(task: asyncio.Task[Any], run: Run) -> bool:
+    """Whether it is in a `gather` of the job's that nobody waits for any more."""
     # asyncio has no public way to ask who waits for a task.
     return any(
-        getattr(callback, "__qualname__", "").startswith("gather.") and context.get(running) is run
+        getattr(callback, "__qualname__", "").startswith("gather.")
+        and context.get(running) is run
+        and inspect.getclosurevars(callback).nonlocals["outer"].done()
         for callback, context in task._callbacks or ()
     )
+
+
+def track_subprocesses() -> None:
+    """Cancelling a job does not stop its subprocesses, so each is noted."""
+    start_process = subprocess.Popen.__init__
+
+    @functools.wraps(start_process)
+    def start_noted(process: subprocess.Popen[Any], *args: Any, **keywords: Any) -> None:
+        start_process(process, *args, **keywords)
+        if isinstance(run := running.get(None), Run) and run.is_async and not run.has_ended:
+            run.processes |= {process.pid}
+
+    subprocess.Popen.__init__ = start_noted  # type: ignore[method-assign, assignment]
 
 
 def track_threads(loop: asyncio.AbstractEventLoop) -> None:
@@ -70,15 +84,15 @@ def track_threads(loop: asyncio.AbstractEventLoop) -> None:
 
     spare_pool = DefaultPool(thread_name_prefix="asyncio")
 
-    def run_noted(executor: Any, *call: Any) -> Any:
+    def run_noted(executor: Any, func: Any, *args: Any) -> Any:
         noting: Any = executor and SimpleNamespace(submit=lambda *c: _noted(executor.submit(*c)))
         try:
-            return run_in_executor(noting, *call)
+            return run_in_executor(noting, func, *args)
         except RuntimeError as error:
             # A job has shut the default pool down, as a script would at its end.
             if executor or "shutdown" not in str(error):
                 raise
-            return run_in_executor(spare_pool, *call)
+            return run_in_executor(spare_pool, func, *args)
 
     loop.set_default_executor(DefaultPool(thread_name_prefix="asyncio"))
     loop.run_in_executor = run_noted  # type: ignore[method-assign, assignment]

@@ -43,6 +43,7 @@ class Run(RunningJob):
     is_cancelled: bool = False
     task: asyncio.Task[None] | None = None
     threads: set[object] | None = None  # its calls in executors
+    processes: frozenset[int] = frozenset()  # that it has started, if it is a coroutine
 
     # Once it has ended.
     runtime: float = 0

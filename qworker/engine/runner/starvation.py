@@ -22,6 +22,8 @@ _PROMPT = 0.005
 _LONGEST_WAIT = 0.5
 # A look that is this late shows that no thread could run:
 _LONGEST_GAP = 0.5
+# From when a block counts as long:
+_LONG_BLOCK = 1
 # How often an overdue job that holds the loop is signalled, and how long its neighbours wait:
 _SIGNAL_INTERVAL = 2
 _LONGEST_BLOCK = 10
@@ -39,6 +41,7 @@ class Starvation:
         self._last_look = board.clock()
         self._answered = threading.Event()
         self._answered.set()
+        self._blocked_for = 0.0
         self._blocked_in_vain = 0.0  # by a job that is overdue, or by none that still runs
 
     def look(self) -> bool:
@@ -70,11 +73,16 @@ class Starvation:
         elif self._loop.runs:
             self._answered.clear()
             coroutines.call_soon(self._on_answer)
-        culprit = None if self._answered.wait(_PROMPT) else coroutines.present_run()
-        for run in runs:
-            if culprit and run.is_async and run is not culprit:
-                run.excused_for_lag += 0 if is_blocked else elapsed
-                if is_blocked or run.excused_for_lag < _MOST_TIMEOUTS_FOR_LAG * run.timeout:
+        self._blocked_for = self._blocked_for + elapsed if is_blocked else 0
+        if self._answered.wait(_PROMPT):
+            return None
+        culprit = coroutines.present_run(runs)
+        # Only a long block by a known job excuses without bound: that job's timeout ends it.
+        is_bounded = not culprit or self._blocked_for < _LONG_BLOCK
+        for run in runs if culprit or is_blocked else ():
+            if run.is_async and run is not culprit:
+                run.excused_for_lag += elapsed if is_bounded else 0
+                if not is_bounded or run.excused_for_lag < _MOST_TIMEOUTS_FOR_LAG * run.timeout:
                     self._extend(run, elapsed)
         return culprit if is_blocked else None
 

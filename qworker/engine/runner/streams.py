@@ -48,6 +48,12 @@ class _Buffer(io.BufferedWriter):
 
 class _Text(io.TextIOWrapper):
     close = _only_flush
+    mode = "w"
+
+    def reconfigure(self, **settings: Any) -> None:
+        """Whatever the encoding, the next job can print any text."""
+        settings["errors"] = "backslashreplace"
+        super().reconfigure(**settings)
 
     def detach(self) -> Any:
         self.flush()

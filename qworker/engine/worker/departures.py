@@ -132,7 +132,7 @@ def _jobs_in(reading: Reading) -> str:
     """For a runner that held more than the one job which it ran."""
     parts: dict[str, Sized] = {
         "had begun": reading.begun,
-        "had ended, and count as they did": reading.ended,
+        "had ended": reading.ended,
         "had not begun, and spend no try": reading.claimed,
     }
     told = [f"{len(jobs):,} {what}" for what, jobs in parts.items() if jobs]

@@ -23,6 +23,7 @@ from qworker.store.operations.schedules import Schedule
 from qworker.store.operations.server import ReadClock
 from qworker.store.transport.waiter import Waiter
 from qworker.util.ids import new_id
+from qworker.util.text import plural
 from qworker.workflows.schedules import Ticker
 
 # Seconds. A beat that takes longer shows that jobs may have had to wait for Redis too.
@@ -55,6 +56,7 @@ class Heartbeat:
         self.attended = time.monotonic()
         self.isolates_suspects = True
         self._chores = Chores(output, self.clock)
+        self._interval = min(1, options.retry_after / 5)
         self._quota = options.max_jobs
         self._waiter: Waiter | None = None
         self._requests: queue.SimpleQueue[str | Remains | None] = queue.SimpleQueue()
@@ -65,7 +67,6 @@ class Heartbeat:
         self._is_leaving = False
         self._last_beat = math.inf
         self._trouble = ""
-        self._was_slow = False
 
     def start_with(self, store: Store) -> None:
         store.patience = 0
@@ -99,9 +100,13 @@ class Heartbeat:
         if self.store:
             self._request(None)
             self._thread.join(timeout=3 * self.store.client.endpoint.timeout)
+        if ended := sum(len(remains.ended) for remains in self._unclosed.copy()):
+            self._output.warning(
+                f"Redis is away, so {plural(ended, 'job')} that had ended will count as crashed"
+            )
 
     def _run(self, store: Store, waiter: Waiter) -> None:
-        interval = min(1, self._options.retry_after / 5)
+        interval = self._interval
         while not self._is_leaving:
             began, pause = time.monotonic(), interval
             self._take_requests()
@@ -169,10 +174,10 @@ class Heartbeat:
             self._chores.reclaim_from = received + options.retry_after
         if self._trouble:
             self._output.warning("Redis is back")
-        # An outage may have begun just after the beat before. A Redis that is always slow has none.
-        is_slow = received - sent > _SLOW_BEAT
-        is_outage = self._trouble or (is_slow and not self._was_slow)
-        outage, self._was_slow = max(received - self._last_beat, 0) if is_outage else 0, is_slow
+        # An outage may have begun just after the beat before, so all the time since then counts.
+        gap = max(received - self._last_beat, 0)
+        is_late = received - sent > _SLOW_BEAT or gap > self._interval + _SLOW_BEAT
+        outage = gap if is_late or self._trouble else 0
         is_first, self._last_beat, self._trouble = self._last_beat == math.inf, received, ""
         self._quota = self._quota if pulse.quota is None else pulse.quota
         # A worker reclaims before its first claim; later, renewals must not wait for that.

@@ -69,9 +69,19 @@ class Worker:
     def run(self) -> int:
         for number in _SIGNALS:
             signal.signal(number, lambda number, _: self._post(self._lifecycle.on_signal, number))
+        try:
+            self._work()
+        except QworkerError as error:
+            # Not left to the command line, which would block on an output that has stalled.
+            self._relay.stderr.write(f"Error: {printable(str(error))}\n")
+            return 1
+        finally:
+            self._pool.close()
+            self._relay.close()
+        return self._lifecycle.exit_code
+
+    def _work(self) -> None:
         with contextlib.ExitStack() as stack:
-            stack.callback(self._relay.close)
-            stack.callback(self._pool.close)
             if self._options.watch:
                 from qworker.engine.worker.watch import Watcher
 
@@ -84,8 +94,7 @@ class Worker:
                 with contextlib.suppress(queue.Empty):
                     self._inbox.get(timeout=_TICK)()
             self._heartbeat.finish()
-            self._say_goodbye()
-        return self._lifecycle.exit_code
+        self._say_goodbye()
 
     def _post(self, handler: Callable[..., object], *arguments: object) -> None:
         self._inbox.put(functools.partial(handler, *arguments))

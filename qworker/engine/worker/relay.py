@@ -148,7 +148,7 @@ class Relay:
         os.close(spare)
         # With one destination they share a pipe, which keeps the order of their lines.
         self._sinks = [Sink(1)] if os.path.sameopenfile(1, 2) else [Sink(1), Sink(2)]
-        self.stdout = self._sinks[0]
+        self.stdout, self.stderr = self._sinks[0], self._sinks[-1]
         self._reported = 0
 
     @property
