@@ -1,5 +1,6 @@
 """A worker whose output, disk or imports let it down, and what `health` says of a stuck one."""
 
+import io
 import json
 import os
 import re
@@ -10,6 +11,8 @@ import subprocess
 import psutil
 import pytest
 
+from qworker.engine.board import Board, new_shared_memory
+from qworker.store.operations.exchange import Success
 from tests.support import wait_until
 from tests.support.project import QWORKER, is_gone
 from tests.support.proxy import Proxy
@@ -146,6 +149,17 @@ def test_the_board_is_in_no_file(project):
         with open(f"/proc/{process.pid}/maps") as maps:
             shared = [line.split(maxsplit=5)[5] for line in maps if line.split()[1] == "rw-s"]
         assert shared and all(path.startswith(("/memfd:", "/dev/zero")) for path in shared)
+
+
+def test_the_shared_memory_for_other_systems_carries_a_settlement(monkeypatch):
+    monkeypatch.setattr("sys.platform", "darwin")
+    with io.FileIO(new_shared_memory()) as area:
+        runners, settlement = Board(2), Success("id", 1, b"summary")
+        runners.make_room(area.fileno(), 1000)
+        runners.claim(1, "id", 1)
+        runners.end(1, settlement)
+        runners.open_area(area.fileno())
+    assert runners.settlements() == [settlement]
 
 
 def test_a_worker_starts_under_a_limit_on_the_size_of_files(project):

@@ -9,6 +9,7 @@ from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.protocol import Reason
 from qworker.engine.worker.heartbeat import Heartbeat
+from qworker.engine.worker.inquest import remains_of
 from qworker.engine.worker.lifecycle import Lifecycle
 from qworker.engine.worker.pool import Pool
 from qworker.engine.worker.processes import RunnerProcess
@@ -62,7 +63,8 @@ class Departures:
 
     def on_exit(self, runner: RunnerProcess) -> None:
         reading, state = runner.board.read(), runner.state
-        remains = self._pool.remove(runner)
+        remains = remains_of(runner)
+        self._pool.remove(runner)
         if state is RunnerState.IMPORTING:
             is_explained = runner.error and runner.exit_code == 1
             error = f"a runner {runner.cause_of_death()} while it imported the app"

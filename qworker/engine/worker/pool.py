@@ -15,9 +15,7 @@ from qworker.engine.worker.processes import Guard, Interpreter, RunnerProcess
 from qworker.engine.worker.reconcile import reconcile
 from qworker.engine.worker.relay import Relay
 from qworker.store.format.workers import RunnerInfo
-from qworker.store.operations.leases import Blame, Closing
-from qworker.store.operations.remains import Remains
-from qworker.util.text import plural, printable
+from qworker.util.text import printable
 
 _LONGEST_RESPAWN_DELAY = 30
 
@@ -70,11 +68,6 @@ class Pool:
 
     def reconcile(self, count: int) -> None:
         missing, surplus = reconcile(self.regulars, self.generation, count)
-        surplus += [
-            r
-            for r in self.runners
-            if r.is_solo and r.generation != self.generation and not r.is_retiring
-        ]
         for runner in surplus:
             self.retire(
                 runner,
@@ -149,24 +142,8 @@ class Pool:
                     self._guard.forget(runner)
                     dead.append(runner)
 
-    def remove(self, runner: RunnerProcess) -> Remains:
-        """Turns what a dead runner's board says into what Redis is to be told."""
+    def remove(self, runner: RunnerProcess) -> None:
         del self._enforcers[runner]
-        reading, now, ended = runner.board.read(), runner.board.clock(), runner.take_settlements()
-        unsettled = {job: due <= now for job, due in reading.begun.items()}
-        unsettled |= dict.fromkeys(reading.ended, False)
-        for each in ended:
-            unsettled.pop(each.job_id, None)
-        # Unless qworker itself killed it, for a reason that it knows, any of its jobs may have.
-        is_mystery = runner.is_over_memory or not runner.error
-        begun = {
-            job: Blame(is_overdue, is_mystery or (is_overdue and len(unsettled) > 1))
-            for job, is_overdue in unsettled.items()
-        }
-        error = f"its runner {runner.cause_of_death()}"
-        if len(begun) > 1:
-            error += f", with {plural(len(begun), 'job')} running in it"
-        return Remains(Closing(runner.lease, error, begun, runner.board.exchanges), ended)
 
     def rolling_of(self, runner: RunnerProcess | None = None) -> str:
         """The generation that it was started in; without one, that of a new runner."""

@@ -2,6 +2,7 @@
 
 import time
 
+from qworker.engine.protocol import Reason
 from qworker.engine.worker.pool import Pool
 from qworker.engine.worker.processes import RunnerProcess
 
@@ -30,6 +31,9 @@ class Solos:
 
     def tend(self) -> None:
         now, solos = time.monotonic(), [runner for runner in self._pool.runners if runner.is_solo]
+        for runner in solos:
+            if runner.generation != self._pool.generation and not runner.is_retiring:
+                self._pool.retire(runner, Reason.RESTART)
         self._progress = {runner: self._progress_of(runner, now) for runner in solos}
         shortest = min((now - since for _, since in self._progress.values()), default=_LONG)
         self.are_exhausted = len(solos) >= _MOST_SOLOS and shortest >= _TOO_LONG
