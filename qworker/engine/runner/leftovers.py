@@ -31,7 +31,7 @@ async def outlast_leftovers(run: Run) -> None:
     while run.threads or run.signals > 1:
         await asyncio.sleep(0.01)
     # A neighbour may use them too, so they are not killed. The worker kills them with the runner.
-    while run.is_overdue and run.is_shared and not run.processes.isdisjoint(subprocesses()):
+    while run.is_overdue and run.processes and not run.processes.isdisjoint(subprocesses()):
         await asyncio.sleep(0.25)
 
 
@@ -69,7 +69,8 @@ def track_subprocesses() -> None:
     def start_noted(process: subprocess.Popen[Any], *args: Any, **keywords: Any) -> None:
         start_process(process, *args, **keywords)
         if isinstance(run := running.get(None), Run) and run.is_async and not run.has_ended:
-            run.processes |= {process.pid}
+            run.processes = run.processes or set()
+            run.processes.add(process.pid)
 
     subprocess.Popen.__init__ = start_noted  # type: ignore[method-assign, assignment]
 

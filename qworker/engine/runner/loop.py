@@ -167,7 +167,9 @@ class Loop:
         if verdict is Verdict.SPENT:
             self.stop_reason = Reason.MAX_JOBS
         elif self._assignment.is_solo:
-            self.stop_reason = "" if self._assignment.named else Reason.SOLO_DONE
+            # Never back to "": another thread may just have asked for a stop.
+            if not self._assignment.named:
+                self.stop_reason = Reason.SOLO_DONE
         elif self._is_idle and self._is_winding_down:
             self.stop_reason = Reason.EMPTY
         elif self._is_idle and self._options.stop_when_empty:

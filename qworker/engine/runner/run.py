@@ -43,7 +43,7 @@ class Run(RunningJob):
     is_cancelled: bool = False
     task: asyncio.Task[None] | None = None
     threads: set[object] | None = None  # its calls in executors
-    processes: frozenset[int] = frozenset()  # that it has started, if it is a coroutine
+    processes: set[int] | None = None  # that it has started, as a coroutine in a shared runner
 
     # Once it has ended.
     runtime: float = 0

@@ -61,13 +61,12 @@ class Upkeep(Observer):
         self.changes.protect_variables()
 
     def before_settling(self, ended: list[Run]) -> str | None:
-        reason = None
-        for run in ended:
-            if run.is_overdue and not _is_clean_after(run):
-                reason = Reason.TIMEOUT
-        if self._most_megabytes < math.inf and not reason and any(run.has_begun for run in ended):
+        overdue = [run for run in ended if run.is_overdue]
+        if overdue and not _is_clean_after(overdue):
+            return Reason.TIMEOUT
+        if self._most_megabytes < math.inf and any(run.has_begun for run in ended):
             return Reason.MEMORY if _megabytes() > self._most_megabytes else None
-        return reason
+        return None
 
     def while_settling(self, ended: list[Run], others: Collection[Run]) -> str | None:
         damage = self._inspector.inspect(ended, others)
@@ -92,14 +91,15 @@ def die() -> NoReturn:
     os._exit(1)
 
 
-def _is_clean_after(run: Run) -> bool:
+def _is_clean_after(overdue: list[Run]) -> bool:
+    """For them all at once, since finding the subprocesses looks at every process there is."""
     others = subprocesses()
     # Now, before its locks go to someone else. In a shared runner they may be a neighbour's.
-    for pid in () if run.is_shared else others:
+    for pid in () if overdue[0].is_shared else others:
         with contextlib.suppress(OSError):
             os.kill(pid, signal.SIGKILL)
     # An exception from a signal can leave any library in a broken state.
-    return run.is_async and not (others or run.signals)
+    return not others and all(run.is_async and not run.signals for run in overdue)
 
 
 def raise_timeout(runs: Collection[Run]) -> None:
