@@ -1,5 +1,6 @@
 """What a worker and its runners write: coloured lines in a terminal, else plain or JSON."""
 
+import contextlib
 import functools
 import logging
 import os
@@ -70,8 +71,10 @@ class Output:
                 line = _coloured(_clock(int(now), self._zone)[11:], event, message)
             else:
                 line = f"{_clock(int(now), UTC)}Z {event:<11} {message}\n"
-        self._stream.write(line)
-        self._stream.flush()
+        # The test sandbox writes to the caller's own stream, whose errors must not stop the work.
+        with contextlib.suppress(OSError, ValueError):
+            self._stream.write(line)
+            self._stream.flush()
 
     def info(self, event: str, message: str) -> None:
         self.write(logging.INFO, event, message)

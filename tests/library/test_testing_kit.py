@@ -1,4 +1,5 @@
 import asyncio
+import io
 import sys
 from uuid import UUID, uuid4
 
@@ -77,3 +78,14 @@ def test_the_fixtures_find_the_projects_app(project):
     environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     run = project.start(sys.executable, "-m", "pytest", "-p", "qworker", env=environment)
     assert run.wait(60) == 0 and "2 passed" in run.output
+
+
+def test_a_drain_raises_the_jobs_error_though_stdout_cannot_show_it(app, queue, monkeypatch):
+    @app.job
+    def job():
+        raise LookupError("Özil")
+
+    job.dispatch()
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(io.BytesIO(), "ascii"))
+    with pytest.raises(LookupError, match="Özil"):
+        queue.drain()
