@@ -1,6 +1,5 @@
 """Turns a value into JSON and back by its annotation, or refuses it."""
 
-import contextlib
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
@@ -82,16 +81,17 @@ class Codec:
             is_exact = type(value) in self.exact
             if not is_exact and (size := least_size(value, limit, MAX_DEPTH)) > limit:
                 raise too_large(what, size, limit, is_exact=False)
-            data = to_json(value)
-            if len(data) > limit:
-                raise too_large(what, len(data), limit)
+            data = _within(limit, to_json(value), what)
             if is_exact:
                 return data
             if _is_too_deep(data):
                 raise RecursionError
             for kind, member in self._members.items():
-                with contextlib.suppress(InvalidArguments):
-                    return to_json(_Member(kind, msgspec.Raw(member.encode(value, what, limit))))
+                try:
+                    as_member = msgspec.Raw(member.encode(value, what, limit))
+                except InvalidArguments:
+                    continue
+                return _within(limit, to_json(_Member(kind, as_member)), what)
             change = first_change(value, self.decode(data))
         except InvalidArguments:
             raise
@@ -119,6 +119,12 @@ class Codec:
             except msgspec.ValidationError:
                 continue
         raise msgspec.ValidationError(f"Expected {' | '.join(self._members)}")
+
+
+def _within(limit: int, data: bytes, what: str) -> bytes:
+    if len(data) > limit:
+        raise too_large(what, len(data), limit)
+    return data
 
 
 def _label(kind: Any) -> str:

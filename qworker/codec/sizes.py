@@ -10,9 +10,8 @@ from typing import Any
 from qworker.codec.changes import fields_of
 from qworker.errors import InvalidArguments
 
-_NUMBERS = frozenset({int, float, bool, type(None)})
-_BUILT_IN = _NUMBERS | {str, bytes, list, tuple, dict, set, frozenset}
 _BASES: tuple[Any, ...] = (str, bytes, list, tuple, dict, set, frozenset)
+_BUILT_IN = frozenset({int, float, bool, type(None), *_BASES})
 
 
 def too_large(what: str, size: int, limit: int, *, is_exact: bool = True) -> InvalidArguments:

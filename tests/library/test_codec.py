@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import math
+import uuid
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -226,3 +227,11 @@ def test_a_time_in_the_hour_that_repeats_keeps_its_instant(fold):
     moment = datetime(2026, 10, 25, 2, 30, fold=fold, tzinfo=ZoneInfo("Europe/Paris"))
     codec = Codec(datetime)
     assert codec.decode(codec.encode(moment, "it", 1000)).timestamp() == moment.timestamp()
+
+
+def test_the_tag_of_a_unions_member_counts_towards_the_limit():
+    codec = Codec(str | uuid.UUID)
+    size = len(codec.encode("x" * 100, "it", 1000))
+    assert size > 102 and len(codec.encode("x" * 100, "it", size)) == size
+    with pytest.raises(InvalidArguments, match="over the limit"):
+        codec.encode("x" * 100, "it", size - 1)

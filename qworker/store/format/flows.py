@@ -32,9 +32,8 @@ class StoredFlow(Struct, kw_only=True):
     kind: str
     name: str
     error: str
-    result: (
-        Summary | None
-    )  # of the last link, for a chain that has succeeded and was looked at alone
+    # Of the last link, for a chain that has succeeded and was looked at alone.
+    result: Summary | None
     created: int | None
     ended: int | None
     total: int
