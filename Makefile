@@ -32,8 +32,8 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: redis $(VENV)/.installed $(BENCH_VENV)/.installed
-	$(BENCH_VENV)/bin/python -m benchmarks --qworker-python $(BIN)/python $(ARGS)
+bench: redis $(BENCH_VENV)/.installed
+	$(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
 
 chaos: redis $(VENV)/.installed
 	$(BIN)/python -m tests.chaos $(ARGS)
@@ -59,9 +59,12 @@ $(LOWEST_VENV)/.installed: pyproject.toml | $(LOWEST_VENV)/bin/pip
 	  --constraint $(LOWEST_VENV)/floors.txt --editable ".[dev]"
 	@touch $@
 
-$(BENCH_VENV)/.installed: benchmarks/requirements.txt | $(BENCH_VENV)/bin/pip
-	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+$(BENCH_VENV)/.installed: benchmarks/requirements.txt pyproject.toml | $(BENCH_VENV)/bin/pip
+	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $< --editable .
 	@touch $@
+
+# The fastest peers need Python 3.13.
+$(BENCH_VENV)/bin/pip: PYTHON = $(shell python3.13 -V >/dev/null 2>&1 && echo python3.13 || echo python3)
 
 $(VENV)/bin/pip $(LOWEST_VENV)/bin/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \

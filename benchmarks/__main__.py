@@ -2,16 +2,15 @@
 
 import argparse
 import json
-import os
 import signal
 import sys
 from collections.abc import Callable, Collection
 
 from benchmarks import report
 from benchmarks.results import Bench
-from benchmarks.rig import ROOT, SERVER
+from benchmarks.rig import SERVER
 from benchmarks.suites import DEFAULT, WIDE
-from benchmarks.systems import SYSTEMS
+from benchmarks.systems import INSTALLED, SYSTEMS
 
 SUITES = DEFAULT | WIDE
 
@@ -34,33 +33,25 @@ def parse_options() -> argparse.Namespace:
     add(
         "--systems",
         type=names_among(SYSTEMS),
-        default=SYSTEMS,
+        default=INSTALLED,
         metavar="NAME,...",
         help=", ".join(SYSTEMS),
     )
     add("--repeat", type=int, metavar="N", help="samples behind each median (3; wide suites: 1)")
     add("--json", type=argparse.FileType("w"), metavar="FILE", help="also write every sample here")
-    add(
-        "--qworker-python",
-        type=os.path.abspath,  # resolving the symlink would leave the virtual environment
-        default=str(ROOT / ".venv/bin/python"),
-        metavar="PATH",
-        help="an interpreter that has qworker installed (.venv/bin/python)",
-    )
     options = parser.parse_args()
     if options.repeat is not None and options.repeat < 1:
         parser.error("--repeat must be at least 1")
     if not SERVER:
         parser.error("neither redis-server nor valkey-server is on PATH")
-    if "qworker" in options.systems and not os.path.exists(options.qworker_python):
-        parser.error(f"{options.qworker_python} does not exist; name another with --qworker-python")
     return options
 
 
 def main() -> int:
     options = parse_options()
-    bench = Bench(options.systems, options.qworker_python)
+    bench = Bench(options.systems)
     set_up = report.describe_set_up(bench)
+    set_up |= {name: "not installed for this Python" for name in SYSTEMS if name not in INSTALLED}
     report.print_set_up(set_up)
 
     all_verdicts, records = [], []

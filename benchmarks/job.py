@@ -16,14 +16,16 @@ JOURNAL = Journal(Path(os.environ["BENCH_JOURNAL"]))
 
 CALLBACK_NUMBER = -1  # of the job that follows a batch; members count from 0
 
+Payload = list[dict] if SCENARIO.payload_records else str
 
-def work(number: int, payload: str = "") -> None:
+
+def work(number: int, payload: Payload | None = None) -> None:
     if SCENARIO.job_seconds:
         time.sleep(SCENARIO.job_seconds)
     JOURNAL.record(number)
 
 
-async def awork(number: int, payload: str = "") -> None:
+async def awork(number: int, payload: Payload | None = None) -> None:
     if SCENARIO.job_seconds:
         await asyncio.sleep(SCENARIO.job_seconds)
     JOURNAL.record(number)

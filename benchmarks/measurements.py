@@ -36,6 +36,10 @@ def dispatch(rig: Rig) -> Figures:
     return {"jobs/s": rig.probe("dispatch_rate")}
 
 
+def concurrent_dispatch(rig: Rig) -> Figures:
+    return {"jobs/s": rig.probe("concurrent_dispatch_rate")}
+
+
 def bulk_dispatch(rig: Rig) -> Figures:
     return {"jobs/s": rig.probe("bulk_rate")}
 
@@ -74,6 +78,7 @@ def redis_cpu(rig: Rig) -> Figures:
     rig.wait_for_jobs(jobs)
     sending, running = (once_sent - at_first) / jobs, (cpu_seconds() - once_sent) / jobs
     return {
+        "µs": (sending + running) * 1e6,
         "dispatch µs": sending * 1e6,
         "run µs": running * 1e6,
         "ceiling, jobs/s": 1 / (sending + running),

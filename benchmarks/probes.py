@@ -11,18 +11,24 @@ import secrets
 import sys
 import time
 from collections.abc import Iterator
-from itertools import chain, cycle
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 from benchmarks.job import JOURNAL, SCENARIO
 from benchmarks.journal import now
-from benchmarks.timing import call_each, for_at_most, seconds_per_call
+from benchmarks.timing import call_each, for_at_most, from_many_tasks, seconds_per_call
 
 system = importlib.import_module(f"benchmarks.systems.{SCENARIO.system}")
 
 # Random, because RQ compresses what it stores.
-PAYLOAD = (secrets.token_hex(SCENARIO.payload_bytes // 2),) if SCENARIO.payload_bytes else ()
+TEXT = secrets.token_hex(SCENARIO.payload_bytes // 2)
+RECORDS = [
+    {"id": n, "sku": secrets.token_hex(6), "price": n / 4, "in_stock": n % 3 > 0}
+    for n in range(SCENARIO.payload_records)
+]
+PAYLOAD = (TEXT or RECORDS,) if TEXT or RECORDS else ()
 LATENCY_SAMPLES = 100
+DISPATCHING_TASKS = 64
 
 
 def single_calls() -> Iterator[tuple]:
@@ -87,6 +93,13 @@ def send_failing_batch() -> None:
 
 def dispatch_rate() -> float:
     return 1 / seconds_per_call(system.dispatch, single_calls(), SCENARIO.send_seconds)
+
+
+def concurrent_dispatch_rate() -> float:
+    calls = single_calls()
+    from_many_tasks(system.adispatch, islice(calls, 4 * DISPATCHING_TASKS), DISPATCHING_TASKS)
+    start, timed_calls = now(), for_at_most(SCENARIO.send_seconds, calls)
+    return from_many_tasks(system.adispatch, timed_calls, DISPATCHING_TASKS) / (now() - start)
 
 
 def bulk_rate() -> float:

@@ -27,7 +27,7 @@ def describe_set_up(bench: Bench) -> dict[str, str]:
     lines = {"machine": machine}
     for system in bench.systems:
         try:
-            with Rig(Scenario(system), bench.qworker_python) as rig:
+            with Rig(Scenario(system)) as rig:
                 rig.set_up()
                 lines["machine"] = f"{machine}, Redis {rig.redis.info()['redis_version']}"
                 about = rig.probe("describe")
@@ -105,8 +105,8 @@ def print_summary(bench: Bench, verdicts: list[tuple[str, Verdict]]) -> None:
     table = Table("target", "qworker", "must", "goal", box=box.SIMPLE_HEAD, show_edge=False)
     for title, verdict in musts:
         target = verdict.target
-        label = target.case.label
-        name = title if label.startswith("qworker") else f"{title}: {label}"
+        label = target.case.label.removeprefix("qworker").removeprefix(", ")
+        name = f"{title}: {label}" if label else title
         limits = bound(verdict, target.must), bound(verdict, target.goal)
         table.add_row(name, outcome(verdict), *limits)
     if musts:

@@ -74,7 +74,6 @@ class Verdict:
 @dataclass
 class Bench:
     systems: Sequence[str]
-    qworker_python: str
     results: dict[Case, Result] = field(default_factory=dict)
 
     @property
@@ -107,7 +106,7 @@ class Bench:
         if result.error:
             return
         try:
-            with Rig(case.scenario, self.qworker_python) as rig:
+            with Rig(case.scenario) as rig:
                 rig.set_up()
                 result.samples.append(case.measure(rig))
         except UnfinishedError as outcome:

@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -19,7 +18,7 @@ import redis
 
 from benchmarks.journal import Journal, now
 from benchmarks.scenario import Scenario
-from benchmarks.systems import python_module
+from benchmarks.systems import program, python_module
 
 ROOT = Path(__file__).resolve().parent.parent
 SERVER = shutil.which("redis-server") or shutil.which("valkey-server")
@@ -52,10 +51,9 @@ def kill_tree(process: psutil.Process) -> None:
 class Rig(ExitStack):
     """Leaving the `with` block kills everything that the rig started."""
 
-    def __init__(self, scenario: Scenario, qworker_python: str) -> None:
+    def __init__(self, scenario: Scenario) -> None:
         super().__init__()
         self.scenario = scenario
-        self.python = qworker_python if scenario.system == "qworker" else sys.executable
         self._services: dict[subprocess.Popen, Path] = {}
         # Nothing else is inherited: CELERY_BROKER_URL, say, would override the private server.
         self._env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
@@ -95,10 +93,10 @@ class Rig(ExitStack):
 
     def probe(self, name: str) -> Any:
         """Run one function of `probes` in a fresh interpreter, and return its result."""
-        return json.loads(self._run(self.python, "-m", "benchmarks.probes", name).splitlines()[-1])
+        return json.loads(self._run(*python_module(f"benchmarks.probes {name}")).splitlines()[-1])
 
     def run_qworker(self, command_line: str) -> str:
-        return self._run(Path(self.python).with_name("qworker"), *command_line.split())
+        return self._run(*program(f"qworker {command_line}"))
 
     def wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         deadline = now() + seconds
@@ -122,8 +120,8 @@ class Rig(ExitStack):
             kill_tree(psutil.Process(process.pid))
             process.wait()
 
-    def _run(self, program: str | Path, *arguments: str) -> str:
-        process, log = self._spawn([program, *arguments], stdout=subprocess.PIPE)
+    def _run(self, executable: str, *arguments: str) -> str:
+        process, log = self._spawn([executable, *arguments], stdout=subprocess.PIPE)
         deadline = now() + PATIENCE_SECONDS
         while now() < deadline:
             with suppress(subprocess.TimeoutExpired):

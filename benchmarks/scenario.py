@@ -8,13 +8,15 @@ from typing import Literal
 class Scenario:
     system: str
     mode: Literal["single", "threads", "coroutines"] = "single"  # the last two have 32 slots
+    tries: int = 1  # of qworker's job; with more than one, it may be claimed ahead
     logging: bool = False
     default_recovery: bool = False  # drops any tuning that would change what a crash loses
     queue_count: int = 1
     network_delay: float = 0  # seconds added to each round trip
 
     job_seconds: float = 0
-    payload_bytes: int = 0
+    payload_bytes: int = 0  # of text
+    payload_records: int = 0
     gate: str = ""  # a WithoutOverlapping key
     workflow: Literal["", "chain", "batch"] = ""
     failed_jobs: int = 0

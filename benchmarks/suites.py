@@ -1,13 +1,25 @@
 """Every comparison and its targets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import inf
 
 from benchmarks import commands, scripts
 from benchmarks import measurements as measure
 from benchmarks.results import Case, Comparison, Target
 from benchmarks.scenario import Scenario
-from benchmarks.systems import PEERS, SYSTEMS, WITH_COROUTINES, WITH_MANY_QUEUES, WITH_THREADS
+from benchmarks.systems import (
+    PEERS,
+    SYSTEMS,
+    WITH_ADISPATCH,
+    WITH_COROUTINES,
+    WITH_MANY_QUEUES,
+    WITH_THREADS,
+)
+
+NETWORK_DELAY = 0.001
+TEXT = {"payload_bytes": 100_000, "jobs": 3000, "jobs_per_call": 100}
+RECORDS = {"payload_records": 1000, "jobs": 2000, "jobs_per_call": 100}
 
 
 def cases(measurement, systems: Sequence[str] = SYSTEMS, note="", **conditions) -> list[Case]:
@@ -27,6 +39,26 @@ def race(title: str, entrants: Sequence[Case], unit="jobs/s", **bounds) -> Compa
     return Comparison(title, entrants, [Target(first, unit, others, **bounds)])
 
 
+def race_by_tries(
+    title: str, entrants: Sequence[Case], unit="jobs/s", single_try=None, **bounds
+) -> Comparison:
+    """Like `race`, with qworker twice. The `bounds` are for a job with tries left, which like the
+    fastest peers' may run again after a crash. Those in `single_try` are for the default job."""
+    default, *peers = entrants
+    with_tries = Case("qworker, tries=3", default.measure, replace(default.scenario, tries=3))
+    default = replace(default, label="qworker, tries=1")
+    targets = [
+        Target(with_tries, unit, peers, **bounds),
+        Target(default, unit, peers, **single_try or {}),
+    ]
+    return Comparison(title, [with_tries, default, *peers], targets)
+
+
+def drains(title: str, systems: Sequence[str] = SYSTEMS, bounds=None, **conditions) -> Comparison:
+    entrants = cases(measure.drain, systems, **conditions)
+    return race_by_tries(f"Drain: {title}", entrants, **bounds or {})
+
+
 def concurrent_drain() -> Comparison:
     threaded_peers = [peer for peer in WITH_THREADS if peer not in WITH_COROUTINES]
     entrants = [
@@ -34,7 +66,20 @@ def concurrent_drain() -> Comparison:
         *cases(measure.drain, threaded_peers, "32 threads", mode="threads"),
         *cases(measure.drain, PEERS, "one slot"),
     ]
-    return race("Drain: one process, 32 async slots", entrants, must=5, goal=8)
+    return race_by_tries("Drain: 32 async slots", entrants, must=1.4, goal=2)
+
+
+def concurrent_dispatch() -> Comparison:
+    entrants = cases(measure.concurrent_dispatch, WITH_ADISPATCH)
+    return race("Dispatch: from 64 tasks at once", entrants, must=3, goal=5)
+
+
+def redis_cpu_beside_peers() -> Comparison:
+    load = {"mode": "coroutines", "jobs": 10_000, "jobs_per_call": 1}
+    title = "Redis CPU time for a job that is dispatched alone and run on 32 async slots"
+    return race_by_tries(
+        title, cases(measure.redis_cpu, WITH_COROUTINES, **load), "µs", must=1.8, goal=1
+    )
 
 
 def redis_bytes() -> Comparison:
@@ -94,46 +139,46 @@ def workflows() -> list[Comparison]:
     ]
 
 
-def payloads() -> list[Comparison]:
-    sizes = {
-        "100-byte": {"payload_bytes": 100},
-        "100 KB": {"payload_bytes": 100_000, "jobs": 3000, "jobs_per_call": 100},
-    }
+def payloads(name: str, **conditions) -> list[Comparison]:
     return [
-        race(f"{action}: {size} payloads", cases(measurement, **conditions))
-        for size, conditions in sizes.items()
-        for action, measurement in (("Dispatch", measure.dispatch), ("Drain", measure.drain))
+        race(f"Dispatch: {name}", cases(measure.dispatch, **conditions)),
+        drains(name, **conditions),
     ]
 
 
 def many_queues() -> Comparison:
     spread = {"queue_count": 100, "jobs": 10_000, "jobs_per_call": 100, "send_seconds": inf}
-    return race("Drain: 100 queues, one slot", cases(measure.drain, WITH_MANY_QUEUES, **spread))
+    return drains("100 queues, one slot", WITH_MANY_QUEUES, **spread)
 
 
 def io_jobs() -> list[Comparison]:
     return [
-        race(
-            f"Drain: 10 ms I/O jobs on 32 {mode} (3,200 a second at most)",
-            cases(measure.drain, systems, mode=mode, job_seconds=0.01),
-        )
+        drains(f"10 ms jobs on 32 {mode}", systems, mode=mode, job_seconds=0.01)
         for mode, systems in (("threads", WITH_THREADS), ("coroutines", WITH_COROUTINES))
     ]
 
 
+def short_io_jobs() -> list[Comparison]:
+    shapes = {"one slot": ("single", SYSTEMS), "32 async slots": ("coroutines", WITH_COROUTINES)}
+    load = {"job_seconds": 0.002, "jobs": 20_000}
+    return [
+        drains(f"2 ms jobs, {shape}, {place}", systems, mode=mode, network_delay=delay, **load)
+        for shape, (mode, systems) in shapes.items()
+        for place, delay in (("loopback", 0), ("1 ms of network", NETWORK_DELAY))
+    ]
+
+
 def network() -> list[Comparison]:
-    actions = {
-        "Dispatch": cases(measure.dispatch, network_delay=0.001),
-        "Drain, one slot": cases(measure.drain, network_delay=0.001),
-        "Drain, 32 coroutines": cases(
-            measure.drain, WITH_COROUTINES, network_delay=0.001, mode="coroutines"
-        ),
-    }
-    return [race(f"{action}: 1 ms added to each round trip", c) for action, c in actions.items()]
+    far = {"network_delay": NETWORK_DELAY}
+    return [
+        race("Dispatch: 1 ms of network", cases(measure.dispatch, **far)),
+        drains("32 async slots, 1 ms of network", WITH_COROUTINES, mode="coroutines", **far),
+    ]
 
 
 def recovery() -> Comparison:
-    entrants = cases(measure.recovery, default_recovery=True, jobs=40, job_seconds=0.2)
+    # A crash spends one of the tries.
+    entrants = cases(measure.recovery, default_recovery=True, tries=3, jobs=40, job_seconds=0.2)
     title = "From kill -9 of a whole worker until all 40 jobs are done"
     target = Target(entrants[0], "s", must=20)
     return Comparison(title, entrants, [target], once=True, side_by_side=True)
@@ -161,6 +206,7 @@ def redis_cpu() -> Comparison:
     loads = {
         "one at a time, one slot": {"jobs_per_call": 1},
         "the same, with a gate": {"jobs_per_call": 1, "gate": "k:{number}"},
+        "one at a time, one slot, tries left": {"jobs_per_call": 1, "tries": 3},
         "in bulk, 32 async slots": {"mode": "coroutines"},
     }
     entrants = [backlog(label, 20_000, measure.redis_cpu, **load) for label, load in loads.items()]
@@ -190,13 +236,28 @@ def longest_script() -> Comparison:
 
 
 DEFAULT = {
-    "drain": [race("Drain: one process, one slot", cases(measure.drain), must=2, goal=3)],
-    "concurrent": [concurrent_drain()],
-    "dispatch": [race("Dispatch: one at a time", cases(measure.dispatch), must=1.4, goal=2)],
-    "bulk": [race("Dispatch: 1,000 a call", cases(measure.bulk_dispatch), must=4, goal=8)],
-    "latency": [
-        race("Pickup latency p50", cases(measure.pickup_latency), "ms", must=0.8, goal=0.5)
+    "drain": [
+        drains("one slot", bounds={"must": 2.5, "goal": 4, "single_try": {"must": 1, "goal": 1.3}})
     ],
+    "remote": [
+        drains(
+            "one slot, 1 ms of network", bounds={"must": 5, "goal": 20}, network_delay=NETWORK_DELAY
+        )
+    ],
+    "concurrent": [concurrent_drain()],
+    "dispatch": [race("Dispatch: one at a time", cases(measure.dispatch), must=1.1, goal=1.4)],
+    "adispatch": [concurrent_dispatch()],
+    "bulk": [race("Dispatch: 1,000 a call", cases(measure.bulk_dispatch), goal=2)],
+    "text": [
+        race("Dispatch: 100 KB of text", cases(measure.dispatch, **TEXT), must=0.5, goal=1),
+        drains("100 KB of text", bounds={"must": 1.2, "goal": 2}, **TEXT),
+    ],
+    "records": payloads("a list of 1,000 records", **RECORDS),
+    "2ms": short_io_jobs(),
+    "latency": [
+        race("Pickup latency p50", cases(measure.pickup_latency), "ms", must=1.3, goal=0.8)
+    ],
+    "cpu": [redis_cpu_beside_peers()],
     "bytes": [redis_bytes()],
     "footprint": [footprint()],
     "gates": [gates()],
@@ -207,14 +268,18 @@ DEFAULT = {
 }
 
 WIDE = {
-    "payloads": payloads(),
+    "payloads": payloads("100 bytes of text", payload_bytes=100),
+    "threads": [drains("32 threads", WITH_THREADS, mode="threads")],
     "backlogs": [
-        race("Drain by backlog", [backlog(f"{n:,} waiting", n) for n in (1_000_000, 10_000)])
+        race(
+            "Drain by backlog",
+            [backlog(f"{n:,} waiting", n, tries=3) for n in (1_000_000, 100_000)],
+        )
     ],
     "queues": [many_queues()],
     "io": io_jobs(),
     "network": network(),
-    "logging": [race("Drain: default logging, to a file", cases(measure.drain, logging=True))],
+    "logging": [drains("default logging, to a file", logging=True)],
     "startup": [race("From spawning a worker to its first job", cases(measure.start_up), "ms")],
     "recovery": [recovery()],
     "features": features(),

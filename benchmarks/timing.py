@@ -1,15 +1,11 @@
 """Loops that call a function, `def` or `async def`, as often as they are told."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from time import perf_counter
 
-from benchmarks.job import SCENARIO
-
-if SCENARIO.system == "qworker":
-    from asyncio import new_event_loop
-else:
-    from uvloop import new_event_loop
+from uvloop import new_event_loop
 
 # One loop for the life of the process: async Redis connections belong to the loop that made them.
 LOOP = new_event_loop()
@@ -32,6 +28,18 @@ def call_each(function: Callable, calls: Iterable[tuple]) -> int:
         function(*args)
         count += 1
     return count
+
+
+def from_many_tasks(function: Callable, calls: Iterator[tuple], tasks: int) -> int:
+    """Like `call_each`, but that many tasks share the calls, as a web server's requests would."""
+
+    async def await_each() -> int:
+        return sum([await function(*args) is None for args in calls])
+
+    async def await_all() -> int:
+        return sum(await asyncio.gather(*(await_each() for _ in range(tasks))))
+
+    return LOOP.run_until_complete(await_all())
 
 
 def for_at_most(seconds: float, calls: Iterable[tuple]) -> Iterator[tuple]:

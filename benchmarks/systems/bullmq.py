@@ -18,6 +18,9 @@ async def dispatch(queue, args):
     await bull.add("bench.default", args)
 
 
+adispatch = dispatch
+
+
 async def dispatch_many(queue, calls):
     await bull.addBulk([{"name": "bench.default", "data": args} for args in calls])
 

@@ -1,19 +1,16 @@
 import asyncio
-import sys
-from pathlib import Path
 
 from benchmarks.job import CALLBACK_NUMBER, SCENARIO, awork, work
+from benchmarks.systems import program
 from qworker import App, WithoutOverlapping
 
 SETTINGS = "defaults, --quiet; bulk: dispatch_many"
 
 app = App("bench")  # the rig sets QWORKER_URL and QWORKER_APP
 
-options = {}
+options = {"tries": SCENARIO.tries}
 if SCENARIO.gate:
     options["limits"] = [WithoutOverlapping(SCENARIO.gate)]
-if SCENARIO.default_recovery:
-    options["tries"] = 3  # a crash spends one
 
 function = awork if SCENARIO.mode == "coroutines" else work
 # Names are as long as a real `module.function`, because they count towards the bytes per job.
@@ -32,13 +29,16 @@ async def echo(payload: str) -> str:
 
 
 def worker_command():
-    command = [str(Path(sys.executable).with_name("qworker")), "work"]
-    quiet = [] if SCENARIO.logging else ["--quiet"]
-    return [*command, "--concurrency", str(SCENARIO.slots), *quiet]
+    quiet = "" if SCENARIO.logging else "--quiet"
+    return program(f"qworker work --concurrency {SCENARIO.slots} {quiet}")
 
 
 def dispatch(queue, args):
     jobs[queue].dispatch(*args)
+
+
+async def adispatch(queue, args):
+    await jobs[queue].adispatch(*args)
 
 
 def dispatch_many(queue, calls):

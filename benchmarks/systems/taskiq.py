@@ -26,3 +26,6 @@ def worker_command():
 
 async def dispatch(queue, args):
     await jobs[queue].kiq(*args)
+
+
+adispatch = dispatch
