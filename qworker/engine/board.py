@@ -1,7 +1,7 @@
 """The board: shared memory in which a runner shows its worker what it holds, with no message.
 
-The worker reads it to enforce deadlines, and when the runner has died, to learn what had happened
-to each job: it was only claimed, it had begun, or it had ended, and then how.
+The worker reads it to enforce deadlines and to recall jobs. When the runner has died, it learns
+there what had happened to each job: it was only claimed, it had begun, or it had ended, and how.
 """
 
 import contextlib
@@ -18,17 +18,20 @@ from typing import NamedTuple
 from qworker.store.operations.exchange import Settlement, pack_settlement, unpack_settlement
 from qworker.util.ids import new_id
 
+# How many jobs a runner may hold beyond its slots.
+MOST_AHEAD = 64
+
 # A lingering job has ended, but what it has left running is still held to its deadline.
 _FREE, _CLAIMED, _BEGUN, _LINGERING, _ENDED = range(5)
-_EXCHANGES, _LISTENING, _SUSPENDED = range(3)
+_EXCHANGES, _LISTENING, _SUSPENDED, _DUE, _RECALLS, _FIGURES = range(6)
 
-# A slot's job, and the number of the exchange that claimed it.
+# A row's job, and the number of the exchange that claimed it.
 _LABEL = struct.Struct("24sQ")
 
 # For all that a settlement holds besides a result, such as a traceback.
 _ROOM_FOR_THE_REST = 256 * 1024
 _LARGEST_AREA = 2**36
-# Pages that large settlements have used are given back, if all slots together could keep more.
+# Pages that large settlements have used are given back, if all rows together could keep more.
 _MOST_KEPT = 16 * 2**20
 
 
@@ -60,39 +63,52 @@ class Reading(NamedTuple):
 class Board:
     """A runner writes it and its worker reads it. Without a descriptor, it is private.
 
-    Settlements have a second area, with room for the largest in each slot. Only the runner knows
-    how large that is, and only the pages that are written take memory.
+    It has a row for each job that the runner can hold. Settlements have a second area, with room
+    for the largest in each row. Only the runner knows how large that is, and only the pages that
+    are written take memory.
     """
 
     def __init__(self, slots: int, descriptor: int = -1) -> None:
-        self._slots = slots
+        self.rows = rows = slots + MOST_AHEAD
         memory = memoryview(mmap.mmap(descriptor, self.size(slots)))
-        numbers = memory[: 8 * (3 + 2 * slots)].cast("d")
-        self._figures, self._deadlines = numbers[:3], numbers[3 : 3 + slots]
-        self._sizes = numbers[3 + slots :].cast("B").cast("Q")
-        self._states, self._labels = memory[-slots:], memory[numbers.nbytes : -slots]
+        numbers = memory[: 8 * (_FIGURES + 2 * rows)].cast("d")
+        self._figures, self._deadlines = numbers[:_FIGURES], numbers[_FIGURES : _FIGURES + rows]
+        self._sizes = numbers[_FIGURES + rows :].cast("B").cast("Q")
+        self._states, self._labels = memory[-rows:], memory[numbers.nbytes : -rows]
         self._area, self._room = mmap.mmap(-1, 1), 0
+        self.heeded = 0  # the runner's own: the latest recall that it has dealt with
+        # The worker's own: the due time that it last recalled, and the jobs that it has taken over.
+        self._recalled_due = 0.0
+        self._overlooked: set[tuple[str, int]] = set()
 
     @staticmethod
     def size(slots: int) -> int:
-        return 8 * 3 + slots * (8 + 8 + _LABEL.size + 1)
+        return 8 * _FIGURES + (slots + MOST_AHEAD) * (8 + 8 + _LABEL.size + 1)
 
     def clock(self) -> float:
         """Seconds, without those in which the runner was suspended or Redis was away."""
         return time.monotonic() - self._figures[_SUSPENDED]
 
-    # The runner's side. A slot's state is written last, so the rest is whole by then.
+    # The runner's side. A row's state is written last, so the rest is whole by then.
 
     def make_room(self, descriptor: int, largest_result: int) -> None:
         # `ulimit -f` applies to shared memory too.
         limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
         total = _LARGEST_AREA if limit == resource.RLIM_INFINITY else min(limit, _LARGEST_AREA)
-        room = min(largest_result + _ROOM_FOR_THE_REST, total // self._slots)
-        os.ftruncate(descriptor, room // mmap.PAGESIZE * mmap.PAGESIZE * self._slots)
+        room = min(largest_result + _ROOM_FOR_THE_REST, total // self.rows)
+        os.ftruncate(descriptor, room // mmap.PAGESIZE * mmap.PAGESIZE * self.rows)
         self.open_area(descriptor)
 
     def show_exchanges(self, count: int) -> None:
         self._figures[_EXCHANGES] = count
+
+    def show_due(self, moment: float) -> None:
+        """By when the jobs that were claimed ahead must have begun; 0 if there are none."""
+        self._figures[_DUE] = moment
+
+    @property
+    def recalls(self) -> int:
+        return int(self._figures[_RECALLS])
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
@@ -100,39 +116,43 @@ class Board:
         yield
         self._figures[_LISTENING] = 0
 
-    def claim(self, slot: int, job_id: str, exchange: int) -> None:
-        _LABEL.pack_into(self._labels, slot * _LABEL.size, job_id.encode(), exchange)
-        self._states[slot] = _CLAIMED
+    def claim(self, row: int, job_id: str, exchange: int) -> None:
+        _LABEL.pack_into(self._labels, row * _LABEL.size, job_id.encode(), exchange)
+        self._states[row] = _CLAIMED
 
-    def begin(self, slot: int, timeout: float) -> float:
-        """Returns the deadline."""
-        deadline = self._deadlines[slot] = self.clock() + timeout if timeout else math.inf
-        self._states[slot] = _BEGUN
-        return deadline
+    def begin(self, row: int, timeout: float) -> float | None:
+        """Returns the deadline, or None if the job has been recalled and must not begin."""
+        deadline = self._deadlines[row] = self.clock() + timeout if timeout else math.inf
+        self._states[row] = _BEGUN
+        # In this order: a recall raises its number, and only then looks for begun jobs.
+        if self._figures[_RECALLS] == self.heeded:
+            return deadline
+        self._states[row] = _CLAIMED
+        return None
 
-    def set_deadline(self, slot: int, deadline: float) -> None:
-        self._deadlines[slot] = deadline
+    def set_deadline(self, row: int, deadline: float) -> None:
+        self._deadlines[row] = deadline
 
-    def end(self, slot: int, settlement: Settlement, is_lingering: bool = False) -> int:
+    def end(self, row: int, settlement: Settlement, is_lingering: bool = False) -> int:
         """Returns how many bytes the settlement takes."""
-        data, start = pack_settlement(settlement), slot * self._room
+        data, start = pack_settlement(settlement), row * self._room
         size = len(data)
         if size <= self._room:
             self._area[start : start + size] = data
-        self._sizes[slot] = size
-        self._states[slot] = _LINGERING if is_lingering else _ENDED
+        self._sizes[row] = size
+        self._states[row] = _LINGERING if is_lingering else _ENDED
         return size
 
-    def vacate(self, slot: int) -> None:
-        self._states[slot] = _FREE
-        if self._sizes[slot] * self._slots > _MOST_KEPT and sys.platform == "linux":
-            self._area.madvise(mmap.MADV_REMOVE, slot * self._room, self._room)
+    def vacate(self, row: int) -> None:
+        self._states[row] = _FREE
+        if self._sizes[row] * self.rows > _MOST_KEPT and sys.platform == "linux":
+            self._area.madvise(mmap.MADV_REMOVE, row * self._room, self._room)
 
     # The worker's side.
 
     def open_area(self, descriptor: int) -> None:
-        if size := os.fstat(descriptor).st_size:
-            self._area, self._room = mmap.mmap(descriptor, size), size // self._slots
+        if not self._room and (size := os.fstat(descriptor).st_size):
+            self._area, self._room = mmap.mmap(descriptor, size), size // self.rows
 
     def discount(self, suspended: float) -> None:
         self._figures[_SUSPENDED] += suspended
@@ -147,25 +167,46 @@ class Board:
         """When the runner's loop began to wait for the app's listeners; 0 if it does not."""
         return self._figures[_LISTENING]
 
+    def time_to_recall(self) -> float:
+        """The seconds until the jobs that were claimed ahead are overdue; infinite without any."""
+        due = self._figures[_DUE]
+        return math.inf if due in (0, self._recalled_due) else due - self.clock()
+
+    def begin_recall(self) -> int:
+        """Keeps every claimed job from beginning. Returns the recall's number."""
+        self._recalled_due = self._figures[_DUE]
+        self._figures[_RECALLS] += 1
+        return self.recalls
+
+    def overlook(self, reading: Reading, settled: list[str]) -> None:
+        """Leaves a recall's jobs out of later readings: they are no longer the runner's."""
+        self._overlooked &= {job for job, _ in self._jobs()}
+        self._overlooked |= reading.claimed.items()
+        self._overlooked |= {(job, at) for job, at in reading.ended.items() if job in settled}
+
     def read(self) -> Reading:
         reading = Reading({}, {}, {})
-        for slot, state in enumerate(self._states.tobytes()):
-            if state != _FREE:
-                label, exchange = _LABEL.unpack_from(self._labels, slot * _LABEL.size)
-                job_id = label.strip(b"\0").decode(errors="replace")
-                if state in (_BEGUN, _LINGERING):
-                    reading.begun[job_id] = self._deadlines[slot]
-                else:
-                    (reading.claimed if state == _CLAIMED else reading.ended)[job_id] = exchange
+        for (job_id, exchange), (row, state) in self._jobs():
+            if state in (_BEGUN, _LINGERING):
+                reading.begun[job_id] = self._deadlines[row]
+            elif (job_id, exchange) not in self._overlooked:
+                (reading.claimed if state == _CLAIMED else reading.ended)[job_id] = exchange
         return reading
 
     def settlements(self) -> list[Settlement]:
-        """Of a dead runner's ended jobs, as far as they are whole. Call `open_area` first."""
+        """Of the ended jobs, as far as they are whole. Call `open_area` first."""
         found: list[Settlement] = []
-        for slot, size in enumerate(self._sizes.tolist()):
-            start = slot * self._room
-            if self._states[slot] in (_LINGERING, _ENDED) and size <= self._room:
+        for row, size in enumerate(self._sizes.tolist()):
+            start = row * self._room
+            if self._states[row] in (_LINGERING, _ENDED) and size <= self._room:
                 # C code that crashes may first have written anywhere.
                 with contextlib.suppress(ValueError):
                     found.append(unpack_settlement(self._area[start : start + size]))
         return found
+
+    def _jobs(self) -> Iterator[tuple[tuple[str, int], tuple[int, int]]]:
+        """Each job's id and exchange, with its row and state."""
+        for row, state in enumerate(self._states.tobytes()):
+            if state != _FREE:
+                label, exchange = _LABEL.unpack_from(self._labels, row * _LABEL.size)
+                yield (label.strip(b"\0").decode(errors="replace"), exchange), (row, state)

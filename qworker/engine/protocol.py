@@ -59,6 +59,7 @@ class Go(Struct, tag=True):
     follow: list[str]
     is_paused: bool = False
     is_solo: bool = False
+    claims_ahead: bool = False  # only under a worker, which can recall the jobs
 
 
 class Stop(Struct, tag=True):

@@ -63,7 +63,7 @@ class JobContext:
     @property
     def previous(self) -> Any:
         """In a chain, the result of the link before."""
-        app, summary = self._job.app, self._job.state.previous_summary
+        app, summary = self._job.app, self._job.previous
         return app.dispatcher.result_of(summary) if app and summary else None
 
     @property

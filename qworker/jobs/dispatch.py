@@ -22,7 +22,7 @@ from qworker.jobs.signature import Values
 from qworker.store import Store
 from qworker.store.format.records import Envelope, Meta, Spec
 from qworker.store.format.states import Summary
-from qworker.store.operations.dispatch import Dispatch, first_chunk
+from qworker.store.operations.dispatch import Dispatch, DispatchOne, first_chunk
 from qworker.store.operations.request import Operation
 from qworker.util.ids import new_id, new_ids
 from qworker.util.text import one_line
@@ -156,13 +156,13 @@ class Dispatcher:
         envelope = self.envelope(call, new_id())
         if self.integrations and (handle := self._defer(call, envelope)):
             return handle
-        return self._handle_of(envelope, self.store.call(Dispatch((envelope,))))
+        return self._handle_of(envelope, self.store.call(DispatchOne(envelope)))
 
     async def adispatch(self, call: Call[T]) -> Handle[T]:
         envelope = self.envelope(call, new_id())
         if self.integrations and (handle := self._defer(call, envelope)):
             return handle
-        return self._handle_of(envelope, await self.store.acall(Dispatch((envelope,))))
+        return self._handle_of(envelope, await self.store.acall(DispatchOne(envelope)))
 
     def send(self, calls: Iterable[Call[T]]) -> tuple[list[Handle[T]], Operation[None]]:
         """Checks every call. Returns their handles, and the operation that sends them.
@@ -194,10 +194,12 @@ class Dispatcher:
         transaction.on_commit(Deferred(self.store, self._write([envelope], [handle])))
         return handle
 
-    def _handle_of(self, envelope: Envelope, originals: dict[str, str]) -> Handle[Any]:
+    def _handle_of(self, envelope: Envelope, original: str | None) -> Handle[Any]:
         handle: Handle[Any] = Handle(self, envelope.id)
-        if originals or self.events.listeners:
-            self._announce([envelope], {handle.id: handle}, originals)
+        if original or self.events.listeners:
+            self._announce(
+                [envelope], {handle.id: handle}, {handle.id: original} if original else {}
+            )
         return handle
 
     def _write(self, envelopes: list[Envelope], handles: list[Handle[Any]]) -> Operation[None]:

@@ -13,6 +13,7 @@ from qworker.store.format.flows import FlowStatus, StoredFlow
 from qworker.store.operations.flows import LookAtFlows
 from qworker.store.operations.jobs import Cancel
 from qworker.store.operations.request import Operation
+from qworker.store.operations.results import fetch_passed_on
 from qworker.store.operations.server import tidy_up
 from qworker.store.operations.waiting import wait_for_end
 from qworker.util.durations import Duration
@@ -139,7 +140,10 @@ class ChainHandle(FlowHandle):
         status = _state(self.id, flow).status
         if status is not Status.SUCCEEDED:
             raise JobError(f"the chain {self.id} has no result: it is {status}", status)
-        return self._source.result_of(flow.result) if flow and flow.result else None
+        if not (flow and flow.result):
+            return None
+        [summary] = yield from fetch_passed_on([flow.result])
+        return self._source.result_of(summary)
 
 
 class BatchHandle(FlowHandle):

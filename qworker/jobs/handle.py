@@ -10,6 +10,7 @@ from qworker.store import Store
 from qworker.store.format.states import Summary
 from qworker.store.operations.jobs import Cancel, LookAtJob
 from qworker.store.operations.request import Operation
+from qworker.store.operations.results import fetch_results
 from qworker.store.operations.waiting import wait_for_end
 from qworker.util.durations import Duration, seconds
 
@@ -84,4 +85,5 @@ class Handle(Generic[R_co]):
             )
         if look.status is not Status.SUCCEEDED:
             raise JobError(f"job {self.id} was {look.status}", look.status)
+        yield from fetch_results({self.id: look.summary})
         return self._source.result_of(look.summary)  # type: ignore[no-any-return]

@@ -55,6 +55,7 @@ class RunningJob(Struct, eq=False):
     tries: int | None = 1
     is_hook: bool = False
     values: Values | None = None  # its arguments, once they are decoded
+    previous: Summary | None = None  # of the link before it
     saved_cursor: bytes | None = None  # of a checkpoint in this run
     interrupted: bool = False
     has_ended: bool = False

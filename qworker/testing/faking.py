@@ -26,7 +26,7 @@ from qworker.store.operations.cache import (
     PutCached,
     StoreComputed,
 )
-from qworker.store.operations.dispatch import Dispatch
+from qworker.store.operations.dispatch import Dispatch, DispatchOne
 from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict, Written
 from qworker.store.operations.gates import LockReply, SpendStart, Spent, TakeLock, Turn, Unlock
 from qworker.store.operations.jobs import JobLook, LookAtJob
@@ -118,6 +118,8 @@ class _FakeClient(Client):
             case Dispatch(envelopes):
                 self._jobs += map(self._dispatched, envelopes)
                 return {}
+            case DispatchOne(envelope):
+                return self._jobs.append(self._dispatched(envelope))
             case WriteFlow():
                 self._jobs += map(self._dispatched, request.members())
                 return Written(WriteVerdict.OK)

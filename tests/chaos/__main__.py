@@ -35,6 +35,8 @@ def main(seed, jobs, faults, only, retry_after):
     charges = (e for events in history.tries.values() for e in events if e["what"] == "charged")
     _tally("tries charged", (charge["cause"] for charge in charges))
     _tally("workflows", map(history.fate, history.workflows))
+    held = sum(claim["jobs"] for claim in history.said["held"].values())
+    click.echo(f"{held:,} jobs claimed ahead, {len(history.said['recall']):,} recalls")
     click.echo(f"{sum(proxy.dropped for proxy in proxies):,} replies dropped")
     _tally("violations", (violation.rule for violation in violations))
     for violation in violations[:_MOST_SHOWN]:

@@ -87,7 +87,7 @@ class History:
 def check(entries):
     history = History(entries)
     rules = _losses, _overlaps, _tries, _charges, _rates, _hooks, _rows, _workflows, _leftovers
-    return [violation for rule in rules for violation in rule(history)]
+    return [violation for rule in (*rules, _holding) for violation in rule(history)]
 
 
 def _losses(history):
@@ -141,6 +141,12 @@ def _unjust(history, key, last, charge):
         yield Violation(f"charged for a run that {what}", key, charge["error"])
     elif charge["cause"] == "timeout" and not key.startswith(_MAY_TIME_OUT):
         yield Violation("timed out for another's fault", key, charge["error"])
+
+
+def _holding(history):
+    for claim in history.said["held"].values():
+        for key in claim["on_last_try"]:
+            yield Violation("held on its last try", key)
 
 
 def _rates(history):

@@ -16,6 +16,7 @@ from qworker.admin import control
 from qworker.util.ids import new_id
 from tests.chaos import jobs
 from tests.chaos.jobs import app
+from tests.chaos.journal import line
 from tests.support import wait_until
 
 
@@ -127,6 +128,17 @@ def close_log(rig, worker, random):
     worker.log.close()
 
 
+def pause(rig, worker, random):
+    control.pause(app.store, random.choice(("default", None)), 0.2)
+
+
+def dawdle(rig, worker, random):
+    """A stream of short jobs, which are claimed ahead, and a few of which turn long."""
+    keys = [f"dawdling-{new_id()}" for _ in range(400)]
+    app.dispatch_many(jobs.dawdling.call(key, random.randrange(200)) for key in keys)
+    rig.record(b"".join(line("accepted", key) for key in keys))
+
+
 def _dispatch(kind):
     def fault(rig, worker, random):
         key = f"{kind}-{new_id()}"
@@ -157,6 +169,8 @@ FAULTS = {
     "poison-job": (_dispatch("poison"), 3),
     "blocked-loop": (_dispatch("blocking"), 1),
     "vandal-job": (_dispatch("vandal"), 2),
+    "dawdling-jobs": (dawdle, 6),
+    "pause": (pause, 2),
     "stall-log": (stall_log, 1),
     "close-log": (close_log, 1),
 }

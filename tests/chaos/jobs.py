@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import ctypes
 import os
 import signal
 import sys
@@ -67,6 +68,16 @@ def journaled(key, **facts):
 def plain(key: str, group: int, padding: str = ""):
     with journaled(key):
         pass
+
+
+@job()
+def dawdling(key: str, group: int):
+    """One in a hundred turns long, and half of those keep the GIL."""
+    with journaled(key):
+        if group == 0:
+            time.sleep(0.3)
+        elif group == 1:
+            ctypes.PyDLL(None).usleep(300_000)
 
 
 @job(tries=1, queue="other")

@@ -78,6 +78,7 @@ BROKEN = [
     ("timed out for another's fault", ENTERED + charged("timeout")),
     ("taken from a live worker", ENTERED + RECLAIMED),
     ("taken from a live worker", ENTERED + said("worker down", "1", worker="other") + RECLAIMED),
+    ("held on its last try", said("held", "1", jobs=1, on_last_try=["a"])),
     ("rate exceeded", ran("a", at=0, **RATE) + ran("b", at=1, **RATE) + ran("c", at=99, **RATE)),
     ("hook not run", ran("a", ending="raised") + said("listed", "a")),
     ("not on the failed list", said("hook", "a", cause="crash")),

@@ -41,6 +41,7 @@ def test_mixed_jobs_survive_every_kind_of_fault(tmp_path):
     assert check(entries) == []
     assert len(history.said["fault"]) == len(FAULTS)
     assert len(history.runs) > 1200
+    assert history.said["held"]
 
 
 def test_workflows_stay_exact_through_kills_and_lost_replies(tmp_path):
@@ -80,6 +81,21 @@ def test_the_checker_notices_a_guard_that_suspends_nobody(tmp_path):
         first.process.signal(signal.SIGSTOP)
         second.proxy.is_open.set()
         wait_until(lambda: "overlaps itself" in rules_broken(journal.read(rig.journal)))
+
+
+def test_the_checker_notices_careless_claiming_ahead(tmp_path):
+    source = without_guards(
+        tmp_path,
+        ("engine/runner/lookahead.py", r"run\.tries == 1 or ", ""),
+        ("engine/board.py", r"if self\._figures\[_RECALLS\] == self\.heeded", "if True"),
+    )
+    with Rig(tmp_path, retry_after=5, fleet=[(1, 1), (1, 1)], source=source) as rig:
+        rig.start()
+        calls = [jobs.instant.call(f"instant-{n}", 0) for n in range(500)]
+        calls += [jobs.dawdling.call(f"dawdling-{n}", n % 300) for n in range(1, 1500)]
+        jobs.app.dispatch_many(calls)
+        expected = {"held on its last try", "queued twice"}
+        wait_until(lambda: expected <= rules_broken(journal.read(rig.journal)))
 
 
 def test_no_worker_loses_a_job_to_its_surroundings(tmp_path):

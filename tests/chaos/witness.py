@@ -4,9 +4,11 @@ A runner can die between taking a job up and the job's first line, or between it
 noting its end. The job's own entries cannot show that, so these stand on either side.
 """
 
-from qworker.engine.runner import loop
 from qworker.engine.runner.execute import Executor
+from qworker.engine.runner.lookahead import Lookahead
+from qworker.engine.runner.loop import Loop
 from qworker.engine.runner.policy import Policy
+from qworker.util.ids import new_id
 from tests.chaos.journal import note
 
 VARIABLE = "CHAOS_WORKER"
@@ -18,16 +20,18 @@ def _tell(what, run, **facts):
 
 
 def install(worker):
-    execute, on_ended, settlement_for = Executor.execute, loop.Loop._on_ended, Policy.settlement_for
+    execute, note_ending = Executor.execute, Loop._note_ending
+    settlement_for = Policy.settlement_for
 
     def told_execute(self, run):
         _tell("entered", run, worker=worker)
         return execute(self, run)
 
-    def told_on_ended(self, run):
-        on_ended(self, run)
-        if run.has_ended:
+    def told_note_ending(self, run):
+        size = note_ending(self, run)
+        if run.has_ended or (run.setback and run.setback.refund):
             _tell("left", run)
+        return size
 
     def told_settlement_for(self, run, outcome):
         if failure := getattr(outcome, "failure", None):
@@ -35,4 +39,21 @@ def install(worker):
         return settlement_for(self, run, outcome)
 
     Executor.execute, Policy.settlement_for = told_execute, told_settlement_for
-    loop.Loop._on_ended = told_on_ended
+    Loop._note_ending = told_note_ending
+    _watch_claiming_ahead()
+
+
+def _watch_claiming_ahead():
+    note_claims, start_over = Lookahead.note_claims, Lookahead.start_over
+
+    def told_note_claims(self, asked, got, was_waiting):
+        if got:
+            last = [r.record.raw_args()["key"] for r in got if r.state.attempts >= r.tries]
+            note("held", new_id(), jobs=len(got), on_last_try=last)
+        note_claims(self, asked, got, was_waiting)
+
+    def told_start_over(self):
+        note("recall", new_id())
+        start_over(self)
+
+    Lookahead.note_claims, Lookahead.start_over = told_note_claims, told_start_over

@@ -48,6 +48,8 @@ def large_payloads_last_as_long_as_their_jobs(store, _):
     entries += [f[name] for f in store.flows.values() for name in ("then", "catch", "finally")]
     users = collections.Counter(re.findall(r'"payload":"(\w+)"', " ".join(entries)))
     users.update(job.spec.payload for job in store.jobs.values() if job.spec and job.spec.payload)
+    passed_on = "".join(flow["previous"][:200] for flow in store.flows.values())
+    users.update(re.findall(r" in:(\w+)\n", passed_on))
     # One that expires was sent with a request that Redis refused, or had already answered.
     kept = {name for name in store.under("payload:") if f"payload:{name}" not in store.expiring}
     assert kept == users.keys()

@@ -18,12 +18,21 @@ from qworker.errors import QworkerError
 from qworker.status import Failure, Status
 from qworker.store.format.records import LARGE_PAYLOAD
 from qworker.store.format.states import Attempt, Summary
-from qworker.store.operations.exchange import Exchange, Setback, Success, Terms, Verdict
+from qworker.store.operations.exchange import (
+    MOST_SETTLED,
+    Ahead,
+    Exchange,
+    Setback,
+    Success,
+    Terms,
+    Verdict,
+)
 from qworker.store.operations.flows import WriteFlow, WriteVerdict
 from qworker.store.operations.gates import TakeLock, Turn, Unlock
 from qworker.store.operations.jobs import Advice, SaveCursor
 from qworker.store.operations.leases import Beat, Blame, Closing, Enrolment
 from qworker.store.operations.queues import list_queues
+from qworker.store.operations.recall import Recall
 from qworker.store.operations.remains import Remains
 from qworker.store.operations.server import ReadClock, Tidy, age_keys
 from qworker.util import ids
@@ -208,6 +217,39 @@ class StoreMachine(RuleBasedStateMachine):
             self.exchange(pick, ends, 6, None)
             self.check()
 
+    @rule(pick=picks, ends=endings, want=st.integers(0, 2), count=st.integers(1, 6))
+    def claim_ahead(self, pick, ends, want, count):
+        ahead = Ahead(count, 4, {name: len(name) // 5 for name in JOBS if name != "rate"})
+        self.settle_and_claim(self.runner(pick), ends, want, Terms(), ahead)
+
+    @rule(pick=picks, marks=st.lists(st.sampled_from(_MARKS), min_size=1, max_size=4))
+    def recall(self, pick, marks):
+        """The runner has a claim on its way, and later settles the same runs itself."""
+        runner = self.runner(pick)
+        marked = dict(zip(runner.jobs, itertools.cycle(marks)))
+        unbegun = [job for job, mark in marked.items() if mark == "claimed"]
+        ended = [j for j, m in marked.items() if m == "ended" and not _is_special(runner.jobs[j])]
+        ended = self.end_runs(runner, ended[:MOST_SETTLED], ["succeed"])
+        kept = list(marked.keys() - unbegun)
+        recall = Recall(runner.lease, runner.recalls + 1, runner.number, kept, ended)
+        self.call(recall)
+        self.refund(runner, unbegun)
+        self.check()
+
+        runner.number, runner.last_exchange = runner.number + 1, None
+        late = Exchange(runner.lease, runner.number, 5, recalls=runner.recalls)
+        assert self.call(late).claims == []
+        runner.recalls += 1
+        again = [*ended, *(Setback(job, "interrupt", refund=True) for job in unbegun)]
+        runner.number += 1
+        reply = self.call(
+            Exchange(runner.lease, runner.number, 0, None, again, recalls=runner.recalls)
+        )
+        assert {note.id for note in reply.notes if note.became == "refused"} == set(unbegun)
+        self.exchange(pick, ["go on"], 2, None)
+        # A copy that arrives late must take nothing.
+        self.call(recall)
+
     @rule(pick=picks, job=picks)
     def claim_out_of_turn(self, pick, job):
         terms = Terms(["none"], [self.job(job)])
@@ -244,17 +286,21 @@ class StoreMachine(RuleBasedStateMachine):
         runner = self.runner(pick)
         marked = dict(zip(runner.jobs, itertools.cycle(marks)))
         begun = {j: Blame(is_suspect=m == "suspect") for j, m in marked.items() if m in _BEGUN}
-        unbegun = [j for j, m in marked.items() if m == "claimed" and not runner.jobs[j].crash]
+        unbegun = [j for j, m in marked.items() if m == "claimed"]
         ended = self.end_runs(runner, [j for j, m in marked.items() if m == "ended"], [end])
         remains = Remains(Closing(runner.lease, "killed", begun, runner.number), ended)
         app.store.run(remains.settle())
         self.beat(close=[remains.closing])
-        self.ledger.spent.subtract(unbegun)
-        for state in map(runner.jobs.get, unbegun):
-            for gate in gates_of(state):
-                if gate.per:
-                    self.ledger.starts[gate.name].remove(state.started)
+        self.refund(runner, unbegun)
         self.bury(runner)
+
+    def refund(self, runner, jobs):
+        for job in jobs:
+            if not (state := runner.jobs.pop(job)).crash:
+                self.ledger.spent[job] -= 1
+                for gate in gates_of(state):
+                    if gate.per:
+                        self.ledger.starts[gate.name].remove(state.started)
 
     @rule(pick=picks)
     def fall_silent_or_come_back(self, pick):
@@ -310,16 +356,22 @@ class StoreMachine(RuleBasedStateMachine):
                 ledger.spent[job] -= 1
         return settlements
 
-    def settle_and_claim(self, runner, ends, want, terms):
+    def settle_and_claim(self, runner, ends, want, terms, ahead=None):
         ledger, paired = self.ledger, zip(runner.jobs, itertools.cycle(ends))
         ending = {job: end for job, end in paired if end != "go on"}
         settlements = self.end_runs(runner, ending, ending.values())
         runner.number += 1
         request = Exchange(runner.lease, runner.number, want, terms, settlements)
+        request.ahead, request.recalls = ahead, runner.recalls
         reply = self.call(request)
         verdict, claimed = reply.verdict, reply.claims
         runner.last_exchange = request, claimed
-        assert len(claimed) <= (0 if runner.is_silent else want)
+        assert len(claimed) <= (0 if runner.is_silent else want + (ahead.count if ahead else 0))
+        for claim in claimed[want:]:
+            spec = claim.state.spec
+            assert claim.state.attempts == 1 and claim.record.name in ahead.kinds
+            assert not (claim.state.crash or (spec and (spec.gates or spec.unique or spec.flow)))
+            assert not (spec and spec.hook)
         for each in reply.notes:
             assert each.became != "refused"
             ledger.hooks |= {each.hook} - {None}
@@ -507,14 +559,24 @@ class StoreMachine(RuleBasedStateMachine):
         assert self.store.keys.keys() - LASTING_KEYS == set()
 
 
+def _is_special(state):
+    """Whether its ending could be other than a small success."""
+    return state.crash or (state.spec and state.spec.link)
+
+
 def _chosen(options, pick):
     return list(options)[pick % len(options)] if options else None
 
 
 def _settlement(job, state, ending):
     if ending == "succeed":
+        is_link = bool(state and state.spec and state.spec.link)
+        result = f'"{_LARGE}"'.encode() if is_link and job < "8" else b"null"
         return Success(
-            job, 600_000, Summary(Status.SUCCEEDED, "a", "plain", 1, 0, 0, False, b"null").encode()
+            job,
+            600_000,
+            Summary(Status.SUCCEEDED, "a", "plain", 1, 0, 0, False, result).encode(),
+            is_link,
         )
     delay = SPAN * 1000 if ending in ("retry later", "hold") else 0
     action = {"retry later": "retry", "hold": "release"}.get(ending, ending)

@@ -47,6 +47,7 @@ JOBS = {name: app.job(_nothing, name=name, **options) for name, options in _OPTI
 class Runner:
     lease: str
     number: int = 0
+    recalls: int = 0
     jobs: dict = dataclasses.field(default_factory=dict)
     last_exchange: tuple | None = None
     is_silent: bool = False

@@ -1,12 +1,13 @@
-"""Large arguments travel beside the scripts, and last exactly as long as something needs them."""
+"""Large arguments and results travel beside the scripts, and last as long as they are needed."""
 
 import asyncio
+import contextlib
 import socket
 
 import msgspec
 import pytest
 
-from qworker import App, Debounce, Failure, StoreFull
+from qworker import App, Debounce, Failure, StoreFull, current_job
 from qworker.admin import failed
 from qworker.admin import jobs as views
 from qworker.errors import ConfigError
@@ -27,6 +28,20 @@ def payloads(app):
     return command_behind(app, "KEYS", f"qworker:{{{app.name}}}:payload*")
 
 
+@contextlib.contextmanager
+def monitoring(server):
+    """Yields a list, which afterwards has a line for each command that Redis ran."""
+    with socket.create_connection(("127.0.0.1", server.port)) as monitor:
+        monitor.sendall(b"MONITOR\r\n")
+        assert monitor.recv(5) == b"+OK\r\n"
+        lines, log = [], bytearray()
+        yield lines
+        server.client.echo("over")
+        while b'"over"' not in log[-2000:]:
+            log += monitor.recv(1 << 20)
+        lines += bytes(log).splitlines()
+
+
 def test_no_script_is_given_or_reads_a_large_argument(own_server, make_project):
     project = make_project(own_server.url)
     jobs = project.define(
@@ -44,9 +59,7 @@ def test_no_script_is_given_or_reads_a_large_argument(own_server, make_project):
         """
     )
     measure = jobs.measure
-    with socket.create_connection(("127.0.0.1", own_server.port)) as monitor:
-        monitor.sendall(b"MONITOR\r\n")
-        assert monitor.recv(5) == b"+OK\r\n"
+    with monitoring(own_server) as lines:
         measure.dispatch(LARGE, fails=True)
         asyncio.run(measure.adispatch(LARGE))
         jobs.app.chain(measure.call(LARGE), measure.call(LARGE)).dispatch()
@@ -56,14 +69,9 @@ def test_no_script_is_given_or_reads_a_large_argument(own_server, make_project):
         wait_until(lambda: {50_008} < {each["size"] for each in project.wait_for("ran", 7)})
         worker.stop()
         [listed] = project.json("failed", "list")
-        own_server.client.echo("over")
-        log = bytearray()
-        while b'"over"' not in log[-2000:]:
-            log += monitor.recv(1 << 20)
 
     assert listed["args"]["text"] == LARGE
     assert [each["size"] for each in project.journal()].count(len(LARGE)) == 7
-    lines = bytes(log).splitlines()
     assert {line.split(b'"')[1] for line in lines if b"THE-TAIL" in line} == {b"SET"}
     assert not [line for line in lines if b' lua] "GET" ' in line and b":payload:" in line]
 
@@ -198,3 +206,61 @@ def test_a_tick_that_another_worker_has_fired_leaves_no_payload(app, queue):
             app.store.run(ticker.fire_due(app.store.call(ReadClock()).now))
         queue.travel(60)
     assert app.size() == len(payloads(app)) > 0
+
+
+RESULTS = """
+@app.job(keep={keep})
+def produce():
+    return "é" * 50_000 + "THE-TAIL"
+
+@app.job
+def consume():
+    note("got", size=len(current_job().previous))
+"""
+
+
+@pytest.mark.parametrize("keep", [0, 600])
+def test_no_script_is_given_or_reads_a_large_result(own_server, make_project, keep):
+    project = make_project(own_server.url)
+    jobs = project.define(RESULTS.format(keep=keep))
+    app, produce, consume = jobs.app, jobs.produce.call(), jobs.consume.call()
+    whole = jobs.produce()
+    with monitoring(own_server) as log:
+        handle = jobs.produce.dispatch()
+        nested = app.chain(app.chain(produce), app.batch([consume, consume]), produce).dispatch()
+        project.drain()
+        assert nested.result(0) == asyncio.run(nested.aresult(0)) == whole
+        if keep:
+            assert handle.result(0) == project.json("show", handle.id)["result"] == whole
+            assert views.page(app.store, Status.SUCCEEDED, "", search="produce").jobs
+
+    assert [each["size"] for each in project.journal()] == [len(whole)] * 2
+    assert {line.split(b'"')[1] for line in log if b"THE-TAIL" in line} == {b"SET"}
+    assert not [line for line in log if b' lua] "GET" ' in line]
+
+
+def test_a_chain_keeps_a_large_result_for_as_long_as_it_may_be_needed(app, queue):
+    seen, produce = [], app.job(lambda: LARGE, name="produce", keep=0)
+
+    @app.job
+    def consume():
+        seen.append(current_job().previous == LARGE)
+        assert len(seen) > 1
+
+    app.chain(produce.call(), consume.call(), produce.call()).dispatch()
+    queue.drain(raise_errors=False)
+    queue.travel(86_400)
+    failed.retry(app.store, [[queue.failures[0].job_id]])
+    queue.drain()
+    assert (seen, len(payloads(app))) == ([True, True], 1)
+    queue.travel(86_400)
+    assert payloads(app) == []
+
+
+def test_a_full_redis_still_passes_a_large_result_along_a_chain(own_server, make_project):
+    project = make_project(own_server.url)
+    jobs = project.define(RESULTS.format(keep=600))
+    jobs.app.chain(jobs.produce.call(), jobs.consume.call()).dispatch()
+    own_server.client.config_set("maxmemory", 1)
+    project.drain()
+    assert [each["size"] for each in project.journal()] == [len(jobs.produce())]

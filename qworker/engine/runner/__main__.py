@@ -68,6 +68,7 @@ class Runner:
         assert isinstance(go, protocol.Go)
         # If Redis stays away for longer than the lease, the guard suspends this process.
         store.patience = math.inf
+        store.client.allow_nested_call()
         self._loop = Loop(
             app, self._options, go, self._board, self._output, self._link.send, self._upkeep
         )

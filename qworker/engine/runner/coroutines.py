@@ -23,18 +23,20 @@ _RUNNING_A_CALLBACK = asyncio.Handle._run.__code__
 
 class Coroutines:
     """With `wake`, other threads start the jobs while `serve` runs them, and calls that when some
-    have ended. Without it, `start` runs its job to the end."""
+    have ended. Without it, `start` runs until its slot is free again.
+
+    `next_after` gets each run as it ends, and returns the one that takes over its slot, if any."""
 
     def __init__(
         self,
         executor: Executor,
         variables: contextvars.Context,
-        ended: Callable[[Run], None],
+        next_after: Callable[[Run], Run | None],
         wake: Callable[[], None] | None,
         break_down: Callable[[BaseException], NoReturn],
     ) -> None:
-        self._break_down = break_down
-        self._executor, self._variables, self._ended, self._wake = executor, variables, ended, wake
+        self._next_after, self._break_down = next_after, break_down
+        self._executor, self._variables, self._wake = executor, variables, wake
         self._is_wake_due = False
         self._loop = asyncio.new_event_loop()
         track_threads(self._loop)
@@ -50,7 +52,9 @@ class Coroutines:
             # One hand-off for them all: one each would halve the rate.
             self._loop.call_soon_threadsafe(self._create_tasks, runs)
         else:
-            self._run_until(self._create_tasks(runs))
+            self._finished = self._loop.create_future()
+            self._create_tasks(runs)
+            self.serve()
 
     def serve(self) -> None:
         self._run_until(self._finished)
@@ -99,10 +103,16 @@ class Coroutines:
                 if self._loop.is_closed() or asyncio._get_running_loop():
                     raise
 
-    def _create_tasks(self, runs: list[Run]) -> asyncio.Task[None]:
+    def _create_tasks(self, runs: list[Run]) -> None:
         for run in runs:
             task = run.task = self._loop.create_task(self._run(run), context=self._variables.copy())
-        return task
+        if not self._wake:
+            self._latest = task
+            task.add_done_callback(self._finish_after_latest)
+
+    def _finish_after_latest(self, task: asyncio.Task[None]) -> None:
+        if task is self._latest:
+            self._finished.set_result(None)
 
     async def _run(self, run: Run) -> None:
         if not self._unbegun.pop(run, None):
@@ -115,7 +125,9 @@ class Coroutines:
                 with contextlib.suppress(asyncio.CancelledError):
                     await outlast_leftovers(run)
             run.task = None
-            self._ended(run)
+            if following := self._next_after(run):
+                self._unbegun[following] = time.monotonic()
+                self._create_tasks([following])
         except Exception as error:
             self._break_down(error)
         # After the other tasks that are ready now, so that they are settled together.

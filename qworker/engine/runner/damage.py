@@ -15,7 +15,7 @@ _LIMITS = (resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_NOFILE, reso
 _MOST_FILES = 0.9
 
 # In seconds: in a stream of one job that is this short, the system is asked only this often.
-_ROUTINE_RUNTIME = 0.0002
+ROUTINE_RUNTIME = 0.0002
 _ROUTINE_SPAN = 0.01
 
 
@@ -32,14 +32,26 @@ class Inspector:
         self._next_search = 0.0
 
     def inspect(self, ended: list[Run], others: Collection[Run]) -> str | None:
-        """Returns what is beyond mending. The `others`, which still run, may need their changes."""
+        """Returns what is beyond mending. The `others`, if they run, may need their changes."""
         if (sys.stdout, sys.stderr) != self._streams:
-            self._mend_streams(others)
-        if self._is_routine(ended):
-            return None
-        self._next_search = time.monotonic() + _ROUTINE_SPAN
-        outputs, limits = _outputs(), _limits()
-        if outputs is None or (outputs != self._outputs and not others):
+            self._mend_streams(_running(others))
+        known, self._last_job = self._last_job, ended[-1].definition
+        for run in ended:
+            if run.definition is not known or run.runtime > ROUTINE_RUNTIME:
+                return self._search(others)
+        return None if time.monotonic() < self._next_search else self._search(others)
+
+    def is_sound_after(self, run: Run) -> bool:
+        """For any thread: whether `inspect` would find nothing to mend or report."""
+        if sys.stdout is not self._streams[0] or sys.stderr is not self._streams[1]:
+            return False
+        if run.definition is self._last_job and run.runtime <= ROUTINE_RUNTIME:
+            return True
+        return not self._search(())
+
+    def _search(self, others: Collection[Run]) -> str | None:
+        outputs, limits, self._next_search = _outputs(), _limits(), 0
+        if outputs is None or (outputs != self._outputs and not _running(others)):
             return "closed or redirected its standard output"
         if any(map(_is_lower, limits.values(), self._limits.values())):
             return "lowered its resource limits"
@@ -47,6 +59,7 @@ class Inspector:
             return "changed its user"
         if _has_few_descriptors_left(limits[resource.RLIMIT_NOFILE]):
             return "left too many files open"
+        self._next_search = time.monotonic() + _ROUTINE_SPAN
         return None
 
     def _mend_streams(self, others: Collection[Run]) -> None:
@@ -58,12 +71,9 @@ class Inspector:
             sys.stdout, sys.stderr = self._streams
             self._stand_ins, self._redirectors = None, []
 
-    def _is_routine(self, ended: list[Run]) -> bool:
-        known, self._last_job = self._last_job, ended[-1].definition
-        for run in ended:
-            if run.definition is not known or run.runtime > _ROUTINE_RUNTIME:
-                return False
-        return time.monotonic() < self._next_search
+
+def _running(runs: Collection[Run]) -> list[Run]:
+    return [run for run in list(runs) if run.began and not run.has_ended]
 
 
 def _outputs() -> tuple[int, int] | None:

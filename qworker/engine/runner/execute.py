@@ -43,9 +43,11 @@ class Executor:
     async def execute(self, run: Run) -> None:
         """For both kinds of job. With a plain function it never suspends, so it needs no loop."""
         value, error = None, None
+        if (deadline := self._board.begin(run.row, run.timeout)) is None:
+            run.settlement = self._policy.settlement_for(run, Stopped(was_started=False))
+            return
         running.set(run)
-        run.deadline = self._board.begin(run.slot, run.timeout)
-        run.began = time.perf_counter()
+        run.deadline, run.began = deadline, time.perf_counter()
         try:
             value = await _call(run)
         except BaseException as caught:
@@ -73,7 +75,7 @@ class Executor:
         """For a job that has ended, and waits for what it has left running. If its runner has to
         be killed for that, it still ends as it chose."""
         if run.settlement and not run.is_overdue:
-            self._board.end(run.slot, run.settlement, is_lingering=True)
+            self._board.end(run.row, run.settlement, is_lingering=True)
 
 
 def _was_unstoppable(run: Run) -> bool:

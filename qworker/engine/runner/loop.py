@@ -1,7 +1,7 @@
 """The runner's one loop: exchange ended runs for new jobs, start those, and wait.
 
 Only this loop's thread talks to Redis about claims. Jobs run in its slots, and come back to it
-through `_on_ended`.
+through `_on_ended`. Those that were claimed ahead run while the next exchange is under way.
 """
 
 import contextlib
@@ -18,28 +18,32 @@ from qworker.engine.output import Output
 from qworker.engine.protocol import Go, Idle, Leaving, Message, Reason, Suspects
 from qworker.engine.runner.assignment import Assignment
 from qworker.engine.runner.execute import Executor
+from qworker.engine.runner.lookahead import Lookahead
 from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.outcomes import Outcome, Stopped
 from qworker.engine.runner.policy import Policy
 from qworker.engine.runner.report import Reporter
-from qworker.engine.runner.resolve import resolve, screen
+from qworker.engine.runner.resolve import complete, resolve, screen
 from qworker.engine.runner.run import Run
 from qworker.engine.runner.slots import Slots
 from qworker.errors import QworkerError
 from qworker.store.operations.exchange import (
+    LARGE_RESULT,
     MOST_SETTLED,
     SMALL_SETTLEMENT,
+    Ahead,
     Exchange,
     Exchanged,
+    Success,
     Verdict,
     share_to_settle,
 )
-from qworker.store.operations.payloads import fetch_payloads
 from qworker.store.operations.server import Tidy, tidy_up
 from qworker.store.transport.waiter import Waiter
 
-# Seconds until it asks again, while its worker has yet to renew its lease.
-_PAUSE_WHEN_LAPSED = 0.1
+# Seconds until it asks again, while its worker has yet to renew its lease, or a recalled job has
+# yet to be handed back.
+_BRIEF_PAUSE = 0.1
 
 
 class LeaseLost(QworkerError):
@@ -67,7 +71,8 @@ class Loop:
         self._waiter = Waiter(app.store.client, go.lease, options.queue.names or [None])
         executor, wake = Executor(self._policy, board, observer.changes), self._waiter.wake
         self.slots = Slots(options.concurrency, executor, self._on_ended, wake, observer.break_down)
-        self._free = list(range(options.concurrency))
+        self._lookahead = Lookahead(options.concurrency, board) if go.claims_ahead else None
+        self._free_rows = list(reversed(range(board.rows)))
         self._ended: list[Run] = []
         self._large: set[Run] = set()  # those of them that may not all fit one exchange
         self._settling: list[Run] = []
@@ -130,13 +135,13 @@ class Loop:
             self._waiter.wake()
 
     def _work(self) -> None:
-        reply, store, assignment = None, self._app.store, self._assignment
+        reply, store, assignment, slots = None, self._app.store, self._assignment, self.slots
         while True:
             verdict, pause = self._step(reply)
             reply = None
             if self._ended or verdict is Verdict.MORE:
                 continue
-            if assignment.named and self._free and self._may_claim():
+            if slots.vacancies and (slots.waiting or (assignment.named and self._may_claim())):
                 continue
             # Only while no job waits for it. Otherwise the workers' own chores do this.
             if self._is_untidy and self._is_idle:
@@ -157,9 +162,12 @@ class Loop:
                 event = events.WorkerInterrupted(os.getpid(), self.stop_reason)
                 self._events.emit(event)
 
+    def _may_begin(self) -> bool:
+        is_recalled = self._board.recalls != self._board.heeded
+        return not (self.stop_reason or self._is_paused or self.is_blocked or is_recalled)
+
     def _may_claim(self) -> bool:
-        is_done = self._assignment.is_solo and not self._assignment.named
-        return not (self.stop_reason or self._is_paused or self.is_blocked or is_done)
+        return self._may_begin() and bool(self._assignment.named or not self._assignment.is_solo)
 
     def _should_leave(self, verdict: Verdict) -> bool:
         if self.stop_reason:
@@ -179,10 +187,48 @@ class Loop:
         return bool(self.stop_reason)
 
     def _step(self, reply: Exchanged | None) -> tuple[Verdict, float]:
-        """Makes one exchange, unless `reply` is its answer already.
+        """Makes one exchange if there is a need, unless `reply` is its answer already.
 
         Returns Redis's verdict, and for how many seconds there is nothing to claim.
         """
+        # With a reply, nothing has been running.
+        ended, want, ahead = ([], self._options.concurrency, None) if reply else self._plan()
+        is_hungry = ahead and self._lookahead and self._lookahead.is_hungry
+        if not (ended or want or is_hungry or self._is_idle):
+            self._begin_waiting()
+            return (
+                Verdict.OK,
+                math.inf if self._board.recalls == self._board.heeded else _BRIEF_PAUSE,
+            )
+        was_waiting = len(self.runs) == len(ended)
+        if not reply:
+            self._settling = ended
+            reply = self._app.store.call(self._exchange(ended, want, ahead))
+        verdict = reply.verdict
+        is_ok = verdict is Verdict.OK
+        if not is_ok and verdict is Verdict.LOST:
+            raise LeaseLost("its lease has run out, or Redis has lost recent writes")
+        claimed = self._show_on_board(ended, reply)
+        if ahead and self._lookahead:
+            self._lookahead.note_claims(ahead, claimed[want:], was_waiting)
+        self._after_settling(ended, reply)
+        self._is_idle = is_ok and len(claimed) < want
+        if claimed:
+            self._line_up(claimed, reply)
+        # With one slot, the jobs hold this thread. So any next exchange has to be sent first.
+        if self.slots.is_shared or not (self._ended or len(claimed) > want):
+            self._begin_waiting()
+        if is_ok:
+            return verdict, (reply.next_work - reply.now) / 1000
+        if verdict is Verdict.RESTART:
+            self.leave(Reason.RESTART)
+        return verdict, _BRIEF_PAUSE if verdict is Verdict.LAPSED else math.inf
+
+    def _plan(self) -> tuple[list[Run], int, Ahead | None]:
+        """What the next exchange settles, for how many free slots it claims, and what ahead."""
+        may_claim = self._may_claim()
+        if not may_claim and not self._may_begin():
+            self.hand_back(self.slots.withdraw_waiting())
         # Other threads only append, so this loses none.
         ended = self._ended[:]
         if self._large or len(ended) > MOST_SETTLED:
@@ -191,28 +237,24 @@ class Loop:
         del self._ended[: len(ended)]
         if ended and (reason := self._observer.before_settling(ended)):
             self.leave(reason)
-        want = len(self._free) + len(ended) if self._may_claim() else 0
-        if not (ended or want or self._is_idle):
-            return Verdict.OK, math.inf
-        if reply:
-            want = len(self._free)
-        else:
-            self._settling = ended
-            reply = self._app.store.call(self._exchange(ended, want))
-        verdict = reply.verdict
-        is_ok = verdict is Verdict.OK
-        if not is_ok and verdict is Verdict.LOST:
-            raise LeaseLost("its lease has run out, or Redis has lost recent writes")
-        claimed = self._show_on_board(ended, reply)
-        self._after_settling(ended, reply)
-        self._is_idle = is_ok and len(claimed) < want
-        if claimed:
-            self._start(claimed, reply)
-        if is_ok:
-            return verdict, (reply.next_work - reply.now) / 1000
-        if verdict is Verdict.RESTART:
-            self.leave(Reason.RESTART)
-        return verdict, _PAUSE_WHEN_LAPSED if verdict is Verdict.LAPSED else math.inf
+            may_claim = False
+        free = self._options.concurrency - len(self.runs) + len(ended)
+        lookahead = self._lookahead
+        may_claim = may_claim or self._heed_recall(ended)
+        if lookahead and may_claim and not self._assignment.named:
+            return ended, max(free, 0), lookahead.plan(ended, max(-free, 0))
+        if lookahead:
+            lookahead.rest()
+        return ended, max(free, 0) if may_claim else 0, None
+
+    def _heed_recall(self, ended: list[Run]) -> bool:
+        """Lets it claim again once it is rid of all that a recall took. Returns whether it may."""
+        recalls, board = self._board.recalls, self._board
+        if recalls != board.heeded and all(r.began for r in set(self.runs.values()) - set(ended)):
+            board.heeded = recalls
+            if self._lookahead:
+                self._lookahead.start_over()
+        return self._may_claim()
 
     def _wait(self, pause: float) -> Exchanged | None:
         """Returns the reply to the next exchange, if Redis has made it as work arrived."""
@@ -221,38 +263,42 @@ class Loop:
             return None
         # With nothing to settle, that exchange is known already.
         is_known = not (self.runs or self._assignment.named or self._is_paused or self.is_blocked)
-        return self._waiter.listen(pause, self._exchange([], len(self._free)) if is_known else None)
+        then = self._exchange([], self._options.concurrency) if is_known else None
+        return self._waiter.listen(pause, then)
 
-    def _exchange(self, ended: list[Run], want: int) -> Exchange:
+    def _exchange(self, ended: list[Run], want: int, ahead: Ahead | None = None) -> Exchange:
         terms = None
         if self._assignment.needs_terms or self._is_idle:
             terms = self._assignment.terms(want, self._is_idle, self._waiter.is_blocked)
         settlements = [run.settlement for run in ended if run.settlement]
-        number = self._exchanges + 1
-        return Exchange(self._lease, number, want, terms, settlements, self._meanwhile)
+        number, recalls = self._exchanges + 1, self._board.heeded
+        return Exchange(
+            self._lease, number, want, terms, settlements, self._meanwhile, ahead, recalls
+        )
 
     def _meanwhile(self) -> None:
         """Does what needs no reply while Redis works on the exchange, and so costs no time."""
         settling, self._settling = self._settling, []
         for run in settling:
-            self._free.append(run.slot)
+            self._free_rows.append(run.row)
             del self.runs[run.id]
         if settling and (reason := self._observer.while_settling(settling, self.runs.values())):
             self.leave(reason)
         self.reporter.count_reported()
+        self._begin_waiting()
 
     def _show_on_board(self, ended: list[Run], reply: Exchanged) -> list[Run]:
         """Returns the new runs."""
         board, claimed = self._board, []
         # Before the count: while that is behind, the worker knows that these may be settled.
         for run in ended:
-            board.vacate(run.slot)
+            board.vacate(run.row)
         self._exchanges += 1
         board.show_exchanges(self._exchanges)
         for claim in reply.claims:
             run = self.runs[claim.job_id] = resolve(claim, self._app, self._options)
-            run.slot, run.claimed_at = self._free.pop(), reply.now
-            board.claim(run.slot, run.id, self._exchanges)
+            run.row, run.claimed_at = self._free_rows.pop(), reply.now
+            board.claim(run.row, run.id, self._exchanges)
             claimed.append(run)
         return claimed
 
@@ -269,26 +315,36 @@ class Loop:
         if self._assignment.follows_hooks:
             self._assignment.follow_hooks(ended, reply.notes)
 
-    def _start(self, claimed: list[Run], reply: Exchanged) -> None:
-        if reply.has_large_payloads:
-            self._app.store.run(fetch_payloads(run.record for run in claimed))
-        starting = []
+    def _line_up(self, claimed: list[Run], reply: Exchanged) -> None:
+        if reply.is_partial:
+            self._app.store.run(complete(claimed))
         for run in claimed:
-            outcome = screen(run) or (Stopped(was_started=False) if self.stop_reason else None)
-            if outcome:
+            if outcome := screen(run):
                 self._hold_back(run, outcome)
             else:
-                starting.append(run)
-        if unstarted := self.slots.start(starting):
+                self.slots.waiting.append(run)
+
+    def _begin_waiting(self) -> None:
+        if self.slots.waiting and self._may_begin() and not self.slots.fill():
             self.leave(Reason.NO_THREAD)
-            self.hand_back(unstarted)
 
     def _hold_back(self, run: Run, outcome: Outcome) -> None:
         run.settlement = self._policy.settlement_for(run, outcome)
-        self._on_ended(run)
+        self._note_ending(run)
 
-    def _on_ended(self, run: Run) -> None:
+    def _note_ending(self, run: Run) -> int:
         assert run.settlement
-        if self._board.end(run.slot, run.settlement) > SMALL_SETTLEMENT:
+        if (size := self._board.end(run.row, run.settlement)) > SMALL_SETTLEMENT:
             self._large.add(run)
         self._ended.append(run)
+        return size
+
+    def _on_ended(self, run: Run) -> bool:
+        """Returns whether the next job may begin before this one is on its way to Redis. That job
+        may turn out long, and then only a small success can be settled by a recall."""
+        is_small = self._note_ending(run) <= LARGE_RESULT
+        if not (self.slots.waiting and is_small and type(run.settlement) is Success):
+            return False
+        # The board itself keeps a recalled job from beginning.
+        is_halted = self.stop_reason or self._is_paused
+        return not is_halted and self._observer.allows_next(run)

@@ -16,6 +16,11 @@ class Observer:
     def before_work(self) -> None:
         """After the WorkerStarted listeners."""
 
+    def allows_next(self, run: Run) -> bool:
+        """On the thread of a job that has just ended: whether the next may begin at once. If not,
+        it waits until the two methods below have seen that run."""
+        return True
+
     def before_settling(self, ended: list[Run]) -> str | None:
         return None
 

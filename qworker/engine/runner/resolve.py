@@ -6,6 +6,9 @@ from qworker.engine.runner.outcomes import Erred, Outcome, Returned, Unknown, de
 from qworker.engine.runner.run import Run
 from qworker.store.format.states import Crash
 from qworker.store.operations.exchange import Claim
+from qworker.store.operations.payloads import fetch_payloads
+from qworker.store.operations.request import Operation
+from qworker.store.operations.results import fetch_passed_on
 from qworker.util.durations import human
 
 HOOK_TRIES = 3
@@ -26,6 +29,14 @@ def resolve(claim: Claim, app: App, options: WorkOptions) -> Run:
         run.timeout = options.timeout and max(options.timeout, run.timeout)
         run.is_async = bool(definition.hook and definition.hook.is_async)
     return run
+
+
+def complete(runs: list[Run]) -> Operation[None]:
+    """Fetches what was too large to come with their claims."""
+    yield from fetch_payloads(run.record for run in runs)
+    links = {run: summary for run in runs if (summary := run.state.previous_summary)}
+    for run, summary in zip(links, (yield from fetch_passed_on([*links.values()])), strict=True):
+        run.previous = summary
 
 
 def screen(run: Run) -> Outcome | None:

@@ -24,7 +24,7 @@ class Run(RunningJob):
 
     app: App
     definition: Definition | None = None
-    slot: int = 0
+    row: int = 0  # on the board
     is_shared: bool = False  # its runner has other slots
     claimed_at: int = 0  # on Redis's clock
     is_async: bool = False

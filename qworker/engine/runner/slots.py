@@ -1,9 +1,11 @@
-"""Slots are where jobs run, one job in each.
+"""Slots are where jobs run, one job in each. A claimed job waits here until one is free.
 
 With one slot, the main thread runs both the runner's loop and the job. With several, the runner's
 loop and each plain function get a thread, and the main thread is left to the coroutines.
 """
 
+import collections
+import contextlib
 import contextvars
 import queue
 import threading
@@ -16,27 +18,31 @@ from qworker.engine.runner.run import Run
 
 
 class Slots:
-    """`break_down` gets any error that would otherwise end a thread, and so lose its slot."""
+    """`ended` gets each run as it ends, and says whether its slot may go straight on to the next.
+    `break_down` gets any error that would otherwise end a thread, and so lose its slot."""
 
     def __init__(
         self,
         size: int,
         executor: Executor,
-        ended: Callable[[Run], None],
+        ended: Callable[[Run], bool],
         wake: Callable[[], None],
         break_down: Callable[[BaseException], NoReturn],
     ) -> None:
-        self._is_shared, self._executor, self._ended, self._wake = size > 1, executor, ended, wake
+        self.is_shared, self._executor, self._ended, self._wake = size > 1, executor, ended, wake
         self._break_down = break_down
         # Each job gets a copy, so none sees the variables of the one before.
         self._variables = contextvars.copy_context()
+        # These three need no lock, since each `append` and `pop` is atomic.
+        self.waiting: collections.deque[Run] = collections.deque()
+        self.vacancies = [None] * size
         self._idle_threads: list[queue.SimpleQueue[Run]] = []
         self._for_main_thread: queue.SimpleQueue[Coroutines | None] = queue.SimpleQueue()
         self.coroutines: Coroutines | None = None
 
     def host(self, loop: Callable[[], None]) -> None:
-        """Runs the runner's loop, which calls `start`, to its end."""
-        if not self._is_shared:
+        """Runs the runner's loop, which calls `fill`, to its end."""
+        if not self.is_shared:
             return self._guarded(loop)
 
         def loop_and_finish() -> None:
@@ -49,52 +55,84 @@ class Slots:
         if coroutines := self._for_main_thread.get():
             self._guarded(coroutines.serve)
 
-    def start(self, runs: list[Run]) -> list[Run]:
-        """Returns those for which the system would give no thread."""
-        coroutines, unstarted = [], []
-        for run in runs:
+    def fill(self) -> bool:
+        """Starts waiting jobs in the free slots. With one slot, it returns when that is free again.
+
+        Returns False if the system would give no thread for one.
+        """
+        coroutines, has_threads = [], True
+        while has_threads and self.vacancies and (run := self._take_waiting()):
+            self.vacancies.pop()
             if run.is_async:
                 coroutines.append(run)
-            elif not self._is_shared:
-                self._call(run)
-                self._ended(run)
+            elif not self.is_shared:
+                self._call_in_turn(run)
+                break
             elif inbox := self._idle_threads.pop() if self._idle_threads else self._new_thread():
                 inbox.put(run)
             else:
-                unstarted.append(run)
+                self.waiting.appendleft(run)
+                self.vacancies.append(None)
+                has_threads = False
         if coroutines:
             (self.coroutines or self._new_event_loop()).start(coroutines)
-        return unstarted
+        return has_threads
+
+    def withdraw_waiting(self) -> list[Run]:
+        return list(iter(self._take_waiting, None))
+
+    def withdraw_coroutines(self, patience: float) -> list[Run]:
+        """Those that have had a slot for that many seconds, and have not begun."""
+        runs = self.coroutines.withdraw(patience) if self.coroutines else []
+        self.vacancies += [None] * len(runs)
+        return runs
 
     def close(self) -> None:
         if self.coroutines:
             self.coroutines.close()
 
-    def _call(self, run: Run) -> None:
-        # With a default, `next` spares the cost of raising StopIteration.
-        self._variables.copy().run(next, self._executor.execute(run).__await__(), None)
+    def _take_waiting(self) -> Run | None:
+        try:
+            return self.waiting.popleft() if self.waiting else None
+        except IndexError:
+            return None  # Another thread has just taken it.
+
+    def _next_after(self, run: Run, inbox: queue.SimpleQueue[Run] | None = None) -> Run | None:
+        """Ends a run. Returns the one that takes over its slot, or else frees that."""
+        if self._ended(run) and (following := self._take_waiting()):
+            if following.is_async is run.is_async:
+                return following
+            self.waiting.appendleft(following)
+        if inbox:
+            self._idle_threads.append(inbox)
+        self.vacancies.append(None)
+        return None
+
+    def _call_in_turn(self, run: Run | None, inbox: queue.SimpleQueue[Run] | None = None) -> None:
+        execute, variables = self._executor.execute, self._variables
+        while run:
+            # With a default, `next` spares the cost of raising StopIteration.
+            variables.copy().run(next, execute(run).__await__(), None)
+            run = self._next_after(run, inbox)
+            if inbox:
+                self._wake()
 
     def _new_thread(self) -> queue.SimpleQueue[Run] | None:
         """Only when none is idle, since each may come to hold a database connection."""
         inbox: queue.SimpleQueue[Run] = queue.SimpleQueue()
-        try:
+        with contextlib.suppress(RuntimeError):
             self._spawn("qworker-job", self._serve, inbox)
-        except RuntimeError:
-            return None
-        return inbox
+            return inbox
+        return None
 
     def _serve(self, inbox: queue.SimpleQueue[Run]) -> None:
         while True:
-            self._call(run := inbox.get())
-            self._idle_threads.append(inbox)
-            self._ended(run)
-            del run
-            self._wake()
+            self._call_in_turn(inbox.get(), inbox)
 
     def _new_event_loop(self) -> Coroutines:
-        wake = self._wake if self._is_shared else None
+        wake = self._wake if self.is_shared else None
         self.coroutines = Coroutines(
-            self._executor, self._variables, self._ended, wake, self._break_down
+            self._executor, self._variables, self._next_after, wake, self._break_down
         )
         self._for_main_thread.put(self.coroutines)
         return self.coroutines

@@ -65,7 +65,7 @@ class Starvation:
 
     def _probe(self, coroutines: Coroutines, runs: list[Run], elapsed: float) -> Run | None:
         """Excuses the coroutines that another holds up. Returns that one, if it blocks the loop."""
-        self._loop.hand_back(coroutines.withdraw(_LONGEST_WAIT))
+        self._loop.hand_back(self._loop.slots.withdraw_coroutines(_LONGEST_WAIT))
         if is_blocked := not self._answered.is_set():
             self._loop.set_blocked(True)
             if self._answered.is_set():  # Just now.
@@ -93,7 +93,7 @@ class Starvation:
     def _extend(self, run: Run, seconds: float) -> None:
         if not run.is_overdue:
             run.deadline += seconds
-            self._board.set_deadline(run.slot, run.deadline)
+            self._board.set_deadline(run.row, run.deadline)
 
     def _deal_with(self, blocker: Run | None, runs: list[Run], elapsed: float) -> bool:
         is_in_vain = blocker.is_overdue if blocker else self._loop.is_blocked and not runs

@@ -14,7 +14,7 @@ from qworker.engine.board import Board
 from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.protocol import Broken, Message, Reason
-from qworker.engine.runner.damage import Inspector
+from qworker.engine.runner.damage import ROUTINE_RUNTIME, Inspector
 from qworker.engine.runner.leftovers import subprocesses
 from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.run import Run
@@ -60,12 +60,17 @@ class Upkeep(Observer):
         self._inspector = Inspector()
         self.changes.protect_variables()
 
+    def allows_next(self, run: Run) -> bool:
+        if run.is_overdue or self.changes.has_failed or not self._inspector.is_sound_after(run):
+            return False
+        return run.runtime <= ROUTINE_RUNTIME or not self._is_over_memory()
+
     def before_settling(self, ended: list[Run]) -> str | None:
         overdue = [run for run in ended if run.is_overdue]
         if overdue and not _is_clean_after(overdue):
             return Reason.TIMEOUT
-        if self._most_megabytes < math.inf and any(run.has_begun for run in ended):
-            return Reason.MEMORY if _megabytes() > self._most_megabytes else None
+        if self._is_over_memory() and any(run.has_begun for run in ended):
+            return Reason.MEMORY
         return None
 
     def while_settling(self, ended: list[Run], others: Collection[Run]) -> str | None:
@@ -75,6 +80,9 @@ class Upkeep(Observer):
         if damage:
             self._output.warning(f"a job of runner {os.getpid()} has {damage}")
         return Reason.DAMAGE if damage else None
+
+    def _is_over_memory(self) -> bool:
+        return self._most_megabytes < math.inf and _megabytes() > self._most_megabytes
 
     def break_down(self, error: BaseException) -> NoReturn:
         """Jobs on other threads must not outlive the loop that would settle them."""
@@ -126,7 +134,7 @@ class Breakpoint:
         run = running.get(None)
         if isinstance(run, Run) and not run.has_ended and os.environ.get("PYTHONBREAKPOINT") != "0":
             run.deadline = math.inf
-            self._board.set_deadline(run.slot, math.inf)
+            self._board.set_deadline(run.row, math.inf)
         return self._start_debugger
 
 

@@ -77,8 +77,11 @@ class Handshake:
         if lifecycle.begin_work():
             self._announce_start()
         runner.state = runner.state.after("set off")
-        worker = self._heartbeat.id
-        runner.send(Go(runner.lease, worker, runner.follow, lifecycle.is_paused, runner.is_solo))
+        go = Go(
+            runner.lease, self._heartbeat.id, runner.follow, lifecycle.is_paused, runner.is_solo
+        )
+        go.claims_ahead = not runner.is_solo
+        runner.send(go)
         if is_winding_down:
             runner.send(WindDown())
         self._heartbeat.beat_now()

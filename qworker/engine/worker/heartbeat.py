@@ -14,10 +14,11 @@ from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.worker.chores import Chores
 from qworker.engine.worker.clock import RedisClock
-from qworker.errors import ConfigError, QworkerError
+from qworker.errors import ConfigError, QworkerError, StoreUnavailable
 from qworker.store import Store
 from qworker.store.format.workers import WorkerInfo
 from qworker.store.operations.leases import Beat, Pulse
+from qworker.store.operations.recall import Recall
 from qworker.store.operations.remains import Remains
 from qworker.store.operations.schedules import Schedule
 from qworker.store.operations.server import ReadClock
@@ -59,9 +60,10 @@ class Heartbeat:
         self._interval = min(1, options.retry_after / 5)
         self._quota = options.max_jobs
         self._waiter: Waiter | None = None
-        self._requests: queue.SimpleQueue[str | Remains | None] = queue.SimpleQueue()
+        self._requests: queue.SimpleQueue[str | Recall | Remains | None] = queue.SimpleQueue()
         self._opening: list[str] = []
         self._open: list[str] = []
+        self._recalls: list[Recall] = []
         self._closing: list[Remains] = []
         self._unclosed: set[Remains] = set()  # also those that are still among the requests
         self._is_leaving = False
@@ -78,6 +80,9 @@ class Heartbeat:
 
     def open_lease(self, lease: str) -> None:
         self._request(lease)
+
+    def recall(self, recall: Recall) -> None:
+        self._request(recall)
 
     def close_lease(self, remains: Remains) -> None:
         self._unclosed.add(remains)
@@ -124,7 +129,7 @@ class Heartbeat:
             if not self._is_leaving:
                 (waiter.sleep if self._trouble else waiter.listen)(pause)
 
-    def _request(self, request: str | Remains | None) -> None:
+    def _request(self, request: str | Recall | Remains | None) -> None:
         self._requests.put(request)
         self.beat_now()
 
@@ -135,6 +140,8 @@ class Heartbeat:
                 self._is_leaving = True
             elif isinstance(request, str):
                 self._opening.append(request)
+            elif isinstance(request, Recall):
+                self._recalls.append(request)
             else:
                 self._closing.append(request)
                 closed = request.closing.lease
@@ -143,6 +150,9 @@ class Heartbeat:
 
     def _beat(self, store: Store) -> float:
         """Returns the seconds until there is other work than the next beat."""
+        while self._recalls:
+            _send_recall(store, self._recalls[0])
+            del self._recalls[0]
         for remains in self._closing:
             store.run(remains.settle())
         options, sent = self._options, time.monotonic()
@@ -190,3 +200,12 @@ class Heartbeat:
         if not self._trouble:
             self._output.warning(f"waiting for Redis: {trouble}")
         self._trouble = trouble
+
+
+def _send_recall(store: Store, recall: Recall) -> None:
+    try:
+        store.call(recall)
+    except StoreUnavailable:
+        raise
+    except QworkerError:
+        pass  # It must not hold up the beats. The runner hands those jobs back too, in its time.

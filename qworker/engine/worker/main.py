@@ -24,6 +24,7 @@ from qworker.engine.worker.imports import Imports
 from qworker.engine.worker.lifecycle import Lifecycle
 from qworker.engine.worker.pool import Pool
 from qworker.engine.worker.processes import RunnerProcess
+from qworker.engine.worker.recalls import Recalls
 from qworker.engine.worker.reconcile import Scaler
 from qworker.engine.worker.relay import Relay
 from qworker.engine.worker.solos import Solos
@@ -63,6 +64,7 @@ class Worker:
         self._solos = Solos(pool)
         self._imports = Imports(output, pool)
         self._lifecycle = lifecycle = Lifecycle(options, output, pool, heartbeat)
+        self._recalls = Recalls(pool, heartbeat)
         self._handshake = Handshake(options, output, pool, heartbeat, lifecycle)
         self._departures = Departures(options, output, pool, self._solos, heartbeat, lifecycle)
 
@@ -91,8 +93,9 @@ class Worker:
             # While the first runners import the app.
             preload_redis_py()
             while self._tend():
+                until_recall = self._recalls.tend(self._lifecycle.is_paused)
                 with contextlib.suppress(queue.Empty):
-                    self._inbox.get(timeout=_TICK)()
+                    self._inbox.get(timeout=min(_TICK, until_recall))()
             self._heartbeat.finish()
         self._say_goodbye()
 
@@ -158,6 +161,7 @@ class Worker:
             raise renewal
         pulse, clock, lifecycle = renewal.pulse, self._heartbeat.clock, self._lifecycle
         self._cancels = set(pulse.cancels)
+        self._recalls.on_pulse(pulse)
         if pulse.restart not in ("", clock.restart):
             lifecycle.stop(protocol.Reason.RESTART)
         if pulse.rolling not in ("", self._pool.rolling_of()):

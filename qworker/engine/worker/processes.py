@@ -153,11 +153,15 @@ class RunnerProcess:
         for tap in self.taps:
             tap.join()
 
-    def take_settlements(self) -> list[Settlement]:
-        """How the jobs ended that it died too soon to settle. Call it once."""
-        with self._area:
-            self.board.open_area(self._area.fileno())
+    def read_settlements(self) -> list[Settlement]:
+        """How the jobs ended that it has not settled."""
+        self.board.open_area(self._area.fileno())
         return self.board.settlements()
+
+    def take_settlements(self) -> list[Settlement]:
+        """For a runner that has died. Call it once."""
+        with self._area:
+            return self.read_settlements()
 
     @property
     def exit_code(self) -> int:

@@ -15,6 +15,9 @@ class Keys:
     def payload(self, payload_id: str) -> str:
         return f"{self._namespace}payload:{payload_id}"
 
+    def summary(self, job_id: str) -> str:
+        return f"{self._namespace}done:{job_id}"
+
     def staged_result(self, lease: str, job_id: str) -> str:
         return f"{self._namespace}result:{lease}:{job_id}"
 

@@ -35,8 +35,8 @@ class Attempt(Struct, omit_defaults=True):
 class Summary(Struct, gc=False):
     """What stays of an ended job.
 
-    Stored, it is `1 STATUS QUEUE NAME ATTEMPTS ENDED MICROSECONDS [secret]`, then a line with the
-    result as JSON, or with `!` and the reason why the result could not be stored.
+    Stored, it is `1 STATUS QUEUE NAME ATTEMPTS ENDED MICROSECONDS [secret] [in:ID]`, then a line
+    with the result as JSON, or with `!` and the reason why the result is not there.
     """
 
     status: Status
@@ -48,11 +48,13 @@ class Summary(Struct, gc=False):
     is_secret: bool
     result: bytes
     problem: str | None = None  # why there is no result
+    payload_id: str | None = None  # the payload that has the whole summary, for a link
 
     def encode(self) -> bytes:
         header = (
             f"1 {self.status!s} {self.queue} {self.name} {self.attempts} {self.ended} "
-            f"{self.microseconds}{' secret' if self.is_secret else ''}\n"
+            f"{self.microseconds}{' secret' if self.is_secret else ''}"
+            f"{f' in:{self.payload_id}' if self.payload_id else ''}\n"
         )
         return (
             f"{header}!{self.problem}".encode() if self.problem else header.encode() + self.result
@@ -66,6 +68,15 @@ class Summary(Struct, gc=False):
         summary = Summary(Status(status), queue, name, *numbers, "secret" in flags, result)
         if result.startswith(b"!"):
             summary.result, summary.problem = b"", result[1:].decode()
+        if flags and flags[-1].startswith("in:"):
+            summary.payload_id = flags[-1].removeprefix("in:")
+        return summary
+
+    @staticmethod
+    def without_result(data: bytes, problem: str, payload_id: str | None = None) -> "Summary":
+        """From the start of an encoded summary."""
+        summary = Summary.decode(data[: data.index(b"\n")])
+        summary.problem, summary.payload_id = f"{summary.name} succeeded, but {problem}", payload_id
         return summary
 
 
@@ -103,6 +114,7 @@ class State(Struct, frozen=True, gc=False):
 
     @property
     def previous_summary(self) -> Summary | None:
+        """A large one needs `fetch_passed_on`."""
         return Summary.decode(self.previous.encode()) if self.previous else None
 
 

@@ -9,14 +9,17 @@ import msgspec
 from msgspec import Struct
 
 from qworker.status import Failure
-from qworker.store.format.records import Record, read_record
+from qworker.store.format.records import LARGE_PAYLOAD, Record, read_record
 from qworker.store.format.states import Action, Attempt, State, Summary, decode_state
 from qworker.store.format.traces import split_trace
 from qworker.store.operations.failures import group_name, searchable_text
+from qworker.store.operations.payloads import commands_to_store
 from qworker.store.operations.request import Argument, Command, Delivery, Request, command, pack
+from qworker.store.operations.results import GONE
 
 # A summary over this many bytes is staged beside the script, where a full Redis can refuse it.
 LARGE_RESULT = 2000
+_REDIS_WAS_FULL = "Redis was full, so its result was not kept"
 
 # What one exchange settles at most, so that it never holds Redis up.
 MOST_SETTLED = 100
@@ -87,6 +90,14 @@ class Terms(Struct, omit_defaults=True):
     is_blocked: bool = False  # the runner's blocking read is still under way
 
 
+class Ahead(Struct):
+    """Asks for up to `count` jobs beyond the free slots. The times are microseconds."""
+
+    count: int
+    room: int  # for how much work
+    kinds: dict[str, int]  # the names of the jobs that may be held, and the work that each is
+
+
 class Verdict(enum.Enum):
     """What the runner should do next."""
 
@@ -124,7 +135,16 @@ class Exchanged(Struct, gc=False):
     next_work: float = math.inf  # when its queues next have a job, if a slot is left free
     is_untidy: bool = False  # a large workflow has work left for `Tidy`
     suspects: Sequence[str] = ()  # jobs that were set aside, because they must run alone
-    has_large_payloads: bool = False  # call `fetch_payloads` with the claims' records
+    is_partial: bool = False  # a claim has a large payload, or a result of the link before it
+
+
+class _Extras(Struct, omit_defaults=True):
+    terms: Terms | None = None
+    ahead: Ahead | None = None
+    recalls: int = 0
+    setbacks: list[dict[str, Any]] = []
+    large: dict[str, str] = {}  # the jobs with large results; for a link, what it passes on
+    payloads: str = ""
 
 
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
@@ -140,7 +160,9 @@ class Exchange(Request[Exchanged]):
     free_slots: int
     terms: Terms | None = None
     settlements: Sequence[Settlement] = ()
-    chore: Callable[[], None] | None = None  # something quick, to do while Redis works
+    chore: Callable[[], None] | None = None  # something to do while Redis works
+    ahead: Ahead | None = None
+    recalls: int = 0  # the number of the latest Recall that the runner has heeded
 
     def meanwhile(self) -> None:
         if self.chore:
@@ -155,26 +177,36 @@ class Exchange(Request[Exchanged]):
             elif len(each.summary) <= LARGE_RESULT:
                 successes += each.job_id, each.keep, each.summary
             else:
-                successes += each.job_id, each.keep, _without_result(each.summary)
+                unkept = Summary.without_result(each.summary, _REDIS_WAS_FULL).encode()
+                successes += each.job_id, each.keep, unkept
                 large.append(each)
-        extras = b""
+        extras = None
         # Most exchanges have none of these, and each argument costs time on both sides.
-        if self.terms or setbacks or large:
-            whole = {each.job_id: each.summary.decode() if each.is_link else "" for each in large}
-            extras = pack({"terms": self.terms, "setbacks": setbacks, "large": whole or None})
-        arguments = self.lease, self.number, self.free_slots, extras, *successes
-        script = delivery.script(self.verb, arguments)
-        return self._around(script, large, delivery) if large else [script]
+        if self.terms or self.ahead or self.recalls or setbacks or large:
+            extras = _Extras(self.terms, self.ahead, self.recalls, setbacks)
+        before, after = self._beside(large, extras, delivery) if extras and large else ((), ())
+        arguments = self.lease, self.number, self.free_slots, pack(extras) if extras else b""
+        return [*before, delivery.script(self.verb, (*arguments, *successes)), *after]
 
-    def _around(self, script: Command, large: list[Success], delivery: Delivery) -> list[Command]:
-        """Stages the large results before the script, and deletes any that it has not taken."""
+    def _beside(
+        self, large: list[Success], extras: _Extras, delivery: Delivery
+    ) -> tuple[list[Command], list[Command]]:
+        """What stages large results before the script, and what deletes any that it leaves."""
+        payloads = {}
+        for each in large:
+            passed_on = each.summary if each.is_link else b""
+            # If a full Redis has refused it as a payload, the chain still needs it.
+            if len(passed_on) > LARGE_PAYLOAD and not delivery.failures:
+                payloads[name := f"{each.job_id}result"] = passed_on
+                passed_on = Summary.without_result(passed_on, GONE, name).encode()
+            extras.large[each.job_id] = passed_on.decode()
+        extras.payloads = " ".join(payloads)
+        before, after = commands_to_store(payloads, delivery)
         key_of = delivery.scripts.named_keys.staged_result
         staged = {key_of(self.lease, each.job_id): each for each in large if each.keep}
-        stores = [
-            command(b"SET", key, each.summary, b"PX", each.keep) for key, each in staged.items()
-        ]
-        delivery.reply_at = delivery.dispensable = len(stores)
-        return [*stores, script, command(b"UNLINK", *staged)] if staged else [script]
+        before += [command(b"SET", key, s.summary, b"PX", s.keep) for key, s in staged.items()]
+        delivery.reply_at = delivery.dispensable = len(before)
+        return before, [*after, command(b"UNLINK", *staged)] if staged else after
 
     def read(self, reply: Any) -> Exchanged:
         values = iter(reply)
@@ -183,8 +215,8 @@ class Exchange(Request[Exchanged]):
         for job_id in values:
             record, state = read_record(next(values)), decode_state(next(values))
             exchanged.claims.append(Claim(job_id.decode(), record, state))
-            if record.payload_id:
-                exchanged.has_large_payloads = True
+            if record.payload_id or state.previous:
+                exchanged.is_partial = True
         if notes:
             all_notes = _decode_notes(notes)
             exchanged.notes = [note for note in all_notes if note.became not in ("untidy", "aside")]
@@ -215,9 +247,3 @@ def _for_script(setback: Setback) -> dict[str, Any]:
             "hook": setback.has_hook and msgspec.json.encode(whole).decode(),
         }
     return fields
-
-
-def _without_result(whole: bytes) -> bytes:
-    summary = Summary.decode(whole[: whole.index(b"\n")])
-    problem = f"{summary.name} succeeded, but Redis was full, so its result was not kept"
-    return msgspec.structs.replace(summary, result=b"", problem=problem).encode()

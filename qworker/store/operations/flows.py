@@ -120,7 +120,7 @@ class LookAtFlows(Request[list[StoredFlow | None]]):
     """With a `token`, the end of each workflow is signalled to it."""
 
     verb = "flow_look"
-    is_shareable = True
+    most_joined = 200
     ids: Sequence[str]
     token: str = ""
 

@@ -14,11 +14,12 @@ from qworker.store.format.states import Attempt, State, Summary, decode_state
 from qworker.store.operations.failures import read_failure
 from qworker.store.operations.payloads import fetch_payloads
 from qworker.store.operations.request import Argument, Operation, Question, Request, by_field
+from qworker.store.operations.results import fetch_results, read_summary_start
 
 
 class JobLook(Struct):
     status: Status
-    summary: Summary | None
+    summary: Summary | None  # a large result needs `fetch_results`
     failure: Failure | None
     progress: Progress | None
 
@@ -27,13 +28,13 @@ class LookAtJob(Request[JobLook]):
     """With a `token`, the end of a pending job is signalled to it."""
 
     verb = "look"
-    is_shareable = True
+    most_joined = 200
     job_id: str
     token: str = ""
 
     def read(self, reply: Any) -> JobLook:
         pending, stored_summary, failure, progress, *trace = reply
-        summary = stored_summary and Summary.decode(stored_summary)
+        summary = stored_summary and read_summary_start(stored_summary)
         return JobLook(
             summary.status if summary else Status((pending or b"unknown").decode()),
             summary,
@@ -123,6 +124,7 @@ def inspect_jobs(ids: Sequence[str]) -> Operation[list[StoredJob]]:
             share = yield from _Inspect(ids[len(jobs) :])
             if (yield from fetch_payloads(job.record for job in share if job.record)):
                 break
+        yield from fetch_results({job.id: job.summary for job in share if job.summary})
         jobs += share
     return [job for job in jobs if job.record or job.state or job.summary]
 
@@ -147,7 +149,7 @@ def _stored_job(
         raw_record=record or b"",
         record=None if record is None else read_record(record),
         state=decode_state(state) if state else None,
-        summary=Summary.decode(summary) if summary and not (record or state) else None,
+        summary=read_summary_start(summary) if summary and not (record or state) else None,
         history=[msgspec.json.decode(run, type=Attempt) for _, run in runs],
         progress=msgspec.json.decode(detail.get("progress", b"null"), type=Progress | None),
         cursor=msgspec.json.decode(detail.get("cursor", b"null")),

@@ -42,6 +42,7 @@ class Pulse(Struct):
     is_closing: bool  # the closed leases had too many jobs for one script, so send the beat again
     restart: str  # the present generations
     rolling: str
+    pauses: str  # changes whenever a queue is paused
     cancels: list[str]  # running jobs that were asked to stop
     backlog: float  # for how long the oldest ready job has waited
     quota: int | None = None

@@ -1,8 +1,9 @@
 """Large payloads, which travel beside the scripts. `lua/helpers/payloads.lua` is the other half."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from qworker.store.format.keys import Keys
 from qworker.store.format.records import LARGE_PAYLOAD, Envelope, Record
 from qworker.store.operations.request import (
     ALL_REPLIES,
@@ -26,44 +27,57 @@ _BYTES_PER_FETCH = 4_000_000
 def commands_with_payloads(
     request: Request[Any], envelopes: Iterable[Envelope], delivery: Delivery
 ) -> list[Command]:
-    """Stores the large payloads, then calls the verb with their ids before its own arguments.
-
-    Those that the script has not kept, as when Redis refuses it, are deleted straight after.
-    """
-    stores: list[Command] = []
-    deletes: list[Command] = []
-    ids = ""
-    for envelope in envelopes:
-        if len(envelope.payload) > LARGE_PAYLOAD:
-            key = delivery.scripts.named_keys.payload(envelope.id)
-            # NX and XX, so that a repeat leaves alone the payload of a job that is queued.
-            stores.append(command(b"SET", key, envelope.payload, b"NX", b"EX", _UNCLAIMED_LIFE))
-            deletes.append(command(b"PEXPIRE", key, 0, b"XX"))
-            ids += f"{envelope.id} "
+    """Stores the large payloads, then calls the verb with their ids before its own arguments."""
+    large = {each.id: each.payload for each in envelopes if len(each.payload) > LARGE_PAYLOAD}
+    script = delivery.script(request.verb, (" ".join(large), *request.arguments()))
+    if not large:
+        return [script]
+    stores, deletes = commands_to_store(large, delivery)
     delivery.reply_at = len(stores)
-    return [*stores, delivery.script(request.verb, (ids, *request.arguments())), *deletes]
+    return [*stores, script, *deletes]
 
 
-class _FetchPayloads(Request[list[bytes | None]]):
+def commands_to_store(
+    payloads: dict[str, bytes], delivery: Delivery
+) -> tuple[list[Command], list[Command]]:
+    """What to send before a script, and after it to delete those that it has not kept."""
+    keys = {delivery.scripts.named_keys.payload(name): data for name, data in payloads.items()}
+    # NX and XX, so that a repeat leaves alone the payload of a job that is queued.
+    stores = [
+        command(b"SET", key, data, b"NX", b"EX", _UNCLAIMED_LIFE) for key, data in keys.items()
+    ]
+    return stores, [command(b"PEXPIRE", key, 0, b"XX") for key in keys]
+
+
+class _Fetch(Request[list[bytes | None]]):
+    key_of: Callable[[Keys, str], str]
     ids: Sequence[str]
 
     def commands(self, delivery: Delivery) -> list[Command]:
         delivery.reply_at = ALL_REPLIES
-        return [command(b"GET", delivery.scripts.named_keys.payload(each)) for each in self.ids]
+        return [
+            command(b"GET", self.key_of(delivery.scripts.named_keys, each)) for each in self.ids
+        ]
+
+
+def fetch(key_of: Callable[[Keys, str], str], ids: Iterable[str]) -> Operation[dict[str, bytes]]:
+    """Reads large values by their ids, and leaves out those that are gone."""
+    found: dict[str, bytes] = {}
+    wanted, count, largest = list(dict.fromkeys(ids)), _FIRST_FETCH, LARGE_PAYLOAD
+    while wanted:
+        share, wanted = wanted[:count], wanted[count:]
+        for name, value in zip(share, (yield from _Fetch(key_of, share)), strict=True):
+            if value is not None:
+                found[name], largest = value, max(largest, len(value))
+        count = min(_BYTES_PER_FETCH // largest + 1, _MOST_FETCHED)
+    return found
 
 
 def fetch_payloads(records: Iterable[Record]) -> Operation[bool]:
     """Makes the records whole. False if a payload is gone; its record keeps the preview."""
-    partial = [record for record in records if record.payload_id]
-    is_whole, count, largest = True, _FIRST_FETCH, LARGE_PAYLOAD
-    while partial:
-        share, partial = partial[:count], partial[count:]
-        payloads = yield from _FetchPayloads([record.payload_id or "" for record in share])
-        for record, payload in zip(share, payloads, strict=True):
-            if payload is None:
-                is_whole = False
-            else:
-                record.payload, record.payload_id = payload, None
-                largest = max(largest, len(payload))
-        count = min(_BYTES_PER_FETCH // largest + 1, _MOST_FETCHED)
-    return is_whole
+    partial = [(record, record.payload_id) for record in records if record.payload_id]
+    payloads = yield from fetch(Keys.payload, (name for _, name in partial))
+    for record, name in partial:
+        if name in payloads:
+            record.payload, record.payload_id = payloads[name], None
+    return all(name in payloads for _, name in partial)

@@ -69,8 +69,8 @@ class Delivery(Struct, gc=False):
 
 class Request(Struct, Generic[T]):
     verb: ClassVar[str] = ""
-    # Whether it may share a round trip with others. Only for one command that takes no receipt.
-    is_shareable: ClassVar[bool] = False
+    # How many of its kind may share one round trip, when tasks of one event loop make them at once.
+    most_joined: ClassVar[int] = 0
 
     def __iter__(self) -> "Operation[T]":
         return (yield self)  # type: ignore[no-any-return]
@@ -88,6 +88,13 @@ class Request(Struct, Generic[T]):
         """Overridden by a request that is more than one call of its verb."""
         return [delivery.script(self.verb, self.arguments())]
 
+    def join(self, requests: list[Any]) -> "Request[list[Any]]":
+        """One request for several of this kind. Its reply has each one's, or its ReplyError.
+
+        This way suits a request of one command that takes no receipt.
+        """
+        return _Together(requests)
+
 
 class Order(Request[None]):
     """A request with nothing to tell."""
@@ -103,9 +110,7 @@ class Question(Request[bool]):
         return bool(reply)
 
 
-class Together(Request[list[Any]]):
-    """Shareable requests, in one round trip."""
-
+class _Together(Request[list[Any]]):
     requests: list[Request[Any]]
 
     def commands(self, delivery: Delivery) -> list[Command]:

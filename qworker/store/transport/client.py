@@ -8,18 +8,20 @@ import asyncio
 import math
 import os
 import time
+from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 from hiredis import ReplyError
 
 from qworker.errors import StoreUnavailable
-from qworker.store.operations.request import Command, Delivery, Request, Together, Wait, command
+from qworker.store.operations.request import Command, Delivery, Request, Wait, command
+from qworker.store.operations.sharing import Gathering
 from qworker.store.operations.waiting import Listener
 from qworker.store.scripts import Scripts, with_source_lines
 from qworker.store.transport.connection import Connection
 from qworker.store.transport.locating import locator_for
 from qworker.store.transport.opening import Opener
-from qworker.store.transport.pool import LoopShare, Pool
+from qworker.store.transport.pool import Pool
 from qworker.store.transport.refusals import (
     is_passing,
     is_wrong_login,
@@ -32,7 +34,6 @@ from qworker.store.transport.url import Endpoint
 T = TypeVar("T")
 
 _LONGEST_PAUSE = 0.5
-_MOST_SHARING = 200
 # Seconds for which a wait pauses when it has no connection to block on.
 _POLL_INTERVAL = 0.1
 
@@ -83,11 +84,16 @@ class Client:
             turns.give_back(connection)
         return request.read(replies[delivery.reply_at])
 
-    async def acall(self, request: Request[T], patience: float) -> T:
+    def acall(self, request: Request[T], patience: float) -> Awaitable[T]:
+        """Await it at once. While other requests are under way, it may share a round trip."""
+        share = self._own_pool().share_of_loop()
+        if share.requests and request.most_joined:
+            return share.gatherer.add(request, self._send_gathering, patience)
+        return self._acall_alone(request, patience)
+
+    async def _acall_alone(self, request: Request[T], patience: float) -> T:
         pool, locator = self._own_pool(), self._locator
         share = pool.share_of_loop()
-        if request.is_shareable and share.is_crowded:
-            return await self._call_with_others(share, request, patience)
         delivery = Delivery(self.scripts, time.monotonic(), patience)
         try:
             async with share.enter():
@@ -145,6 +151,10 @@ class Client:
         await asyncio.sleep(min(wait.seconds, _POLL_INTERVAL))
         return ""
 
+    def allow_nested_call(self) -> None:
+        """For a caller that makes other calls in a request's `meanwhile`, however low the bound."""
+        self._own_pool().turns.add_one()
+
     def listener(self) -> Listener:
         return self._own_pool().listener
 
@@ -175,27 +185,10 @@ class Client:
             self._pool = Pool(self.endpoint.options.get("max_connections"))
         return self._pool
 
-    async def _call_with_others(self, share: LoopShare, request: Request[T], patience: float) -> T:
-        """Or thousands of tasks that look at their jobs would keep every other call waiting."""
-
-        async def send(requests: list[Request[Any]]) -> list[Any]:
-            await asyncio.sleep(0)  # So that others can join, even if tasks start eagerly.
-            share.gathering = None
-            return await self.acall(Together(requests), patience)
-
-        if (
-            not share.gathering
-            or len(share.gathering[0]) >= _MOST_SHARING
-            or share.gathering[1].done()
-        ):
-            requests: list[Request[Any]] = []
-            share.gathering = requests, asyncio.create_task(send(requests))
-            # If all its callers have been cancelled, its error is of no interest.
-            share.gathering[1].add_done_callback(lambda task: task.cancelled() or task.exception())
-        requests, sending = share.gathering
-        position = len(requests)
-        requests.append(request)
-        return (await asyncio.shield(sending))[position]  # type: ignore[no-any-return]
+    async def _send_gathering(self, gathering: Gathering, patience: float) -> None:
+        for future, error in await self._acall_alone(gathering, patience):
+            if not future.done():
+                future.set_exception(refusal(error, self.endpoint, self._opener.provider))
 
     def _blocking_read(self, wait: Wait) -> tuple[list[Command], float]:
         """The commands, and for how long they block."""

@@ -6,11 +6,10 @@ import contextlib
 import os
 import threading
 import weakref
-from typing import Any
 
-from qworker.store.operations.request import Request
 from qworker.store.operations.waiting import Listener
 from qworker.store.transport.connection import Connection
+from qworker.store.transport.gatherer import Gatherer
 
 # Connections in use at once for requests: by all threads together, and by each event loop.
 _MOST_FOR_THREADS = 32
@@ -31,6 +30,9 @@ class Turns:
         self._free: list[Connection | None] = [None] * count
         self._waiting: collections.deque[_Waiting] = collections.deque()
         self._lock = threading.Lock()
+
+    def add_one(self) -> None:
+        self._free.insert(0, None)
 
     def take(self) -> Connection | None:
         try:
@@ -81,24 +83,19 @@ class LoopShare:
 
     def __init__(self, most_requests: int) -> None:
         self._most_requests = most_requests
-        self._requests = 0
+        self.requests = 0  # that are under way, or wait for a turn
         self._turns: asyncio.Semaphore | None = None
         self.listener = Listener(asyncio.Event)
-        # Shareable requests that wait for a turn together, and the task that will send them.
-        self.gathering: tuple[list[Request[Any]], asyncio.Task[list[Any]]] | None = None
-
-    @property
-    def is_crowded(self) -> bool:
-        return self._requests >= self._most_requests
+        self.gatherer = Gatherer()
 
     def enter(self) -> asyncio.Semaphore:
-        self._requests += 1
+        self.requests += 1
         self._turns = self._turns or asyncio.Semaphore(self._most_requests)
         return self._turns
 
     def leave(self) -> None:
-        self._requests -= 1
-        if not self._requests:
+        self.requests -= 1
+        if not self.requests:
             self._turns = None
 
 

@@ -76,6 +76,8 @@ function claim_blocked(claim, queue)
   while claim.want > 0 and budget > 0 do
     local stop = first_of('@open:' .. queue)
     if not stop then return end
+    stop_looking_ahead(claim)
+    if claim.want <= 0 then return end
     budget = budget - COST_OF_LOOK
     local line = first_of(stop_key(queue, stop))
     local job = load_job((first_of('@line:' .. line)))
@@ -101,26 +103,32 @@ function claim_blocked(claim, queue)
 end
 
 -- Offers jobs that have just left a ready list, in their order. Nothing can be against a bare
--- job, so those that stand together start as one batch. Any that the budget leaves go back.
+-- job, so those that stand together start as one batch. Any that the claim does not take go back.
 function offer_ready(claim, queue, ids)
   local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
   -- Each job takes the place of its state, since a table of their own would cost more.
   local jobs, first_bare, last, offered = states, 1, #ids, nil
   for i = 1, last do
-    if budget <= 0 then
+    local id, record, state = ids[i], records[i], states[i]
+    -- A job that left the list and came back has two entries, and the first has just changed it.
+    if offered and offered[id] then record, state = record_of(id), call('HGET', '@states', id) end
+    local job, name
+    if record and not state then job, name = from_record(id, record) end
+    local is_bare = job and job.queue == queue and not (job.spec or job.damaged)
+    if not is_bare then
+      if first_bare < i then start(claim, jobs, records, first_bare, i - 1, true) end
+      if job then job.queue = queue else job = ready_job(queue, id, record, state) end
+      first_bare, name = i, job and claim.kinds and may_be_held(job) and name_of(record)
+    end
+    if job and claim.kinds then weigh(claim, name, i - first_bare) end
+    if budget <= 0 or claim.want <= i - first_bare then
       for back = last, i, -1 do call('LPUSH', '@ready:' .. queue, ids[back]) end
       last = i - 1
       break
     end
-    local id, record, state = ids[i], records[i], states[i]
-    -- A job that left the list and came back has two entries, and the first has just changed it.
-    if offered and offered[id] then record, state = record_of(id), call('HGET', '@states', id) end
-    local job = record and not state and from_record(id, record)
-    if job and job.queue == queue and not (job.spec or job.damaged) then
+    if is_bare then
       jobs[i] = job
     else
-      if first_bare < i then start(claim, jobs, records, first_bare, i - 1, true) end
-      if job then job.queue = queue else job = ready_job(queue, id, record, state) end
       if job then offer(claim, job, record) else count('stale ' .. queue, -1) end
       first_bare, offered = i + 1, offered or {}
       offered[id] = true
@@ -170,8 +178,12 @@ function claim_in_turn(claim)
     -- Whole microseconds: turns within a millisecond keep their order, and fractions are slow.
     if another then call('ZADD', '@active', string.format('%d', precise_now * 1000), queue) end
     budget = budget - COST_OF_LOOK
+    local claimed = #claim.ids
     claim_from(claim, queue)
-    if claim.want <= 0 or not another then return end
+    if not another then return end
+    -- Its next job has to wait for a free slot, and must not lose its turn by that.
+    if claim.want <= 0 and #claim.ids == claimed then call('ZADD', '@active', 'XX', '0', queue) end
+    if claim.want <= 0 then return end
     queue, another = unpack(call('ZRANGE', '@active', '-inf', now_text .. '999', 'BYSCORE', 'LIMIT', '0', '2'))
   end
 end

@@ -1,6 +1,6 @@
 -- The steps of the `exchange` verb. They share a claim, which is the exchange as it unfolds:
 --   lease, number    the runner's lease, and this exchange's place in its sequence
---   want             how many more jobs the runner has room for
+--   want             how many more jobs the runner has room for; ahead.lua may add to it
 --   ids              the jobs that it has claimed so far
 --   reply            room for four values, then the id, record and state of each of those jobs
 --   notes            what became of jobs that did not simply succeed
@@ -12,10 +12,10 @@ function new_claim(lease, number, want)
 end
 
 -- The lease as the previous exchange left it: that one's number, the ids that it claimed, when
--- the lease ends (nothing if it is gone), and whether its runner's code is outdated.
+-- the lease ends (nothing if it is gone), whether its runner's code is outdated, and its recalls.
 function read_lease(lease)
-  local fields = call('HMGET', '@lease:' .. lease, 'number', 'claimed', 'ends', 'outdated')
-  return tonumber(fields[1] or 0), fields[2] or '', tonumber(fields[3] or nil), fields[4]
+  local fields = call('HMGET', '@lease:' .. lease, 'number', 'claimed', 'ends', 'outdated', 'recalls')
+  return tonumber(fields[1] or 0), fields[2] or '', tonumber(fields[3] or nil), fields[4], tonumber(fields[5] or 0)
 end
 
 function reply_with(claim, verdict, notes, next_moment)
@@ -49,18 +49,20 @@ function settle_runs(claim, claimed, extras, first)
   return refunds
 end
 
--- Claims for the free slots. Returns the verdict.
-function claim_work(claim, terms, refunds)
+-- Claims for the free slots, and maybe ahead. Returns the verdict.
+function claim_work(claim, terms, ahead, refunds)
   if terms.follow then claim_named(claim, terms.follow) end
   local worker, claimed_before = terms.quota_of and '@lease:' .. terms.quota_of, #claim.ids
   local quota = worker and (call('HGET', worker, 'quota') or 0) + refunds
   if quota then claim.want = math.min(claim.want, quota) end
+  if ahead then look_ahead(claim, ahead, (quota or math.huge) - claim.want) end
   if claim.want > 0 and terms.suspect then
     claim.is_solo = true
     claim_suspect(claim, terms.suspect)
   elseif claim.want > 0 then
     if terms.queues then claim_in_order(claim, terms.queues) else claim_in_turn(claim) end
   end
+  if ahead then stop_looking_ahead(claim) end
   if not quota then return 'ok' end
   quota = quota - (#claim.ids - claimed_before)
   if call('EXISTS', worker) == 1 then call('HSET', worker, 'quota', quota) end

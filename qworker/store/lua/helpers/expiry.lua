@@ -10,8 +10,7 @@ end
 
 -- A callback reads its workflow's counts, however late it runs or is retried.
 function has_live_callback(key)
-  local fired = string.sub(key, 1, #'@flow:') == '@flow:' and call('HGET', key, 'fired')
-  for id in string.gmatch(fired or '', '%S+') do
+  for id in string.gmatch(call('HGET', key, 'fired') or '', '%S+') do
     if call('HEXISTS', '@jobs', id) == 1 then return true end
   end
 end
@@ -20,7 +19,13 @@ end
 function delete_expired(limit)
   local due, keys = call('ZRANGE', '@expiry', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', limit), {}
   for _, key in ipairs(due) do
-    if has_live_callback(key) then expire_at(key, now + REPRIEVE) else keys[#keys + 1] = key end
+    local is_flow = string.sub(key, 1, #'@flow:') == '@flow:'
+    if is_flow and has_live_callback(key) then
+      expire_at(key, now + REPRIEVE)
+    else
+      if is_flow then drop_previous(key) end
+      keys[#keys + 1] = key
+    end
   end
   if #keys > 0 then
     call('UNLINK', unpack(keys))

@@ -57,7 +57,7 @@ function start_member(flow, entry)
       resume_flow(id)
     end
     if is_chain then call('HSET', child, 'link', '1') end
-    if flow.previous then call('HSETNX', child, 'previous', flow.previous) end
+    if flow.previous and call('HEXISTS', child, 'previous') == 0 then set_previous(child, flow.previous) end
     flag_flow(id)
   else
     -- A member that was shelved left an ending and, if it had run, an expiring cursor.

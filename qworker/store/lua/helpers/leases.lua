@@ -57,9 +57,9 @@ end
 
 -- A lease names the jobs of its latest claim itself. Those that outlast the next one move to `held`.
 function jobs_of(lease)
-  local ids = {}
-  for id, kind in pairs(to_table(call('HGETALL', '@held:' .. lease))) do
-    if kind == 'job' then ids[#ids + 1] = id end
+  local ids, held = {}, call('HGETALL', '@held:' .. lease)
+  for i = 1, #held, 2 do
+    if held[i + 1] == 'job' then ids[#ids + 1] = held[i] end
   end
   for id in string.gmatch(call('HGET', '@lease:' .. lease, 'claimed') or '', '%S+') do ids[#ids + 1] = id end
   return ids

@@ -30,7 +30,7 @@ function member_ended(flow, member, status, result)
     call('HINCRBY', key, status, '1')
   end
   if status == 'succeeded' then
-    if result then call('HSET', key, 'previous', result) end
+    if result then set_previous(key, result) end
     if call('EXISTS', key .. ':live') == 1 then return end
   elseif status == 'failed' then
     call('HINCRBY', key, 'unresolved', '1')

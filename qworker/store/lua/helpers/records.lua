@@ -29,16 +29,16 @@ function seal(spec)
   return string.sub(redis.sha1hex(spec), 1, 8) .. spec
 end
 
--- The job that a record describes, before anything has happened to it.
+-- The job that a record describes, before anything has happened to it; and the name in its header.
 function from_record(id, record)
-  local _, queue, _, sealed = read_header(record)
+  local _, queue, name, sealed = read_header(record)
   -- The nils reserve room, which is faster than growing the table.
   local job = { id = id, queue = queue, status = nil, lease = nil, attempts = nil, started = nil }
   if sealed and sealed ~= '' then
     local spec = string.sub(sealed, 9)
     if seal(spec) == sealed then job.spec = cjson.decode(spec) else job.damaged = true end
   end
-  return job
+  return job, name
 end
 
 -- A new record with the name and arguments of `record`, and if given, another spec.

@@ -52,7 +52,7 @@ end
 -- The next two leave alone a job that the lease no longer runs.
 
 -- From `first` on, the arguments are the id, `keep` and summary of each success. Returns the ids.
--- `large` has the ids of those with a large result, and for a link its whole summary.
+-- `large` has the ids of those with a large result, and for a link the summary that it passes on.
 function settle_successes(claim, first, large)
   local ARGV = ARGV
   local ids = { nil }
@@ -68,7 +68,8 @@ function settle_successes(claim, first, large)
       if large and large[id] ~= '' then job.passes_on = large[id] end
       local n = #jobs + 1
       jobs[n], results[2 * n - 1], results[2 * n] = job, keep, summary
-    else
+    elseif job then
+      -- One that is gone has been settled already, by a recall.
       note(claim, { id = id, became = 'refused' })
     end
   end
@@ -77,6 +78,8 @@ function settle_successes(claim, first, large)
   for _, id in ipairs(jobs) do
     if large[id] then keep_staged(claim.lease, id) end
   end
+  -- The chains have taken their own shares.
+  for _, passed_on in pairs(large) do drop_payload(result_named_by(passed_on)) end
   return ids
 end
 

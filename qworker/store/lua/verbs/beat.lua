@@ -3,7 +3,7 @@
 -- Reply: a packed Pulse.
 local beat = cmsgpack.unpack(ARGV[1])
 local worker = '@lease:' .. beat.worker
-local restart, rolling = unpack(call('HMGET', '@control', 'restart', 'rolling'))
+local restart, rolling, pauses = unpack(call('HMGET', '@control', 'restart', 'rolling', 'pauses'))
 local is_closing = false
 for _, ending in ipairs(beat.close or {}) do
   -- A runner that Redis has lost some exchanges of may have begun any job that it seems to hold.
@@ -41,6 +41,7 @@ return commit(cmsgpack.pack({
   is_closing = is_closing,
   restart = restart or '',
   rolling = rolling or '',
+  pauses = pauses or '',
   cancels = call('SRANDMEMBER', '@cancels', '1000'),
   backlog = beat.backlog_of and longest_wait(beat.backlog_of) or 0,
   quota = tonumber(call('HGET', worker, 'quota') or ''),

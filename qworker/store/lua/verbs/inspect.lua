@@ -11,7 +11,7 @@ for i, id in ipairs(ARGV) do
   local detail = call('HGETALL', '@detail:' .. id)
   for _, text in ipairs(detail) do paid_for(text) end
   jobs[i] = {
-    id, record, state, paid_for(call('GET', '@done:' .. id)), detail, trace_of(job),
+    id, record, state, summary_start(id), detail, trace_of(job),
     gate and describe_gate(gate.name, opens) or false,
     job and job.queue and paused_until(job.queue) and 1 or 0,
     gate and string.sub(gate.name, 1, 4) == 'key:' and key_owner(job.spec.unique.key).id or false,

@@ -14,7 +14,7 @@ end
 local matches = {}
 local bytes_left = 1000000
 for i, id in ipairs(ids) do
-  local record = status == 'succeeded' and call('GET', '@done:' .. id) or call('HGET', '@jobs', id)
+  local record = status == 'succeeded' and summary_start(id) or call('HGET', '@jobs', id)
   if record then
     if text == '' or string.find(string.lower(id .. string.sub(record, 1, 2000)), text, 1, true) then
       matches[#matches + 1] = { offset + i, id, name_of(record) }
