@@ -75,7 +75,7 @@ def concurrent_dispatch() -> Comparison:
 
 
 def redis_cpu_beside_peers() -> Comparison:
-    load = {"mode": "coroutines", "jobs": 10_000, "jobs_per_call": 1}
+    load = {"mode": "coroutines", "jobs": 30_000, "jobs_per_call": 1}
     title = "Redis CPU time for a job that is dispatched alone and run on 32 async slots"
     return race_by_tries(
         title, cases(measure.redis_cpu, WITH_COROUTINES, **load), "µs", must=1.8, goal=1

@@ -64,6 +64,10 @@ class WorkerStatus(Struct):
     def jobs(self) -> list[str]:
         return [job for runner in self.runners for job in runner.jobs]
 
+    def busy_slots(self, runner: RunnerStatus) -> int:
+        """Its other jobs were claimed ahead, or have just ended."""
+        return min(len(runner.jobs), self.concurrency)
+
     def serves(self, queue: str) -> bool:
         takes_jobs = self.state == "working" and not self.is_crowded
         return takes_jobs and (not self.queues or queue in self.queues)

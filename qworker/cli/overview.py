@@ -26,11 +26,12 @@ def queue_row(queue: QueueStatus) -> list[object]:
 
 
 def worker_row(worker: WorkerStatus) -> list[object]:
+    busy = sum(map(worker.busy_slots, worker.runners))
     return [
         f"{worker.host}:{worker.pid}",
         f"{worker.state}, but new code does not import" if worker.import_error else worker.state,
         ",".join(worker.queues) or "all",
         len(worker.runners),
-        f"{len(worker.jobs)}/{len(worker.runners) * worker.concurrency}",
+        f"{busy}/{len(worker.runners) * worker.concurrency}",
         human(round(worker.uptime)),
     ]

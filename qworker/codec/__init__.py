@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from qworker.codec import models
-from qworker.codec.annotations import Unresolved, decodable, members_of
+from qworker.codec.annotations import Unresolved, decodable, is_plain, members_of
 from qworker.codec.changes import first_change
-from qworker.codec.sizes import least_size, too_large
+from qworker.codec.sizes import survey, too_large
 from qworker.errors import InvalidArguments
 from qworker.util.text import one_line
 
@@ -39,6 +39,10 @@ def _decode_other(kind: Any, value: Any) -> Any:
 to_json = msgspec.json.Encoder(enc_hook=_encode_other).encode
 
 
+def decoder_for(kind: Any) -> Callable[[Any], Any]:
+    return msgspec.json.Decoder(kind, dec_hook=_decode_other).decode
+
+
 class _Member(msgspec.Struct, rename={"kind": "$type", "value": "$value"}):
     """Says which member of a union a value is, where its JSON alone does not."""
 
@@ -61,8 +65,12 @@ class Codec:
         self.kinds = members_of(annotation)
         # Values of these types need no trial run.
         self.exact = frozenset(k for k in _SCALARS if k in self.kinds or annotation is Any)
+        self._is_plain = False
+        # What msgspec can decode it as by itself, if anything.
+        self.native: Any = None
         try:
-            self.decode = msgspec.json.Decoder(decodable(annotation), dec_hook=_decode_other).decode
+            self.decode = decoder_for(decodable(annotation))
+            self._is_plain, self.native = is_plain(annotation), decodable(annotation)
         except (TypeError, NameError) as error:
             if len(self.kinds) > 1:
                 self._members = {_label(kind): Codec(kind) for kind in self.kinds}
@@ -78,11 +86,14 @@ class Codec:
         `limit` is the most bytes that it may take.
         """
         try:
-            is_exact = type(value) in self.exact
-            if not is_exact and (size := least_size(value, limit, MAX_DEPTH)) > limit:
+            if type(value) in self.exact:
+                return _within(limit, to_json(value), what)
+            size, is_plain_value = survey(value, limit, MAX_DEPTH)
+            if size > limit:
                 raise too_large(what, size, limit, is_exact=False)
             data = _within(limit, to_json(value), what)
-            if is_exact:
+            # Where no type can change, equal is enough.
+            if is_plain_value and self._is_plain and self.decode(data) == value:
                 return data
             if _is_too_deep(data):
                 raise RecursionError

@@ -7,6 +7,9 @@ import types
 import typing
 from typing import Any, NamedTuple
 
+# Those that JSON has of its own.
+PLAIN_TYPES = frozenset({list, dict, str, int, float, bool, type(None)})
+
 
 class Unresolved(NamedTuple):
     """In place of an annotation that names something which does not exist at run time."""
@@ -53,6 +56,17 @@ def decodable(annotation: Any) -> Any:
     if adapted == arguments:
         return annotation
     return functools.reduce(operator.or_, adapted) if _is_union(annotation) else origin[adapted]
+
+
+def is_plain(annotation: Any) -> bool:
+    """Whether decoding by it only checks a JSON value, and converts nothing."""
+    arguments = typing.get_args(annotation)
+    if annotation is Any or _is_union(annotation):
+        return all(map(is_plain, arguments))
+    kind = typing.get_origin(annotation) or annotation
+    if kind is dict and arguments[:1] not in ((), (str,), (Any,)):
+        return False
+    return isinstance(kind, type) and kind in PLAIN_TYPES and all(map(is_plain, arguments))
 
 
 def _is_union(annotation: Any) -> bool:

@@ -5,8 +5,9 @@ A value that holds one list many times over is small in memory, and can be endle
 
 import gc
 from operator import length_hint
-from typing import Any
+from typing import Any, NamedTuple
 
+from qworker.codec.annotations import PLAIN_TYPES
 from qworker.codec.changes import fields_of
 from qworker.errors import InvalidArguments
 
@@ -21,22 +22,29 @@ def too_large(what: str, size: int, limit: int, *, is_exact: bool = True) -> Inv
     )
 
 
-def least_size(value: Any, limit: int, most_depth: int) -> int:
-    """A byte for each character and item. It stops counting once that is over `limit`.
+class Survey(NamedTuple):
+    least_size: int  # a byte for each character and item
+    is_plain: bool  # it is made only of JSON's own types, and is not nested too deep
+
+
+def survey(value: Any, limit: int, most_depth: int) -> Survey:
+    """It stops counting once the size is over `limit`.
 
     It takes a whole level of nesting at a time, so that the loops run in C.
     """
-    size, level = 0, [value]
+    size, level, is_plain = 0, [value], True
     # A class's fields are a level of their own, as they are in JSON.
-    for _ in range(most_depth + 2):
-        if not _BUILT_IN.issuperset(map(type, level)):
+    for depth in range(most_depth + 2):
+        kinds = set(map(type, level))
+        is_plain = is_plain and kinds <= PLAIN_TYPES and depth < most_depth
+        if not kinds <= _BUILT_IN:
             ids = list(map(id, level))
             distinct = dict(zip(ids, level, strict=True))
             contents = {key: _contents(each) for key, each in distinct.items()}
             level = list(map(contents.__getitem__, ids))
         size += sum(map(length_hint, level))
         if size > limit or not (level := gc.get_referents(*level)):
-            return size
+            return Survey(size, is_plain)
     raise RecursionError
 
 

@@ -110,6 +110,10 @@ class Board:
     def recalls(self) -> int:
         return int(self._figures[_RECALLS])
 
+    @property
+    def is_recalled(self) -> bool:
+        return self._figures[_RECALLS] != self.heeded
+
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
         self._figures[_LISTENING] = self.clock()
@@ -120,9 +124,13 @@ class Board:
         _LABEL.pack_into(self._labels, row * _LABEL.size, job_id.encode(), exchange)
         self._states[row] = _CLAIMED
 
-    def begin(self, row: int, timeout: float) -> float | None:
-        """Returns the deadline, or None if the job has been recalled and must not begin."""
-        deadline = self._deadlines[row] = self.clock() + timeout if timeout else math.inf
+    def begin(self, row: int, now: float, timeout: float) -> float | None:
+        """Returns the deadline, or None if the job has been recalled and must not begin.
+
+        `now` is from `time.monotonic`.
+        """
+        deadline = now - self._figures[_SUSPENDED] + timeout if timeout else math.inf
+        self._deadlines[row] = deadline
         self._states[row] = _BEGUN
         # In this order: a recall raises its number, and only then looks for begun jobs.
         if self._figures[_RECALLS] == self.heeded:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from msgspec import NODEFAULT, UNSET
+from msgspec.structs import asdict
 
-from qworker.codec import Codec, to_json
+from qworker.codec import Codec, decoder_for, to_json
 from qworker.codec.annotations import Unresolved, annotation_of
 from qworker.errors import InvalidArguments
 from qworker.util.text import one_line, suggestion
@@ -56,6 +58,21 @@ class Signature:
     def result(self) -> Codec:
         return Codec(annotation_of(self._function, "return"))
 
+    @functools.cached_property
+    def _decode_at_once(self) -> Callable[[bytes], Any] | None:
+        """To a struct with a field for each parameter, if msgspec can decode them all by itself."""
+        if any(codec.native is None for codec in self.codecs.values()):
+            return None
+        fields = [
+            (name, codec.native, NODEFAULT if name in self.required else UNSET)
+            for name, codec in self.codecs.items()
+        ]
+        try:
+            struct = msgspec.defstruct(self._name, fields, kw_only=True, forbid_unknown_fields=True)
+            return decoder_for(struct)
+        except (TypeError, ValueError, NameError):
+            return None
+
     def bind(self, args: tuple[Any, ...], kwargs: Values) -> Values:
         # The usual calls skip `inspect`, which would take longer than all the rest.
         if self.by_keyword:
@@ -98,6 +115,19 @@ class Signature:
         )
 
     def decode(self, payload: bytes) -> Values:
+        if decode := self._decode_at_once:
+            try:
+                values: Values = asdict(decode(payload))
+            except (ValueError, RecursionError):
+                pass  # The path below names the argument.
+            else:
+                for name in self._defaults:
+                    if values[name] is UNSET:
+                        del values[name]
+                return values
+        return self._decode_singly(payload)
+
+    def _decode_singly(self, payload: bytes) -> Values:
         codecs, name = self.codecs, None
         try:
             values: Values = _split_fields(payload)

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from qworker.store.format.keys import Keys, namespace
 
 LUA = Path(__file__).parent / "lua"
-
-START_WORDS = 4
 
 _VARIABLE = re.compile(r"local (\w+) = ")
 _FUNCTION = re.compile(r"function (\w+)\((.*)\)$")
@@ -36,11 +36,13 @@ class _Function(NamedTuple):
     body: list[_Line]
 
 
-class Script(NamedTuple):
+class Script(Struct):
     source: bytes
     sha: bytes
     once: bool  # it takes a receipt
-    start: bytes  # the first START_WORDS words of the command that runs it, as they are sent
+    # The words that start a call of it, before its arguments.
+    by_digest: tuple[bytes, ...]
+    by_source: tuple[bytes, ...]
 
 
 class Scripts(dict[str, Script]):
@@ -59,9 +61,9 @@ class Scripts(dict[str, Script]):
         text = text.replace("CLOCK_OFFSET", str(self.clock_offset))
         source = text.replace("'@", "'" + namespace(self.app_name)).encode()
         sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
-        words = b"EVALSHA", sha, b"1", self.named_keys.slot
-        start = b"".join(b"$%d\r\n%b\r\n" % (len(word), word) for word in words)
-        return self.setdefault(verb, Script(source, sha, once, start))
+        keys = b"1", self.named_keys.slot
+        script = Script(source, sha, once, (b"EVALSHA", sha, *keys), (b"EVAL", source, *keys))
+        return self.setdefault(verb, script)
 
 
 def with_source_lines(error: str, verb: str) -> str:

@@ -5,8 +5,8 @@ noting its end. The job's own entries cannot show that, so these stand on either
 """
 
 from qworker.engine.runner.execute import Executor
+from qworker.engine.runner.holdings import Holdings
 from qworker.engine.runner.lookahead import Lookahead
-from qworker.engine.runner.loop import Loop
 from qworker.engine.runner.policy import Policy
 from qworker.util.ids import new_id
 from tests.chaos.journal import note
@@ -20,7 +20,7 @@ def _tell(what, run, **facts):
 
 
 def install(worker):
-    execute, note_ending = Executor.execute, Loop._note_ending
+    execute, note_ending = Executor.execute, Holdings.note_ending
     settlement_for = Policy.settlement_for
 
     def told_execute(self, run):
@@ -39,7 +39,7 @@ def install(worker):
         return settlement_for(self, run, outcome)
 
     Executor.execute, Policy.settlement_for = told_execute, told_settlement_for
-    Loop._note_ending = told_note_ending
+    Holdings.note_ending = told_note_ending
     _watch_claiming_ahead()
 
 

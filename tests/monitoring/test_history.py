@@ -11,6 +11,9 @@ from qworker import Release
 from qworker.admin import control, history, prometheus
 from qworker.dashboard import charts
 from qworker.engine.runner.metrics import Recorder
+from qworker.engine.runner.run import Run
+from qworker.store.format.records import Record
+from qworker.store.format.states import State
 
 DEPLOY = Path(__file__).parents[2] / "deploy" / "prometheus"
 
@@ -19,7 +22,10 @@ def record(app, runtimes, queue="default", job="job", outcome="succeeded"):
     """Milliseconds. Each run waited ten times as long as it ran."""
     recorder = Recorder(app.store)
     for runtime in runtimes:
-        recorder.count(queue, job, outcome, 10 * runtime, runtime)
+        state = State("running", queue, started=10 * runtime)
+        run = Run("id", Record(0, queue, job, b"{}"), state, app, has_begun=True)
+        run.runtime = runtime / 1000
+        recorder.count_runs([run], {"id": outcome})
     recorder.flush()
 
 

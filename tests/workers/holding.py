@@ -5,6 +5,7 @@ import ctypes
 import functools
 import gc
 import os
+import threading
 import time
 
 from qworker import current_job
@@ -25,7 +26,7 @@ def held_ids():
 def define(app, home, note, is_async, **options):
     """With `turn`, only one runner ever turns. In "Python", each of its jobs then waits for the
     flag `go`, so all its slots fill. In "C", one job keeps the GIL until `go` is opened."""
-    turned = []
+    turned, one_at_a_time = [], threading.Lock()
 
     def begin(turn):
         job, held = current_job(), held_ids()
@@ -44,7 +45,8 @@ def define(app, home, note, is_async, **options):
         return turned and not (home / "go").exists()
 
     def function(turn: str = "") -> str:
-        begin(turn)
+        with one_at_a_time:
+            begin(turn)
         while is_waiting():
             time.sleep(0.01)
         return "done"

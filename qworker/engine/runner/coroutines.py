@@ -4,14 +4,16 @@ It runs on the main thread, since only there can a signal stop a job that blocks
 """
 
 import asyncio
+import collections
 import contextlib
 import contextvars
 import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from qworker.engine.board import MOST_AHEAD
 from qworker.engine.runner.execute import Executor
 from qworker.engine.runner.leftovers import outlast_leftovers, track_subprocesses, track_threads
 from qworker.engine.runner.run import Run
@@ -19,6 +21,9 @@ from qworker.jobs.running import running
 
 # Taken before the app is imported, which may wrap it.
 _RUNNING_A_CALLBACK = asyncio.Handle._run.__code__
+
+# A task that starts as it is created costs a short job far less.
+_EAGERLY: dict[str, Any] = {"eager_start": True} if sys.version_info >= (3, 12) else {}
 
 
 class Coroutines:
@@ -37,7 +42,7 @@ class Coroutines:
     ) -> None:
         self._next_after, self._break_down = next_after, break_down
         self._executor, self._variables, self._wake = executor, variables, wake
-        self._is_wake_due = False
+        self._is_round_due = self._has_ended_some = False
         self._loop = asyncio.new_event_loop()
         track_threads(self._loop)
         if wake:
@@ -45,15 +50,17 @@ class Coroutines:
         self._finished = self._loop.create_future()
         # Whichever thread takes a run out of here has it: to begin it, or to hand it back.
         self._unbegun: dict[Run, float] = {}
+        self._without_task: collections.deque[Run] = collections.deque()
 
     def start(self, runs: list[Run]) -> None:
         self._unbegun.update(dict.fromkeys(runs, time.monotonic()))
+        self._without_task += runs
         if self._wake:
             # One hand-off for them all: one each would halve the rate.
-            self._loop.call_soon_threadsafe(self._create_tasks, runs)
+            self._loop.call_soon_threadsafe(self._round)
         else:
             self._finished = self._loop.create_future()
-            self._create_tasks(runs)
+            self._ask_for_round()
             self.serve()
 
     def serve(self) -> None:
@@ -76,7 +83,10 @@ class Coroutines:
         """The runs that have not begun in that many seconds. Now they never will."""
         latest = time.monotonic() - patience
         late = [run for run, since in self._unbegun.copy().items() if since < latest]
-        return [run for run in late if self._unbegun.pop(run, None)]
+        withdrawn = [run for run in late if self._unbegun.pop(run, None)]
+        if withdrawn and not self._wake:
+            self.finish()
+        return withdrawn
 
     def present_run(self, runs: list[Run]) -> Run | None:
         """For other threads: the job whose code, or whose task, the loop is in at this moment."""
@@ -85,7 +95,7 @@ class Coroutines:
         task = asyncio.current_task(self._loop)
         run = next((each for each in runs if task and each.task is task), None)
         # asyncio has no public way to ask for the context of a callback.
-        while frame:
+        while frame and not run:
             if frame.f_code is _RUNNING_A_CALLBACK:
                 run = frame.f_locals["self"]._context.get(running)
             frame = frame.f_back
@@ -103,21 +113,30 @@ class Coroutines:
                 if self._loop.is_closed() or asyncio._get_running_loop():
                     raise
 
-    def _create_tasks(self, runs: list[Run]) -> None:
-        for run in runs:
-            task = run.task = self._loop.create_task(self._run(run), context=self._variables.copy())
-        if not self._wake:
-            self._latest = task
-            task.add_done_callback(self._finish_after_latest)
+    def _ask_for_round(self) -> None:
+        self._is_round_due = True
+        self._loop.call_soon(self._round, context=self._variables.copy())
 
-    def _finish_after_latest(self, task: asyncio.Task[None]) -> None:
-        if task is self._latest:
-            self._finished.set_result(None)
+    def _round(self) -> None:
+        """Begins the runs that have a slot, and some that follow those which end at once."""
+        loop, variables, runs = self._loop, self._variables, self._without_task
+        self._is_round_due = True
+        for _ in range(len(runs) + MOST_AHEAD):
+            if not runs:
+                break
+            asyncio.Task(self._run(runs.popleft()), loop=loop, context=variables.copy(), **_EAGERLY)
+        self._is_round_due = False
+        if runs:
+            self._ask_for_round()
+        if self._has_ended_some and self._wake:
+            self._has_ended_some = False
+            self._wake()
 
     async def _run(self, run: Run) -> None:
         if not self._unbegun.pop(run, None):
             return
         try:
+            run.task = asyncio.current_task()
             await self._executor.execute(run)
             if run.exception is not None:
                 self._executor.linger(run)
@@ -127,14 +146,12 @@ class Coroutines:
             run.task = None
             if following := self._next_after(run):
                 self._unbegun[following] = time.monotonic()
-                self._create_tasks([following])
+                self._without_task.append(following)
+            elif not self._wake:
+                self._finished.set_result(None)
         except Exception as error:
             self._break_down(error)
         # After the other tasks that are ready now, so that they are settled together.
-        if self._wake and not self._is_wake_due:
-            self._is_wake_due = True
-            self._loop.call_soon(self._wake_once, self._wake)
-
-    def _wake_once(self, wake: Callable[[], None]) -> None:
-        self._is_wake_due = False
-        wake()
+        self._has_ended_some = True
+        if not self._is_round_due:
+            self._ask_for_round()

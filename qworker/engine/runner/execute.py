@@ -42,21 +42,22 @@ class Executor:
 
     async def execute(self, run: Run) -> None:
         """For both kinds of job. With a plain function it never suspends, so it needs no loop."""
-        value, error = None, None
-        if (deadline := self._board.begin(run.row, run.timeout)) is None:
+        value, error, began = None, None, time.monotonic()
+        if (deadline := self._board.begin(run.row, began, run.timeout)) is None:
             run.settlement = self._policy.settlement_for(run, Stopped(was_started=False))
             return
         running.set(run)
-        run.deadline, run.began = deadline, time.perf_counter()
+        run.deadline, run.began = deadline, began
         try:
             value = await _call(run)
         except BaseException as caught:
             error = caught
         if self._pid != os.getpid():
             _end_forked_child(error)
-        run.runtime, run.has_ended = time.perf_counter() - run.began, True
+        run.runtime, run.has_ended = time.monotonic() - began, True
         # The two refer to each other, which would keep the arguments until the next collection.
-        run.context = None
+        if run.context:
+            run.context = None
         if self._changes.pending:
             self._changes.undo_ended()
         try:

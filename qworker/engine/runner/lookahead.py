@@ -27,8 +27,6 @@ _SHORTEST_RETRY_FOR = 600
 
 # How much the latest run counts in its kind's mean.
 _WEIGHT = 1 / 8
-# One exchange's jobs run while the next one's are on their way, so each gets half.
-_LARGEST_SHARE = MOST_AHEAD // 2
 
 
 class _Kind(Struct):
@@ -49,6 +47,8 @@ class Lookahead:
         self._planned_at = 0.0
         # It doubles while the queue has such jobs. Asking for more would only cost Redis time.
         self._share = 1
+        # One exchange's jobs run while the next one's are on their way, so each gets half.
+        self._largest_share = board.rows // 2
         # For each exchange whose jobs have not all begun: by when they must, and the last of them.
         self._batches: collections.deque[tuple[float, Run]] = collections.deque()
         self.is_hungry = False  # it got all that it asked for, so it should ask again at once
@@ -76,7 +76,7 @@ class Lookahead:
         self._round_trip = min(elapsed, self._round_trip * (1.1 if was_waiting else 1) + 1e-9)
         self._horizon = min(max(_SHORT, 2 * self._round_trip), _LONGEST_HORIZON)
         self.is_hungry = len(got) == asked.count
-        self._share = min(2 * self._share, _LARGEST_SHARE) if self.is_hungry else len(got) + 1
+        self._share = min(2 * self._share, self._largest_share) if self.is_hungry else len(got) + 1
         if got:
             self._batches.append((self._new_due(), got[-1]))
         self.rest()

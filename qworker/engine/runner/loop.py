@@ -18,25 +18,23 @@ from qworker.engine.output import Output
 from qworker.engine.protocol import Go, Idle, Leaving, Message, Reason, Suspects
 from qworker.engine.runner.assignment import Assignment
 from qworker.engine.runner.execute import Executor
+from qworker.engine.runner.holdings import Holdings
 from qworker.engine.runner.lookahead import Lookahead
 from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.outcomes import Outcome, Stopped
 from qworker.engine.runner.policy import Policy
 from qworker.engine.runner.report import Reporter
-from qworker.engine.runner.resolve import complete, resolve, screen
+from qworker.engine.runner.resolve import Resolver, complete, screen
 from qworker.engine.runner.run import Run
 from qworker.engine.runner.slots import Slots
 from qworker.errors import QworkerError
 from qworker.store.operations.exchange import (
     LARGE_RESULT,
-    MOST_SETTLED,
-    SMALL_SETTLEMENT,
     Ahead,
     Exchange,
     Exchanged,
     Success,
     Verdict,
-    share_to_settle,
 )
 from qworker.store.operations.server import Tidy, tidy_up
 from qworker.store.transport.waiter import Waiter
@@ -67,21 +65,17 @@ class Loop:
         self._lease, self._assignment = go.lease, Assignment(options, go)
         self._observer = observer
         self._events = app.dispatcher.events
-        self._policy = Policy(options)
+        self._policy, self._holdings = Policy(options), Holdings(board, Resolver(app, options))
         self._waiter = Waiter(app.store.client, go.lease, options.queue.names or [None])
         executor, wake = Executor(self._policy, board, observer.changes), self._waiter.wake
         self.slots = Slots(options.concurrency, executor, self._on_ended, wake, observer.break_down)
         self._lookahead = Lookahead(options.concurrency, board) if go.claims_ahead else None
-        self._free_rows = list(reversed(range(board.rows)))
-        self._ended: list[Run] = []
-        self._large: set[Run] = set()  # those of them that may not all fit one exchange
         self._settling: list[Run] = []
-        self._exchanges = 0  # that Redis has answered
         self._is_idle = self._is_winding_down = self._is_paused = False
         self._is_stop_announced = self._is_untidy = False
         self._announcing = threading.RLock()
         self.reporter = Reporter(app, output)
-        self.runs: dict[str, Run] = {}
+        self.runs = self._holdings.runs
         self.stop_reason = ""
         self.is_blocked = False  # its event loop does not answer, so it claims no more
 
@@ -139,7 +133,7 @@ class Loop:
         while True:
             verdict, pause = self._step(reply)
             reply = None
-            if self._ended or verdict is Verdict.MORE:
+            if self._holdings.ended or verdict is Verdict.MORE:
                 continue
             if slots.vacancies and (slots.waiting or (assignment.named and self._may_claim())):
                 continue
@@ -163,8 +157,9 @@ class Loop:
                 self._events.emit(event)
 
     def _may_begin(self) -> bool:
-        is_recalled = self._board.recalls != self._board.heeded
-        return not (self.stop_reason or self._is_paused or self.is_blocked or is_recalled)
+        return not (
+            self.stop_reason or self._is_paused or self.is_blocked or self._board.is_recalled
+        )
 
     def _may_claim(self) -> bool:
         return self._may_begin() and bool(self._assignment.named or not self._assignment.is_solo)
@@ -196,10 +191,7 @@ class Loop:
         is_hungry = ahead and self._lookahead and self._lookahead.is_hungry
         if not (ended or want or is_hungry or self._is_idle):
             self._begin_waiting()
-            return (
-                Verdict.OK,
-                math.inf if self._board.recalls == self._board.heeded else _BRIEF_PAUSE,
-            )
+            return Verdict.OK, _BRIEF_PAUSE if self._board.is_recalled else math.inf
         was_waiting = len(self.runs) == len(ended)
         if not reply:
             self._settling = ended
@@ -208,53 +200,41 @@ class Loop:
         is_ok = verdict is Verdict.OK
         if not is_ok and verdict is Verdict.LOST:
             raise LeaseLost("its lease has run out, or Redis has lost recent writes")
-        claimed = self._show_on_board(ended, reply)
+        claimed = self._holdings.take_in(reply, ended)
         if ahead and self._lookahead:
             self._lookahead.note_claims(ahead, claimed[want:], was_waiting)
         self._after_settling(ended, reply)
         self._is_idle = is_ok and len(claimed) < want
         if claimed:
             self._line_up(claimed, reply)
-        # With one slot, the jobs hold this thread. So any next exchange has to be sent first.
-        if self.slots.is_shared or not (self._ended or len(claimed) > want):
+        if not is_ok and verdict is Verdict.RESTART:
+            self.leave(Reason.RESTART)
+        # Any next exchange goes first, since the jobs may hold this thread, or the GIL.
+        if not (self._holdings.ended or len(claimed) > want):
             self._begin_waiting()
         if is_ok:
             return verdict, (reply.next_work - reply.now) / 1000
-        if verdict is Verdict.RESTART:
-            self.leave(Reason.RESTART)
         return verdict, _BRIEF_PAUSE if verdict is Verdict.LAPSED else math.inf
 
     def _plan(self) -> tuple[list[Run], int, Ahead | None]:
         """What the next exchange settles, for how many free slots it claims, and what ahead."""
-        may_claim = self._may_claim()
+        holdings, lookahead, may_claim = self._holdings, self._lookahead, self._may_claim()
         if not may_claim and not self._may_begin():
             self.hand_back(self.slots.withdraw_waiting())
-        # Other threads only append, so this loses none.
-        ended = self._ended[:]
-        if self._large or len(ended) > MOST_SETTLED:
-            del ended[share_to_settle(run.settlement for run in ended) :]
-            self._large.difference_update(ended)
-        del self._ended[: len(ended)]
+        ended = holdings.take_ended()
         if ended and (reason := self._observer.before_settling(ended)):
             self.leave(reason)
             may_claim = False
+        if not may_claim and lookahead and holdings.heed_recall(ended):
+            lookahead.start_over()
+            may_claim = self._may_claim()
         free = self._options.concurrency - len(self.runs) + len(ended)
-        lookahead = self._lookahead
-        may_claim = may_claim or self._heed_recall(ended)
+        want = free if may_claim and free > 0 else 0
         if lookahead and may_claim and not self._assignment.named:
-            return ended, max(free, 0), lookahead.plan(ended, max(-free, 0))
+            return ended, want, lookahead.plan(ended, want - free)
         if lookahead:
             lookahead.rest()
-        return ended, max(free, 0) if may_claim else 0, None
-
-    def _heed_recall(self, ended: list[Run]) -> bool:
-        """Lets it claim again once it is rid of all that a recall took. Returns whether it may."""
-        recalls, board = self._board.recalls, self._board
-        if recalls != board.heeded and all(r.began for r in set(self.runs.values()) - set(ended)):
-            board.heeded = recalls
-            if self._lookahead:
-                self._lookahead.start_over()
-        return self._may_claim()
+        return ended, want, None
 
     def _wait(self, pause: float) -> Exchanged | None:
         """Returns the reply to the next exchange, if Redis has made it as work arrived."""
@@ -271,7 +251,7 @@ class Loop:
         if self._assignment.needs_terms or self._is_idle:
             terms = self._assignment.terms(want, self._is_idle, self._waiter.is_blocked)
         settlements = [run.settlement for run in ended if run.settlement]
-        number, recalls = self._exchanges + 1, self._board.heeded
+        number, recalls = self._holdings.exchanges + 1, self._board.heeded
         return Exchange(
             self._lease, number, want, terms, settlements, self._meanwhile, ahead, recalls
         )
@@ -279,28 +259,13 @@ class Loop:
     def _meanwhile(self) -> None:
         """Does what needs no reply while Redis works on the exchange, and so costs no time."""
         settling, self._settling = self._settling, []
-        for run in settling:
-            self._free_rows.append(run.row)
-            del self.runs[run.id]
+        self._holdings.let_go(settling)
         if settling and (reason := self._observer.while_settling(settling, self.runs.values())):
             self.leave(reason)
         self.reporter.count_reported()
-        self._begin_waiting()
-
-    def _show_on_board(self, ended: list[Run], reply: Exchanged) -> list[Run]:
-        """Returns the new runs."""
-        board, claimed = self._board, []
-        # Before the count: while that is behind, the worker knows that these may be settled.
-        for run in ended:
-            board.vacate(run.row)
-        self._exchanges += 1
-        board.show_exchanges(self._exchanges)
-        for claim in reply.claims:
-            run = self.runs[claim.job_id] = resolve(claim, self._app, self._options)
-            run.row, run.claimed_at = self._free_rows.pop(), reply.now
-            board.claim(run.row, run.id, self._exchanges)
-            claimed.append(run)
-        return claimed
+        if self.slots.waiting:
+            self._begin_waiting()
+            self.slots.let_jobs_run()
 
     def _after_settling(self, ended: list[Run], reply: Exchanged) -> None:
         if self._events.listeners:
@@ -330,19 +295,12 @@ class Loop:
 
     def _hold_back(self, run: Run, outcome: Outcome) -> None:
         run.settlement = self._policy.settlement_for(run, outcome)
-        self._note_ending(run)
-
-    def _note_ending(self, run: Run) -> int:
-        assert run.settlement
-        if (size := self._board.end(run.row, run.settlement)) > SMALL_SETTLEMENT:
-            self._large.add(run)
-        self._ended.append(run)
-        return size
+        self._holdings.note_ending(run)
 
     def _on_ended(self, run: Run) -> bool:
         """Returns whether the next job may begin before this one is on its way to Redis. That job
         may turn out long, and then only a small success can be settled by a recall."""
-        is_small = self._note_ending(run) <= LARGE_RESULT
+        is_small = self._holdings.note_ending(run) <= LARGE_RESULT
         if not (self.slots.waiting and is_small and type(run.settlement) is Success):
             return False
         # The board itself keeps a recalled job from beginning.

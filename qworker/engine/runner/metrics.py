@@ -4,6 +4,7 @@ import collections
 import contextlib
 import threading
 
+from qworker.engine.runner.run import Run
 from qworker.errors import QworkerError
 from qworker.store import Store
 from qworker.store.format.metrics import Series, counters_of
@@ -16,7 +17,7 @@ _SUCCESSES_KEPT = 200
 class _Samples:
     def __init__(self) -> None:
         self.outcomes: list[str] = []
-        self.waits: list[float] = []
+        self.waits: list[float] = []  # in milliseconds, as are the run times
         self.runtimes: list[float] = []
 
 
@@ -27,24 +28,28 @@ class Recorder:
         self._successes: collections.deque[str] = collections.deque(maxlen=_SUCCESSES_KEPT)
         self._lock = threading.Lock()
 
-    def count(
-        self,
-        queue: str,
-        job: str,
-        outcome: str,
-        wait: float | None = None,
-        runtime: float = 0,
-        job_id: str = "",
-    ) -> None:
-        """The times are milliseconds. A job that did not begin has no `wait`."""
+    def count(self, queue: str, job: str, outcome: str) -> None:
+        """For a job that did not begin."""
         with self._lock:
-            samples = self._samples[queue, job]
-            samples.outcomes.append(outcome)
-            if wait is not None:
-                samples.waits.append(wait if wait > 0 else 0)
-                samples.runtimes.append(runtime)
-            if job_id and outcome == "succeeded":
-                self._successes.append(job_id)
+            self._samples[queue, job].outcomes.append(outcome)
+
+    def count_runs(self, runs: list[Run], fates: dict[str, str]) -> None:
+        """Those without a fate have succeeded."""
+        with self._lock:
+            for run in runs:
+                if run.is_hook or run.is_silent:
+                    continue
+                record, state, fate = run.record, run.state, fates.get(run.id, "succeeded")
+                if run.has_begun:
+                    samples = self._samples[state.queue, record.name]
+                    wait = state.started - (state.since or record.dispatched)
+                    samples.outcomes.append(fate)
+                    samples.waits.append(wait if wait > 0 else 0)
+                    samples.runtimes.append(run.runtime * 1000)
+                    if fate == "succeeded":
+                        self._successes.append(run.id)
+                elif run.definition or fate == "failed":
+                    self._samples[state.queue, record.name].outcomes.append(fate)
 
     def flush(self) -> None:
         with self._lock:

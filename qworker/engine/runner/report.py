@@ -46,17 +46,7 @@ class Reporter:
                 runs, fates = self._uncounted.popleft()
             except IndexError:
                 return  # The thread that flushes has taken it.
-            for run in runs:
-                if run.is_hook or run.is_silent:
-                    continue
-                fate, record, state = fates.get(run.id, "succeeded"), run.record, run.state
-                if run.has_begun:
-                    wait, runtime = state.started - (state.since or record.dispatched), run.runtime
-                    self._recorder.count(
-                        state.queue, record.name, fate, wait, runtime * 1000, run.id
-                    )
-                elif run.definition or fate == "failed":
-                    self._recorder.count(state.queue, record.name, fate)
+            self._recorder.count_runs(runs, fates)
 
     def flush_metrics(self) -> None:
         self.count_reported()

@@ -14,21 +14,41 @@ from qworker.util.durations import human
 HOOK_TRIES = 3
 
 
-def resolve(claim: Claim, app: App, options: WorkOptions) -> Run:
-    """Gives the run its code, and its tries and timeout: the job's own, or else the worker's."""
-    run = Run(claim.job_id, claim.record, claim.state, app)
-    run.is_shared = options.concurrency > 1
-    definition = run.definition = app.dispatcher.definitions.get(claim.record.name)
-    if not definition or claim.state.damaged:
-        return run
-    run.is_async = definition.is_async
-    run.tries = definition.tries or (None if definition.retry_for else options.tries)
-    run.timeout = options.timeout if definition.timeout is None else definition.timeout
-    if claim.state.subject:
-        run.is_hook, run.tries = True, HOOK_TRIES
-        run.timeout = options.timeout and max(options.timeout, run.timeout)
-        run.is_async = bool(definition.hook and definition.hook.is_async)
-    return run
+class Resolver:
+    """Gives a run its code, and its tries and timeout: the job's own, or else the worker's."""
+
+    def __init__(self, app: App, options: WorkOptions) -> None:
+        self._app, self._options, self._is_shared = app, options, options.concurrency > 1
+        self._definitions = app.dispatcher.definitions
+
+    def resolve(self, claim: Claim, row: int, now: int) -> Run:
+        record, state, options = claim.record, claim.state, self._options
+        definition = self._definitions.get(record.name)
+        tries: int | None = 1
+        is_hook, is_async, timeout = False, False, 0.0
+        if definition and not state.damaged:
+            tries = definition.tries or (None if definition.retry_for else options.tries)
+            timeout = options.timeout if definition.timeout is None else definition.timeout
+            is_async = definition.is_async
+            if state.subject:
+                is_hook, tries = True, HOOK_TRIES
+                timeout = options.timeout and max(options.timeout, timeout)
+                is_async = bool(definition.hook and definition.hook.is_async)
+        # At once, since setting a field later takes several times as long.
+        return Run(
+            claim.job_id,
+            record,
+            state,
+            self._app,
+            tries,
+            is_hook,
+            definition=definition,
+            row=row,
+            is_shared=self._is_shared,
+            claimed_at=now,
+            is_async=is_async,
+            timeout=timeout,
+        )
 
 
 def complete(runs: list[Run]) -> Operation[None]:

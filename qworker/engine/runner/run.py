@@ -32,7 +32,7 @@ class Run(RunningJob):
 
     # While it runs.
     variables: contextvars.Context | None = None
-    began: float = 0  # by `perf_counter`, once a slot has taken it up
+    began: float = 0  # by `time.monotonic`, once a slot has taken it up
     deadline: float = math.inf  # on the board's clock
     has_begun: bool = False  # its arguments were decoded
     is_exposed: bool = False  # its own code is running, so a timeout may be raised in it

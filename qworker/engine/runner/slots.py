@@ -16,6 +16,9 @@ from qworker.engine.runner.coroutines import Coroutines
 from qworker.engine.runner.execute import Executor
 from qworker.engine.runner.run import Run
 
+# In seconds.
+_LONGEST_PAUSE = 0.001
+
 
 class Slots:
     """`ended` gets each run as it ends, and says whether its slot may go straight on to the next.
@@ -29,7 +32,7 @@ class Slots:
         wake: Callable[[], None],
         break_down: Callable[[BaseException], NoReturn],
     ) -> None:
-        self.is_shared, self._executor, self._ended, self._wake = size > 1, executor, ended, wake
+        self._is_shared, self._executor, self._ended, self._wake = size > 1, executor, ended, wake
         self._break_down = break_down
         # Each job gets a copy, so none sees the variables of the one before.
         self._variables = contextvars.copy_context()
@@ -37,12 +40,13 @@ class Slots:
         self.waiting: collections.deque[Run] = collections.deque()
         self.vacancies = [None] * size
         self._idle_threads: list[queue.SimpleQueue[Run]] = []
+        self._pause: queue.SimpleQueue[None] | None = None  # set while the loop lets jobs run
         self._for_main_thread: queue.SimpleQueue[Coroutines | None] = queue.SimpleQueue()
         self.coroutines: Coroutines | None = None
 
     def host(self, loop: Callable[[], None]) -> None:
         """Runs the runner's loop, which calls `fill`, to its end."""
-        if not self.is_shared:
+        if not self._is_shared:
             return self._guarded(loop)
 
         def loop_and_finish() -> None:
@@ -65,7 +69,7 @@ class Slots:
             self.vacancies.pop()
             if run.is_async:
                 coroutines.append(run)
-            elif not self.is_shared:
+            elif not self._is_shared:
                 self._call_in_turn(run)
                 break
             elif inbox := self._idle_threads.pop() if self._idle_threads else self._new_thread():
@@ -77,6 +81,15 @@ class Slots:
         if coroutines:
             (self.coroutines or self._new_event_loop()).start(coroutines)
         return has_threads
+
+    def let_jobs_run(self) -> None:
+        """Waits a moment for the slots to get through the waiting jobs. If the loop worked on
+        beside short ones, the two would pass the GIL to and fro at every system call."""
+        if self._is_shared and self.waiting and not self.vacancies:
+            self._pause = queue.SimpleQueue()
+            with contextlib.suppress(queue.Empty):
+                self._pause.get(timeout=_LONGEST_PAUSE)
+            self._pause = None
 
     def withdraw_waiting(self) -> list[Run]:
         return list(iter(self._take_waiting, None))
@@ -115,7 +128,14 @@ class Slots:
             variables.copy().run(next, execute(run).__await__(), None)
             run = self._next_after(run, inbox)
             if inbox:
-                self._wake()
+                self._wake_loop()
+
+    def _wake_loop(self) -> None:
+        # After its pause, the loop looks for ended jobs by itself.
+        if not (pause := self._pause):
+            self._wake()
+        elif self.vacancies:
+            pause.put(None)
 
     def _new_thread(self) -> queue.SimpleQueue[Run] | None:
         """Only when none is idle, since each may come to hold a database connection."""
@@ -130,7 +150,7 @@ class Slots:
             self._call_in_turn(inbox.get(), inbox)
 
     def _new_event_loop(self) -> Coroutines:
-        wake = self._wake if self.is_shared else None
+        wake = self._wake_loop if self._is_shared else None
         self.coroutines = Coroutines(
             self._executor, self._variables, self._next_after, wake, self._break_down
         )

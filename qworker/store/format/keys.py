@@ -9,7 +9,7 @@ def namespace(app_name: str) -> str:
 class Keys:
     def __init__(self, app_name: str) -> None:
         self._namespace = namespace(app_name)
-        # Routes a script in a Cluster. It never exists.
+        # Routes a script in a Cluster. It never exists, so no script runs while the slot is moving.
         self.slot = f"{self._namespace}slot".encode()
 
     def payload(self, payload_id: str) -> str:
@@ -20,6 +20,9 @@ class Keys:
 
     def staged_result(self, lease: str, job_id: str) -> str:
         return f"{self._namespace}result:{lease}:{job_id}"
+
+    def receipt(self, connection_id: str) -> str:
+        return f"{self._namespace}receipt:{connection_id}"
 
     def signal(self, token: str) -> str:
         return f"{self._namespace}signal:{token}"

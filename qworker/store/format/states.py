@@ -51,14 +51,12 @@ class Summary(Struct, gc=False):
     payload_id: str | None = None  # the payload that has the whole summary, for a link
 
     def encode(self) -> bytes:
-        header = (
-            f"1 {self.status!s} {self.queue} {self.name} {self.attempts} {self.ended} "
-            f"{self.microseconds}{' secret' if self.is_secret else ''}"
-            f"{f' in:{self.payload_id}' if self.payload_id else ''}\n"
-        )
-        return (
-            f"{header}!{self.problem}".encode() if self.problem else header.encode() + self.result
-        )
+        start = _summary_start(self.status, self.queue, self.name, self.attempts, self.ended)
+        if not (self.is_secret or self.problem):
+            return b"%b %d\n%b" % (start, self.microseconds, self.result)
+        flags = " secret" * self.is_secret + (f" in:{self.payload_id}" if self.payload_id else "")
+        result = f"!{self.problem}".encode() if self.problem else self.result
+        return b"%b %d%b\n%b" % (start, self.microseconds, flags.encode(), result)
 
     @staticmethod
     def decode(data: bytes) -> "Summary":
@@ -78,6 +76,12 @@ class Summary(Struct, gc=False):
         summary = Summary.decode(data[: data.index(b"\n")])
         summary.problem, summary.payload_id = f"{summary.name} succeeded, but {problem}", payload_id
         return summary
+
+
+# The jobs of one claim mostly share it.
+@functools.lru_cache(maxsize=1)
+def _summary_start(status: Status, queue: str, name: str, attempts: int, ended: int) -> bytes:
+    return f"1 {status!s} {queue} {name} {attempts} {ended}".encode()
 
 
 class Crash(Struct):

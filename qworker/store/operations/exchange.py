@@ -14,7 +14,15 @@ from qworker.store.format.states import Action, Attempt, State, Summary, decode_
 from qworker.store.format.traces import split_trace
 from qworker.store.operations.failures import group_name, searchable_text
 from qworker.store.operations.payloads import commands_to_store
-from qworker.store.operations.request import Argument, Command, Delivery, Request, command, pack
+from qworker.store.operations.request import (
+    Argument,
+    Command,
+    Delivery,
+    Request,
+    command,
+    pack,
+    set_command,
+)
 from qworker.store.operations.results import GONE
 
 # A summary over this many bytes is staged beside the script, where a full Redis can refuse it.
@@ -204,7 +212,7 @@ class Exchange(Request[Exchanged]):
         before, after = commands_to_store(payloads, delivery)
         key_of = delivery.scripts.named_keys.staged_result
         staged = {key_of(self.lease, each.job_id): each for each in large if each.keep}
-        before += [command(b"SET", key, s.summary, b"PX", s.keep) for key, s in staged.items()]
+        before += [set_command(key, s.summary, b"PX", s.keep) for key, s in staged.items()]
         delivery.reply_at = delivery.dispensable = len(before)
         return before, [*after, command(b"UNLINK", *staged)] if staged else after
 
@@ -212,10 +220,13 @@ class Exchange(Request[Exchanged]):
         values = iter(reply)
         verdict, now, notes, next_work = next(values), next(values), next(values), next(values)
         exchanged = Exchanged(_VERDICTS[verdict], now, [], (), next_work or math.inf)
-        for job_id in values:
-            record, state = read_record(next(values)), decode_state(next(values))
-            exchanged.claims.append(Claim(job_id.decode(), record, state))
-            if record.payload_id or state.previous:
+        for count in values:
+            state = decode_state(next(values))
+            for _ in range(count):
+                claim = Claim(next(values).decode(), read_record(next(values)), state)
+                exchanged.claims.append(claim)
+            # A job with either of these is alone in its batch.
+            if claim.record.payload_id or state.previous:
                 exchanged.is_partial = True
         if notes:
             all_notes = _decode_notes(notes)

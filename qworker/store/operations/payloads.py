@@ -12,6 +12,7 @@ from qworker.store.operations.request import (
     Operation,
     Request,
     command,
+    set_command,
 )
 
 # Seconds after which a payload goes, if its connection broke before the script had run.
@@ -43,9 +44,7 @@ def commands_to_store(
     """What to send before a script, and after it to delete those that it has not kept."""
     keys = {delivery.scripts.named_keys.payload(name): data for name, data in payloads.items()}
     # NX and XX, so that a repeat leaves alone the payload of a job that is queued.
-    stores = [
-        command(b"SET", key, data, b"NX", b"EX", _UNCLAIMED_LIFE) for key, data in keys.items()
-    ]
+    stores = [set_command(key, data, b"NX", b"EX", _UNCLAIMED_LIFE) for key, data in keys.items()]
     return stores, [command(b"PEXPIRE", key, 0, b"XX") for key in keys]
 
 

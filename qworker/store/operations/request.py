@@ -16,7 +16,8 @@ import hiredis
 import msgspec
 from msgspec import Struct
 
-from qworker.store.scripts import START_WORDS, Scripts
+from qworker.store.format.keys import Keys
+from qworker.store.scripts import Scripts
 
 T = TypeVar("T")
 
@@ -35,8 +36,14 @@ def command(*words: Argument) -> Command:
     return _pack_command(words)
 
 
+def set_command(key: str, value: bytes, *options: Argument) -> Command:
+    """For a large value, which `command` would copy several times."""
+    start, _, end = _pack_command((b"SET", key, b"", *options)).partition(b"\r\n$0\r\n")
+    return b"%b\r\n$%d\r\n%b%b" % (start, len(value), value, end)
+
+
 class Receipts(Protocol):
-    def new_receipt(self) -> tuple[bytes, int]: ...
+    def new_receipt(self, keys: Keys) -> tuple[bytes, int]: ...
 
 
 class Delivery(Struct, gc=False):
@@ -46,7 +53,7 @@ class Delivery(Struct, gc=False):
     began: float = 0
     patience: float = 0
     connection: Receipts | None = None  # of the present try
-    # Lets a script recognise a repeat: the first connection's id, and the request's number there.
+    # Lets a script recognise a repeat: the first connection's key, and the request's number there.
     receipt: tuple[Argument, ...] = ()
     reply_at: int | slice = 0  # which of its commands' replies the request reads
     dispensable: int = 0  # how many of its first commands a full Redis may refuse
@@ -58,13 +65,9 @@ class Delivery(Struct, gc=False):
         script = self.scripts[verb]
         if script.once and not self.receipt:
             assert self.connection
-            self.receipt = self.connection.new_receipt()
-        words = (*arguments, *self.receipt)
-        if self.sends_source:
-            return command(b"EVAL", script.source, 1, self.scripts.named_keys.slot, *words)
-        # Packing is slow, so the start, which never changes, was packed once. The count is redone.
-        rest = _pack_command(words).partition(b"\n")[2] if words else b""
-        return b"*%d\r\n%b%b" % (START_WORDS + len(words), script.start, rest)
+            self.receipt = self.connection.new_receipt(self.scripts.named_keys)
+        start = script.by_source if self.sends_source else script.by_digest
+        return _pack_command((*start, *arguments, *self.receipt))
 
 
 class Request(Struct, Generic[T]):

@@ -1,6 +1,8 @@
 """One open socket to Redis, which threads, greenlets and event loops can use in turn."""
 
+import _socket
 import asyncio
+import math
 import os
 import socket
 import ssl
@@ -10,12 +12,20 @@ from typing import Any
 
 import hiredis
 
+from qworker.store.format.keys import Keys
 from qworker.store.operations.request import Command, command
 from qworker.store.transport.url import Address
 from qworker.util.ids import new_id
 
 _INCOMPLETE: Any = object()
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+# A Redis on the same host can answer sooner than a thread goes to sleep and wakes. So in a stream
+# of small requests, a caller first tries this many reads, about 0.1 ms in all, while that pays.
+_EAGER_READS = range(64)
+_MOST_SKIPPED = 1000
+_LARGEST_SMALL = 1000  # bytes
+_LONGEST_GAP = 0.0005  # seconds between the requests of a stream
 
 
 class NoAnswer(ConnectionError):
@@ -52,9 +62,13 @@ class Connection:
         self.era = 0  # its Locator's, when it was opened
         self._socket, self._socket_timeout = opened, opened.gettimeout()
         self._descriptor, self._is_plain = opened.fileno(), not hasattr(opened, "cipher")
-        self._id, self._requests = new_id().encode(), 0
+        self._receipt_key, self._requests = b"", 0
         self._reader = hiredis.Reader(notEnoughData=_INCOMPLETE)
         self._buffer = bytearray(65536)
+        self._is_small, self._last_began = False, -math.inf
+        # Under gevent or eventlet, a wait is the other greenlets' turn.
+        is_native = self._is_plain and isinstance(opened, _socket.socket)
+        self._calls_to_skip, self._calls_skipped = 0 if is_native else math.inf, 0
 
     def fileno(self) -> int:
         return self._descriptor
@@ -66,9 +80,10 @@ class Connection:
 
     __del__ = close
 
-    def new_receipt(self) -> tuple[bytes, int]:
+    def new_receipt(self, keys: Keys) -> tuple[bytes, int]:
+        self._receipt_key = self._receipt_key or keys.receipt(new_id()).encode()
         self._requests += 1
-        return self._id, self._requests
+        return self._receipt_key, self._requests
 
     def ask(self, commands: Sequence[Command], blocks_for: float = 0) -> list[Any]:
         return self.receive(self.send(commands, blocks_for))
@@ -78,8 +93,10 @@ class Connection:
         run others meanwhile. Of the first `dispensable` commands, a full Redis may refuse any."""
         replies: list[Any] = []
         began = time.monotonic()
+        is_streaming, self._last_began = began - self._last_began < _LONGEST_GAP, began
         try:
-            self._receive(replies, count, dispensable)
+            size = self._read_eagerly() if is_streaming and self._is_small else 0
+            self._receive(replies, count, dispensable, size)
         except TimeoutError as error:
             raise self._no_answer(error, began) from None
         return replies
@@ -103,6 +120,7 @@ class Connection:
         if self.timeout + blocks_for != self._socket_timeout:
             self._set_timeout(self.timeout + blocks_for)
         data = b"".join(commands)
+        self._is_small = len(data) <= _LARGEST_SMALL
         try:
             # The socket's own `send` first polls, a system call that is nearly always needless.
             sent = os.write(self._descriptor, data) if self._is_plain else 0
@@ -147,13 +165,29 @@ class Connection:
             self._socket.settimeout(seconds)
             self._socket_timeout = seconds
 
-    def _receive(self, replies: list[Any], count: int, dispensable: int = 0) -> None:
+    def _read_eagerly(self) -> int:
+        """Returns how many bytes it got. Each time that is none, it skips twice as many calls."""
+        if self._calls_to_skip:
+            self._calls_to_skip -= 1
+            return 0
+        for _ in _EAGER_READS:
+            try:
+                size = os.readv(self._descriptor, (self._buffer,))
+            except BlockingIOError:
+                continue
+            self._calls_skipped //= 2
+            return size
+        self._calls_to_skip = self._calls_skipped = min(2 * self._calls_skipped + 1, _MOST_SKIPPED)
+        return 0
+
+    def _receive(self, replies: list[Any], count: int, dispensable: int = 0, size: int = 0) -> None:
+        """`size` bytes are in the buffer already."""
         reader = self._reader
         while True:
-            size = self._socket.recv_into(self._buffer)
-            if not size:
+            if not (size := size or self._socket.recv_into(self._buffer)):
                 raise ConnectionResetError("the server closed the connection")
             reader.feed(self._buffer, 0, size)  # type: ignore[arg-type]
+            size = 0
             try:
                 while (reply := reader.gets()) is not _INCOMPLETE:
                     replies.append(reply)

@@ -21,14 +21,6 @@ function may_be_held(job)
   return not (spec and (spec.gates or spec.unique or spec.flow or spec.hook))
 end
 
--- For the next job in its queue's order, with the job's name if it may be held. Nothing is held
--- behind any other job, or passes it. `unstarted` jobs have been taken, but are not yet counted.
-function weigh(claim, name, unstarted)
-  local cost = claim.room > 0 and claim.kinds[name]
-  if not cost then return stop_looking_ahead(claim) end
-  if claim.want - unstarted <= claim.ahead then claim.room = claim.room - cost end
-end
-
 -- A recall is a worker's taking back of all that its runner has not begun. They are numbered.
 -- Until a runner has heeded the latest, it would begin nothing that it claims. Once it has, it
 -- has handed those jobs back itself, and a recall that is still on its way must change nothing.

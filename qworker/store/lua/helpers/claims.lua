@@ -3,15 +3,28 @@
 -- A script reads this many records at once, before it knows how large they are.
 local MOST_POPPED = 32
 
+-- From this many jobs in a batch, save_many pays.
+local MANY_STATES = 16
+
+-- Redis keeps a small hash as a list, which it searches from the start for each field. One long
+-- value, though overwritten at once, turns that into a hash table for as long as the key lasts.
+function save_many(fields)
+  call('HSET', '@states', fields[1], string.rep(' ', 65), unpack(fields))
+end
+
 function note(claim, entry)
   claim.notes = claim.notes or {}
   claim.notes[#claim.notes + 1] = entry
 end
 
-function deliver(claim, id, record, state)
-  local ids, reply = claim.ids, claim.reply
-  local n = #reply
-  ids[#ids + 1], reply[n + 1], reply[n + 2], reply[n + 3] = id, id, record or '', state
+-- Adds ids[first] to ids[last], which have one state, to the reply.
+function deliver(claim, state, ids, records, first, last)
+  local claimed, reply = claim.ids, claim.reply
+  local offset, n = #claimed + 1 - first, #reply + 2
+  reply[n - 1], reply[n] = last - first + 1, state
+  for i = first, last do
+    claimed[offset + i], reply[n + 1], reply[n + 2], n = ids[i], ids[i], records[i] or '', n + 2
+  end
 end
 
 -- Adds what only the runner needs: a cursor, a hook's failure, the result of the link before.
@@ -26,28 +39,23 @@ function state_for_runner(job, state)
   return paid_for(cmsgpack.pack(job))
 end
 
--- The one way into a run, for jobs[first] to jobs[last], which are of one queue. `records` has
--- their records at the same places. Bare jobs get the short state, so that must hold whatever is
--- set here for every job.
-function start(claim, jobs, records, first, last, are_bare)
-  local states, n, short = { nil, nil }, 0, nil
-  for i = first, last do
-    local job = jobs[i]
-    job.status, job.lease = 'running', claim.lease
-    if not are_bare then job.order, job.is_next, job.is_aside, job.delayed_at = nil, nil, nil, nil end
-    if not job.crash then
-      job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
-      if job.spec and (job.spec.gates or job.spec.unique) then take_gates(job) end
-    end
-    short = are_bare and (short or short_state(job))
-    local state = short or cmsgpack.pack(job)
-    n = n + 1
-    states[2 * n - 1], states[2 * n] = job.id, state
-    deliver(claim, job.id, records[i], short or state_for_runner(job, state))
+-- The one way into a run, for ids[first] to ids[last], with their records at the same places.
+-- `job` stands for them all, so several must be bare and of one queue. Bare jobs get the short
+-- state, so that must hold whatever is set here for every job.
+function start(claim, job, ids, records, first, last)
+  local is_bare = not job.status
+  job.status, job.lease = 'running', claim.lease
+  if not is_bare then job.order, job.is_next, job.is_aside, job.delayed_at = nil, nil, nil, nil end
+  if not job.crash then
+    job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
+    if job.spec and (job.spec.gates or job.spec.unique) then take_gates(job) end
   end
-  call('HSET', '@states', unpack(states))
-  count('running ' .. jobs[first].queue, n)
-  claim.want = claim.want - n
+  local state, fields, n = is_bare and short_state(job) or cmsgpack.pack(job), { nil, nil }, 0
+  for i = first, last do fields[n + 1], fields[n + 2], n = ids[i], state, n + 2 end
+  if n / 2 < MANY_STATES then call('HSET', '@states', unpack(fields)) else save_many(fields) end
+  deliver(claim, is_bare and state or state_for_runner(job, state), ids, records, first, last)
+  count('running ' .. job.queue, n / 2)
+  claim.want = claim.want - n / 2
 end
 
 -- Starts a job that has left its place, unless a gate or its workflow is against it.
@@ -59,7 +67,7 @@ function offer(claim, job, record)
     set_aside(claim, job)
   elseif not gate then
     if job.spec and job.spec.payload then budget = budget - COST_OF_PAYLOAD end
-    start(claim, { job }, { record or record_of(job.id) }, 1, 1)
+    start(claim, job, { job.id }, { record or record_of(job.id) }, 1, 1)
   elseif gate.drop then
     local name = name_of(record or record_of(job.id))
     note(claim, { id = job.id, became = 'dropped', job = name, queue = job.queue })
@@ -106,36 +114,47 @@ end
 -- job, so those that stand together start as one batch. Any that the claim does not take go back.
 function offer_ready(claim, queue, ids)
   local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
-  -- Each job takes the place of its state, since a table of their own would cost more.
-  local jobs, first_bare, last, offered = states, 1, #ids, nil
+  local first_bare, last, offered, sub = 1, #ids, nil, string.sub
+  -- The latest bare job. One whose record has the same header needs no reading.
+  local bare, header, name
   for i = 1, last do
-    local id, record, state = ids[i], records[i], states[i]
+    local id, record, state, job = ids[i], records[i], states[i], nil
     -- A job that left the list and came back has two entries, and the first has just changed it.
     if offered and offered[id] then record, state = record_of(id), call('HGET', '@states', id) end
-    local job, name
-    if record and not state then job, name = from_record(id, record) end
-    local is_bare = job and job.queue == queue and not (job.spec or job.damaged)
-    if not is_bare then
-      if first_bare < i then start(claim, jobs, records, first_bare, i - 1, true) end
-      if job then job.queue = queue else job = ready_job(queue, id, record, state) end
-      first_bare, name = i, job and claim.kinds and may_be_held(job) and name_of(record)
+    local is_bare = record and not state
+    if is_bare and not (header and sub(record, 1, #header) == header) then
+      local header_end
+      job, name, header_end = from_record(id, record)
+      is_bare = job.queue == queue and not (job.spec or job.damaged)
+      if is_bare then bare, header = job, i < last and sub(record, 1, header_end) end
     end
-    if job and claim.kinds then weigh(claim, name, i - first_bare) end
+    if not is_bare then
+      if first_bare < i then start(claim, bare, ids, records, first_bare, i - 1) end
+      if job then job.queue = queue else job = ready_job(queue, id, record, state) end
+      first_bare, header, name = i, nil, job and claim.kinds and may_be_held(job) and name_of(record)
+    end
+    if claim.kinds and (is_bare or job) then
+      -- No job is held behind one that could not be, nor passes it.
+      local cost = claim.room > 0 and claim.kinds[name]
+      if not cost then
+        stop_looking_ahead(claim)
+      elseif claim.want - (i - first_bare) <= claim.ahead then
+        claim.room = claim.room - cost
+      end
+    end
     if budget <= 0 or claim.want <= i - first_bare then
       for back = last, i, -1 do call('LPUSH', '@ready:' .. queue, ids[back]) end
       last = i - 1
       break
     end
-    if is_bare then
-      jobs[i] = job
-    else
+    if not is_bare then
       if job then offer(claim, job, record) else count('stale ' .. queue, -1) end
       first_bare, offered = i + 1, offered or {}
       offered[id] = true
     end
     budget = budget - COST_OF_JOB - (record and #record * COST_OF_BYTE or 0)
   end
-  if first_bare <= last then start(claim, jobs, records, first_bare, last, true) end
+  if first_bare <= last then start(claim, bare, ids, records, first_bare, last) end
 end
 
 -- Returns false once the list is empty.

@@ -4,7 +4,7 @@
 function vacate(job)
   local status = job.status
   if status == 'running' then
-    count('running ' .. job.queue, -1)
+    count('running ' .. job.queue, -(job.alike or 1))
     job.lease, job.since = nil, nil
     if job.has_gates then release_gates(job) end
     if job.has_holdings then
@@ -33,30 +33,37 @@ function summary_of(job, status)
   return table.concat({ '1', status, job.queue, name, job.attempts or 0, now_text, '0\n' }, ' ')
 end
 
--- The one way out, for jobs that end with the same status. For successes, `results` has two
--- values for each job: for how many milliseconds its summary stays, and that summary.
--- It uses up `jobs`, which is left with their ids.
-function finish(jobs, status, results)
+-- The one way out, for jobs that end with the same status. A bare job may stand for several, as
+-- many as its `alike` says. For successes, `results` has three values for each, from `first` on:
+-- its id, for how many milliseconds its summary stays, and that summary. A job that is false only
+-- keeps the place of its three.
+function finish(jobs, status, results, first)
+  local ids, n = { nil }, 0
   for i = 1, #jobs do
-    local job = jobs[i]
-    local id, spec, summary = job.id, job.spec, results and results[2 * i]
-    vacate(job)
-    if spec and spec.unique then release_key(job) end
-    if status == 'failed' then
-      job.status = status
-      save(job)
-    else
-      local keep = results and results[2 * i - 1] or KEEP
-      summary = summary or summary_of(job, status == 'shelved' and 'cancelled' or status)
-      if keep ~= '0' then call('SET', '@done:' .. id, summary, 'PX', keep) end
-      if job.detail then call('PEXPIRE', '@detail:' .. id, keep) end
-      if spec and status ~= 'shelved' then drop_payload(spec) end
+    local job, at = jobs[i], first
+    first = first and first + 3 * (job and job.alike or 1)
+    if job then
+      local spec, keep, summary = job.spec, nil, nil
+      vacate(job)
+      if spec and spec.unique then release_key(job) end
+      if status == 'failed' then
+        job.status = status
+        save(job)
+      else
+        local endings = results or { job.id, KEEP, summary_of(job, status == 'shelved' and 'cancelled' or status) }
+        for j = at or 1, (first or 4) - 3, 3 do
+          n, keep, summary = n + 1, endings[j + 1], endings[j + 2]
+          ids[n] = endings[j]
+          if keep ~= '0' then call('SET', '@done:' .. ids[n], summary, 'PX', keep) end
+        end
+        if job.detail then call('PEXPIRE', '@detail:' .. job.id, keep) end
+        if spec and status ~= 'shelved' then drop_payload(spec) end
+      end
+      if job.watched then notify(job.id) end
+      if spec and spec.flow then member_ended(spec.flow, job.id, status, spec.link and (job.passes_on or summary)) end
     end
-    if job.watched then notify(id) end
-    if spec and spec.flow then member_ended(spec.flow, id, status, spec.link and (job.passes_on or summary)) end
-    jobs[i] = id
   end
-  if status ~= 'failed' then erase(jobs) end
+  if n > 0 then erase(ids) end
 end
 
 -- A hook is an ordinary job, with the arguments of the job that it is about.

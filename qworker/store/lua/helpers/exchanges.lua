@@ -2,16 +2,20 @@
 --   lease, number    the runner's lease, and this exchange's place in its sequence
 --   want             how many more jobs the runner has room for; ahead.lua may add to it
 --   ids              the jobs that it has claimed so far
---   reply            room for four values, then the id, record and state of each of those jobs
+--   reply            room for four values, then those jobs, in batches (`deliver` in claims.lua)
+--   earlier          the jobs of earlier claims that the lease still names (leases.lua)
 --   notes            what became of jobs that did not simply succeed
 --   is_solo          the runner takes nothing but the suspect that it names (suspects.lua)
 
 function new_claim(lease, number, want)
   -- The nils reserve room, which is faster than growing the tables.
-  return { lease = lease, number = number, want = tonumber(want), ids = { nil }, reply = { '', now, '', 0, nil, nil, nil } }
+  return {
+    lease = lease, number = number, want = tonumber(want), earlier = '',
+    ids = { nil }, reply = { '', now, '', 0, nil, nil, nil, nil },
+  }
 end
 
--- The lease as the previous exchange left it: that one's number, the ids that it claimed, when
+-- The lease as the previous exchange left it: that one's number, the ids that it names, when
 -- the lease ends (nothing if it is gone), whether its runner's code is outdated, and its recalls.
 function read_lease(lease)
   local fields = call('HMGET', '@lease:' .. lease, 'number', 'claimed', 'ends', 'outdated', 'recalls')
@@ -26,11 +30,12 @@ end
 
 -- For an exchange that arrives again, because its reply was lost.
 function repeat_reply(claim, claimed)
-  for id in string.gmatch(claimed, '%S+') do
+  local earlier, noted, notes = unpack(call('HMGET', '@lease:' .. claim.lease, 'earlier', 'noted', 'notes'))
+  local number, length = string.match(earlier or '', '(%d+) (%d+)')
+  for id in string.gmatch(string.sub(claimed, number == claim.number and length + 1 or 1), '%S+') do
     local job = owned_job(id, claim.lease)
-    if job then deliver(claim, id, record_of(id), state_for_runner(job)) end
+    if job then deliver(claim, state_for_runner(job), { id }, { record_of(id) }, 1, 1) end
   end
-  local noted, notes = unpack(call('HMGET', '@lease:' .. claim.lease, 'noted', 'notes'))
   return reply_with(claim, 'more', noted == claim.number and notes)
 end
 
@@ -39,7 +44,7 @@ end
 function settle_runs(claim, claimed, extras, first)
   local settled, refunds = ARGV[first] and settle_successes(claim, first, extras.large) or {}, 0
   if extras.setbacks then refunds = settle_setbacks(claim, extras.setbacks, settled) end
-  if claimed ~= joined(settled) then update_held(claim.lease, claimed, settled) end
+  claim.earlier = still_claimed(claim.lease, claimed, settled)
   -- Now, so that the next link of a chain can be claimed in this same exchange.
   if agenda[1] then
     advance_flows()
@@ -89,7 +94,13 @@ end
 -- Stores what a repeat of this exchange must return, and makes the reply.
 function close_claim(claim, verdict, next_moment)
   local key, notes = '@lease:' .. claim.lease, nil
-  call('HSET', key, 'number', claim.number, 'claimed', joined(claim.ids))
+  local earlier, claimed = claim.earlier, joined(claim.ids)
+  if earlier == '' then
+    call('HSET', key, 'number', claim.number, 'claimed', claimed)
+  else
+    local all = claimed == '' and earlier or earlier .. ' ' .. claimed
+    call('HSET', key, 'number', claim.number, 'claimed', all, 'earlier', string.format('%s %d', claim.number, #earlier))
+  end
   if not claim.ids[1] then call('HSET', key, 'seen', now_text) end
   if agenda.unfinished then note(claim, { id = '', became = 'untidy' }) end
   if claim.notes then

@@ -55,7 +55,7 @@ function cut_short(job, ending)
   put_first(job)
 end
 
--- A lease names the jobs of its latest claim itself. Those that outlast the next one move to `held`.
+-- A lease names its latest jobs itself, as `claimed`. Those that outlast a later one move to `held`.
 function jobs_of(lease)
   local ids, held = {}, call('HGETALL', '@held:' .. lease)
   for i = 1, #held, 2 do
@@ -70,6 +70,18 @@ function update_held(lease, claimed, settled)
   for id in string.gmatch(claimed, '%S+') do fields[#fields + 1], fields[#fields + 2] = id, 'job' end
   if fields[1] then call('HSET', '@held:' .. lease, unpack(fields)) end
   if settled[1] then call('HDEL', '@held:' .. lease, unpack(settled)) end
+end
+
+-- What is left of `claimed` once these jobs are settled. Short jobs mostly end in their order,
+-- which costs no write.
+function still_claimed(lease, claimed, settled)
+  if not settled[1] then return claimed end
+  local first = joined(settled)
+  if first == claimed then return '' end
+  if string.sub(claimed, 1, #first + 1) == first .. ' ' then return string.sub(claimed, #first + 2) end
+  if call('HDEL', '@held:' .. lease, unpack(settled)) == #settled then return claimed end
+  update_held(lease, claimed, settled)
+  return ''
 end
 
 -- Whether Redis knows of fewer of a runner's exchanges than it has answered.

@@ -110,9 +110,14 @@ end
 
 function paused_until(queue)
   local latest
-  for _, value in ipairs(call('HMGET', '@paused', queue, '*')) do
+  for i, value in ipairs(call('HMGET', '@paused', queue, '*')) do
     local moment = value == '0' and math.huge or tonumber(value or 0)
-    if moment > now then latest = math.max(moment, latest or 0) end
+    if moment > now then
+      latest = math.max(moment, latest or 0)
+    elseif value then
+      -- It has ended, and would slow every claim.
+      call('HDEL', '@paused', i == 1 and queue or '*')
+    end
   end
   return latest
 end

@@ -1,16 +1,12 @@
--- Runs a verb once, however often its request arrives. The last two arguments name the
--- connection that first sent the request, and number the request. A receipt is that number,
+-- Runs a verb once, however often its request arrives. The last two arguments name the receipt of
+-- the connection that first sent the request, and number the request. A receipt is that number,
 -- followed by the packed reply if there was one.
 function once(verb)
-  local number = table.remove(ARGV)
-  local key = '@receipt:' .. table.remove(ARGV)
+  local number, key = table.remove(ARGV), table.remove(ARGV)
   local receipt = call('SET', key, number, 'EX', '3600', 'GET')
-  if receipt then
-    local last, packed = string.match(receipt, '^(%d+) ?(.*)')
-    if tonumber(last) >= tonumber(number) then
-      call('SET', key, receipt, 'KEEPTTL')
-      return (cmsgpack.unpack(packed))
-    end
+  if receipt and (tonumber(receipt) or tonumber(string.match(receipt, '^%d+'))) >= tonumber(number) then
+    call('SET', key, receipt, 'KEEPTTL')
+    return (cmsgpack.unpack(string.match(receipt, '^%d+ ?(.*)')))
   end
   local reply = verb()
   if type(reply) == 'table' and reply.err then

@@ -1,9 +1,9 @@
 -- A record is a job as it was dispatched (format/records.py). Its body is all that follows the time.
 
--- The only parser of a record's header. Returns the time of dispatch, the queue, the job's name
--- and its sealed spec; or nothing, if the record is damaged or from a later release.
+-- The only parser of a record's header. Returns the time of dispatch, the queue, the job's name,
+-- its sealed spec and where it ends; or nothing, if the record is damaged or from a later release.
 function read_header(record)
-  return string.match(record or '', '^1 (%d+) (%S+) (%S+) ([^\n]*)')
+  return string.match(record or '', '^1 (%d+) (%S+) (%S+) ([^\n]*)()')
 end
 
 function to_record(body)
@@ -29,16 +29,17 @@ function seal(spec)
   return string.sub(redis.sha1hex(spec), 1, 8) .. spec
 end
 
--- The job that a record describes, before anything has happened to it; and the name in its header.
+-- The job that a record describes, before anything has happened to it; its name as the header
+-- has it; and where that header ends.
 function from_record(id, record)
-  local _, queue, name, sealed = read_header(record)
+  local _, queue, name, sealed, ends = read_header(record)
   -- The nils reserve room, which is faster than growing the table.
   local job = { id = id, queue = queue, status = nil, lease = nil, attempts = nil, started = nil }
   if sealed and sealed ~= '' then
     local spec = string.sub(sealed, 9)
     if seal(spec) == sealed then job.spec = cjson.decode(spec) else job.damaged = true end
   end
-  return job, name
+  return job, name, ends
 end
 
 -- A new record with the name and arguments of `record`, and if given, another spec.

@@ -54,30 +54,36 @@ end
 -- From `first` on, the arguments are the id, `keep` and summary of each success. Returns the ids.
 -- `large` has the ids of those with a large result, and for a link the summary that it passes on.
 function settle_successes(claim, first, large)
-  local ARGV = ARGV
-  local ids = { nil }
-  for at = first, #ARGV, 3 do ids[#ids + 1] = ARGV[at] end
-  local states = call('HMGET', '@states', unpack(ids))
-  local jobs, results = { nil }, { nil, nil }
-  for i = 1, #ids do
-    local at = first + 3 * (i - 1)
-    local id, keep, summary = ARGV[at], ARGV[at + 1], ARGV[at + 2]
-    local job = states[i] and read_state(id, states[i])
-    if job and job.lease == claim.lease then
-      if job.spec and job.spec.hook then report_hook(job, 'succeeded') end
-      if large and large[id] ~= '' then job.passes_on = large[id] end
-      local n = #jobs + 1
-      jobs[n], results[2 * n - 1], results[2 * n] = job, keep, summary
-    elseif job then
+  local ARGV, staged = ARGV, large and {}
+  local ids, n = { nil }, 0
+  for at = first, #ARGV, 3 do
+    n = n + 1
+    ids[n] = ARGV[at]
+  end
+  local states, jobs, job = call('HMGET', '@states', unpack(ids)), { nil }, nil
+  for i = 1, n do
+    local id = ids[i]
+    -- Only short states can be equal, since any other has its job's id.
+    if job and states[i] == states[i - 1] then
+      job.alike = (job.alike or 1) + 1
+    else
+      job = states[i] and read_state(id, states[i])
       -- One that is gone has been settled already, by a recall.
-      note(claim, { id = id, became = 'refused' })
+      if job and job.lease ~= claim.lease then
+        note(claim, { id = id, became = 'refused' })
+        job = false
+      end
+      if job and job.spec and job.spec.hook then report_hook(job, 'succeeded') end
+      jobs[#jobs + 1] = job
+    end
+    if job and large and large[id] then
+      staged[#staged + 1] = id
+      if large[id] ~= '' then job.passes_on = large[id] end
     end
   end
-  if jobs[1] then finish(jobs, 'succeeded', results) end
+  finish(jobs, 'succeeded', ARGV, first)
   if not large then return ids end
-  for _, id in ipairs(jobs) do
-    if large[id] then keep_staged(claim.lease, id) end
-  end
+  for _, id in ipairs(staged) do keep_staged(claim.lease, id) end
   -- The chains have taken their own shares.
   for _, passed_on in pairs(large) do drop_payload(result_named_by(passed_on)) end
   return ids

@@ -5,9 +5,12 @@
 local refusal = ARGV[1] ~= '' and keep_payloads(ARGV[1])
 if refusal then return refusal end
 
-local duplicates = {}
+local ARGV, duplicates = ARGV, nil
 for i = 2, #ARGV, 2 do
   local original = admit_new(ARGV[i], ARGV[i + 1])
-  if original then duplicates[#duplicates + 1] = { ARGV[i], original } end
+  if original then
+    duplicates = duplicates or {}
+    duplicates[#duplicates + 1] = { ARGV[i], original }
+  end
 end
-return duplicates[1] and duplicates
+return duplicates

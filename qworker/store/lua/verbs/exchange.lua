@@ -1,7 +1,8 @@
 -- Settles the runs that a runner has ended, and claims jobs for its free slots.
 -- ARGV: lease, sequence number, free slots, packed extras or nothing (operations/exchange.py);
 --   then the id, `keep` and summary of each success.
--- Reply: verdict, now, packed notes, when there is work next; then each claimed job.
+-- Reply: verdict, now, packed notes, when there is work next; then for each batch of claimed jobs
+--   their number, their state, and the id and record of each.
 local lease, number, want, packed = unpack(ARGV, 1, 4)
 local first_success = 5
 
