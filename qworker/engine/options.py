@@ -1,6 +1,5 @@
 """The options of `qworker work`. The worker passes them on to each runner."""
 
-import random
 import re
 
 from msgspec import Struct
@@ -34,16 +33,6 @@ class Queues(Struct, frozen=True):
         if not all(re.fullmatch("0*[1-9][0-9]{0,5}", weight) for weight in weights):
             raise ConfigError("a queue's weight is a whole number from 1, as in high:3,low:1")
         return Queues(names, [int(weight) for weight in weights])
-
-    def in_order(self) -> list[str]:
-        """The order for one claim. Each queue comes first in proportion to its weight."""
-        if not self.weights:
-            return self.names
-        draws = zip(map(_random.expovariate, self.weights), self.names, strict=True)
-        return [name for _, name in sorted(draws)]
-
-
-_random = random.Random()
 
 
 def parse_processes(text: str) -> tuple[int, int]:

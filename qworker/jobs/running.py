@@ -59,6 +59,7 @@ class RunningJob(Struct, eq=False):
     saved_cursor: bytes | None = None  # of a checkpoint in this run
     interrupted: bool = False
     has_ended: bool = False
+    has_locked: bool = False  # or written a workflow; what it leaves open goes when it is settled
     context: Any = None  # its JobContext, made when its code first asks
     _callbacks: tuple[Callable[[], object], ...] = ()
     _secrets: list[str] | None = None
@@ -104,5 +105,6 @@ running: contextvars.ContextVar[RunningJob] = contextvars.ContextVar("qworker_jo
 def current_owner(store: Store) -> Owner:
     job = running.get(None)
     if job and job.app and job.app.store is store and not job.has_ended:
+        job.has_locked = True
         return Owner(store, job.id, job.state.lease)
     return Owner(store)

@@ -28,10 +28,9 @@ def install(worker):
         return execute(self, run)
 
     def told_note_ending(self, run):
-        size = note_ending(self, run)
+        note_ending(self, run)
         if run.has_ended or (run.setback and run.setback.refund):
             _tell("left", run)
-        return size
 
     def told_settlement_for(self, run, outcome):
         if failure := getattr(outcome, "failure", None):

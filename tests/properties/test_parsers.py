@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from qworker.coordination.templates import Template, bounded, stable_text
 from qworker.engine.options import MOST_PROCESSES, Queues, parse_processes
+from qworker.engine.runner.order import QueueOrder
 from qworker.errors import ConfigError, InvalidArguments
 from qworker.store.transport.url import parse_url
 from qworker.util import durations
@@ -49,7 +50,7 @@ def test_the_parts_of_a_duration_add_up(days, minutes, seconds, gap):
 def test_a_queue_list_names_usable_queues_or_is_refused(text):
     with contextlib.suppress(ConfigError):
         queues = Queues.parse(text)
-        assert sorted(queues.in_order()) == sorted(set(queues.names))
+        assert sorted(QueueOrder(queues).names) == sorted(set(queues.names))
         assert queues.names or "*" in text
         assert not any(re.search(r"[\s{}*:]", name) for name in queues.names)
 

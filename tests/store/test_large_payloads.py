@@ -13,7 +13,10 @@ from qworker.admin import jobs as views
 from qworker.errors import ConfigError
 from qworker.status import Status
 from qworker.store.format.records import LARGE_PAYLOAD, Envelope
+from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import Dispatch
+from qworker.store.operations.exchange import Exchange, Success
+from qworker.store.operations.leases import Beat
 from qworker.store.operations.server import ReadClock
 from qworker.testing import fake
 from qworker.workflows.schedules import Ticker
@@ -255,6 +258,21 @@ def test_a_chain_keeps_a_large_result_for_as_long_as_it_may_be_needed(app, queue
     assert (seen, len(payloads(app))) == ([True, True], 1)
     queue.travel(86_400)
     assert payloads(app) == []
+
+
+def test_a_link_that_is_settled_on_a_second_try_keeps_its_result_out_of_the_script(app, server):
+    job = app.job(lambda: None, name="job")
+    chain = app.chain(job.call(), job.call()).dispatch()
+    app.store.call(Beat(worker="worker", term=60_000, open=["lease"]))
+    [link] = app.store.call(Exchange("lease", 1, 1)).claims
+    summary = Summary(Status.SUCCEEDED, "default", "job", 1, 0, 0, False, f'"{LARGE}"'.encode())
+    success = Success(link.job_id, 0, summary.encode(), is_link=True)
+    with Proxy(server.port) as proxy:
+        app.store.use_url(proxy.url)
+        proxy.drops_request = lambda sent: b"result" in sent and not proxy.dropped
+        app.store.call(Exchange("lease", 2, 0, None, [success]))
+        assert proxy.dropped
+    assert 0 < server.client.hstrlen(f"qworker:{{{app.name}}}:flow:{chain.id}", "previous") < 200
 
 
 def test_a_full_redis_still_passes_a_large_result_along_a_chain(own_server, make_project):

@@ -139,6 +139,16 @@ def test_a_queue_whose_jobs_cannot_be_held_keeps_its_turns(project):
     assert order[: 20 * (MOST_AHEAD + 2)].count("single") == 20
 
 
+@pytest.mark.parametrize("slots", [1, 8])
+def test_weights_count_jobs_however_many_one_claim_takes(project, slots):
+    jobs = define(project, more="single = app.job(lambda: note('single'), name='s', queue='b')")
+    dispatch(jobs, count=2000)
+    jobs.app.dispatch_many(jobs.single.call() for _ in range(2000))
+    project.run("work", "--queue", "default:3,b:1", "--max-jobs", 2000, "--concurrency", slots)
+    # Over five standard deviations, and one claim.
+    assert 370 < len(project.journal("single")) < 630
+
+
 @pytest.mark.parametrize("turn", ["Python", "C"])
 @every_shape
 def test_jobs_behind_one_that_turns_long_start_elsewhere_unspent(project, slots, is_async, turn):
@@ -150,6 +160,7 @@ def test_jobs_behind_one_that_turns_long_start_elsewhere_unspent(project, slots,
     # By Redis's own note of when they came back, so that a slow test does not matter.
     [last] = jobs.app.store.run(inspect_jobs(held[-1:]))
     assert last.state.since / 1000 - turned["at"] < 1
+    assert (last.state.attempts, last.state.started) == (0, 0)
     # Those that had ended are settled too.
     wait_until(lambda: queue_counts(project)["running"] <= slots)
 
@@ -235,8 +246,11 @@ def test_a_crash_of_the_runner_costs_held_and_ended_jobs_nothing(project, slots,
     assert sum(counts.values()) <= JOBS + slots
 
 
-def test_the_death_of_a_whole_worker_costs_held_jobs_one_try(project):
-    jobs, _, worker, held = hold_behind_a_long_job(project, "--retry-after", 2)
+def test_the_death_of_a_whole_worker_costs_held_jobs_one_try_whatever_others_allow(project):
+    jobs = define(project, options="", more=PATIENT)
+    dispatch(jobs, "Python")
+    worker = project.work("--tries", 2, "--retry-after", 2)
+    held = project.wait_for("turned")[0]["held"]
     worker.kill_tree()
     project.work("--backoff", 0)
     assert jobs.app.handle(held[-1]).result(60) == "done"
@@ -259,6 +273,46 @@ def vandal():
     jobs.app.dispatch_many(jobs.vandal.call() for _ in range(500))
     assert "closed or redirected its standard output" in project.drain()
     assert [run["attempt"] for run in project.journal("ran")] == [1] * 499
+
+
+@pytest.mark.parametrize("ending", ["raise Fail('no')", "return 'x' * 5000"])
+def test_an_ending_that_no_recall_settles_is_in_redis_before_the_next_job_begins(
+    make_project, own_server, ending
+):
+    project = make_project(own_server.url)
+    more = f"""
+import redis
+earlier = []
+
+@app.job(tries=2)
+def step():
+    if earlier and earlier[-1]:
+        note("saw", status=app.handle(earlier[-1]).status())
+        earlier.append(None)
+    elif not earlier and len(holding.held_ids()) > 4:
+        earlier.append(current_job().id)
+        # So that the exchange has to be sent again.
+        redis.Redis.from_url(app.store.url).script_flush()
+        {ending}
+"""
+    jobs = define(project, more=more)
+    jobs.app.dispatch_many(jobs.step.call() for _ in range(500))
+    project.drain()
+    assert [each["status"] for each in project.journal("saw")] in (["failed"], ["succeeded"])
+
+
+def test_a_lock_that_a_job_leaves_open_is_free_for_the_next(project):
+    more = """
+@app.job(tries=2)
+def careless(locks: bool):
+    if locks:
+        app.lock("key").__enter__()
+    note("ran", id=current_job().id, attempt=current_job().attempt)
+"""
+    jobs = define(project, more=more)
+    handles = jobs.app.dispatch_many(jobs.careless.call(n % 100 > 95) for n in range(500))
+    project.drain()
+    assert_each_ran_once(project, handles)
 
 
 def test_a_job_can_call_redis_while_its_runner_has_the_only_connection(make_project, server):

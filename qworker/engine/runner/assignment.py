@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from qworker.engine.options import WorkOptions
 from qworker.engine.protocol import Go, Message, Reason, Suspects, Unfollowed
+from qworker.engine.runner.order import QueueOrder
 from qworker.engine.runner.run import Run
 from qworker.store.operations.exchange import Note, Terms
 
 
 class Assignment:
     def __init__(self, options: WorkOptions, go: Go) -> None:
-        self._queues = options.queue
+        self.order = QueueOrder(options.queue)
         self._quota_of = go.worker if options.max_jobs else None
         self.named = list(go.follow)  # the jobs that it has yet to ask for by name
         self.is_solo = go.is_solo
@@ -21,7 +22,7 @@ class Assignment:
         named, self.named = self.named[:want], self.named[want:]
         if self.is_solo:
             return Terms(suspect=named[0] if named else None, quota_of=self._quota_of)
-        queues = self._queues.in_order() or None
+        queues = self.order.names or None
         return Terms(queues, named or None, None, self._quota_of, was_idle, is_blocked)
 
     def follow_hooks(self, ended: list[Run], notes: Sequence[Note]) -> None:

@@ -25,13 +25,11 @@ class Holdings:
         self.ended: list[Run] = []  # those that no exchange has taken yet
         self.exchanges = 0  # that Redis has answered
 
-    def note_ending(self, run: Run) -> int:
-        """Returns how many bytes its settlement takes."""
+    def note_ending(self, run: Run) -> None:
         assert run.settlement
-        if (size := self._board.end(run.row, run.settlement)) > SMALL_SETTLEMENT:
+        if self._board.end(run.row, run.settlement) > SMALL_SETTLEMENT:
             self._large.add(run)
         self.ended.append(run)
-        return size
 
     def take_ended(self) -> list[Run]:
         """As many as one exchange should settle."""

@@ -49,8 +49,8 @@ class Lookahead:
         self._share = 1
         # One exchange's jobs run while the next one's are on their way, so each gets half.
         self._largest_share = board.rows // 2
-        # For each exchange whose jobs have not all begun: by when they must, and the last of them.
-        self._batches: collections.deque[tuple[float, Run]] = collections.deque()
+        # For each exchange whose jobs have not all begun: by when they must, and those jobs.
+        self._batches: collections.deque[tuple[float, list[Run]]] = collections.deque()
         self.is_hungry = False  # it got all that it asked for, so it should ask again at once
 
     def plan(self, ended: list[Run], held: int) -> Ahead | None:
@@ -78,7 +78,7 @@ class Lookahead:
         self.is_hungry = len(got) == asked.count
         self._share = min(2 * self._share, self._largest_share) if self.is_hungry else len(got) + 1
         if got:
-            self._batches.append((self._new_due(), got[-1]))
+            self._batches.append((self._new_due(), got))
         self.rest()
 
     def rest(self) -> None:
@@ -116,14 +116,14 @@ class Lookahead:
 
     def _earliest_due(self) -> float:
         batches = self._batches
-        while batches and (batches[0][1].began or batches[0][1].settlement):
+        while batches and all(run.began or run.settlement for run in reversed(batches[0][1])):
             batches.popleft()
         return batches[0][0] if batches else 0
 
 
 def _could_be_held(run: Run) -> bool:
     """Whether another job like it could be. Redis checks each job too (`helpers/ahead.lua`)."""
-    if run.tries == 1 or run.is_hook or not (run.has_begun and run.definition):
+    if run.tries == 1 or run.is_hook or run.has_locked or not (run.has_begun and run.definition):
         return False
     spec, retry_for = run.state.spec, run.definition.retry_for
     is_bound = spec and (spec.gates or spec.unique or spec.flow)

@@ -71,6 +71,7 @@ class Loop:
         self.slots = Slots(options.concurrency, executor, self._on_ended, wake, observer.break_down)
         self._lookahead = Lookahead(options.concurrency, board) if go.claims_ahead else None
         self._settling: list[Run] = []
+        self._may_overlap = False  # jobs may begin while the present exchange is under way
         self._is_idle = self._is_winding_down = self._is_paused = False
         self._is_stop_announced = self._is_untidy = False
         self._announcing = threading.RLock()
@@ -195,6 +196,10 @@ class Loop:
         was_waiting = len(self.runs) == len(ended)
         if not reply:
             self._settling = ended
+            # A job on this thread would keep the loop from learning that it has to send again.
+            self._may_overlap = bool(self.slots.waiting) and (
+                self._options.concurrency > 1 or not ended or _can_wait(ended[-1])
+            )
             reply = self._app.store.call(self._exchange(ended, want, ahead))
         verdict = reply.verdict
         is_ok = verdict is Verdict.OK
@@ -263,7 +268,7 @@ class Loop:
         if settling and (reason := self._observer.while_settling(settling, self.runs.values())):
             self.leave(reason)
         self.reporter.count_reported()
-        if self.slots.waiting:
+        if self._may_overlap:
             self._begin_waiting()
             self.slots.let_jobs_run()
 
@@ -281,6 +286,8 @@ class Loop:
             self._assignment.follow_hooks(ended, reply.notes)
 
     def _line_up(self, claimed: list[Run], reply: Exchanged) -> None:
+        if self._options.queue.weights:
+            self._assignment.order.note_claims(claimed)
         if reply.is_partial:
             self._app.store.run(complete(claimed))
         for run in claimed:
@@ -298,11 +305,16 @@ class Loop:
         self._holdings.note_ending(run)
 
     def _on_ended(self, run: Run) -> bool:
-        """Returns whether the next job may begin before this one is on its way to Redis. That job
-        may turn out long, and then only a small success can be settled by a recall."""
-        is_small = self._holdings.note_ending(run) <= LARGE_RESULT
-        if not (self.slots.waiting and is_small and type(run.settlement) is Success):
-            return False
+        """Returns whether the next job may begin in its slot at once."""
+        self._holdings.note_ending(run)
         # The board itself keeps a recalled job from beginning.
-        is_halted = self.stop_reason or self._is_paused
-        return not is_halted and self._observer.allows_next(run)
+        if not self.slots.waiting or self.stop_reason or self._is_paused:
+            return False
+        return _can_wait(run) and self._observer.allows_next(run)
+
+
+def _can_wait(run: Run) -> bool:
+    """Whether another job may begin before this run is settled. That job may need a lock that this
+    one has left open. Or it may turn out long, and a recall can settle only a small success."""
+    ending = run.settlement
+    return type(ending) is Success and len(ending.summary) <= LARGE_RESULT and not run.has_locked

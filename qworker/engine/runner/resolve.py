@@ -27,7 +27,9 @@ class Resolver:
         tries: int | None = 1
         is_hook, is_async, timeout = False, False, 0.0
         if definition and not state.damaged:
-            tries = definition.tries or (None if definition.retry_for else options.tries)
+            # A worker may have claimed it ahead, counting on a try that this one would not give.
+            usual_tries = max(options.tries, state.crash.tries) if state.crash else options.tries
+            tries = definition.tries or (None if definition.retry_for else usual_tries)
             timeout = options.timeout if definition.timeout is None else definition.timeout
             is_async = definition.is_async
             if state.subject:

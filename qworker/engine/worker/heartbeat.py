@@ -162,6 +162,7 @@ class Heartbeat:
             restart=self.clock.restart,
             isolates=options.concurrency > 1 and self.isolates_suspects,
             term=round(options.retry_after * 1000),
+            tries=options.tries,
             info=info,
             open=self._opening,
             renew=self._open,

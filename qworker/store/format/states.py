@@ -88,6 +88,7 @@ class Crash(Struct):
     at: float
     error: str = ""
     overdue: bool = False
+    tries: int = 1  # the --tries of the worker that had it
 
 
 class State(Struct, frozen=True, gc=False):

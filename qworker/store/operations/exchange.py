@@ -13,7 +13,7 @@ from qworker.store.format.records import LARGE_PAYLOAD, Record, read_record
 from qworker.store.format.states import Action, Attempt, State, Summary, decode_state
 from qworker.store.format.traces import split_trace
 from qworker.store.operations.failures import group_name, searchable_text
-from qworker.store.operations.payloads import commands_to_store
+from qworker.store.operations.payloads import commands_to_store, was_payload_refused
 from qworker.store.operations.request import (
     Argument,
     Command,
@@ -204,7 +204,7 @@ class Exchange(Request[Exchanged]):
         for each in large:
             passed_on = each.summary if each.is_link else b""
             # If a full Redis has refused it as a payload, the chain still needs it.
-            if len(passed_on) > LARGE_PAYLOAD and not delivery.failures:
+            if len(passed_on) > LARGE_PAYLOAD and not was_payload_refused(delivery):
                 payloads[name := f"{each.job_id}result"] = passed_on
                 passed_on = Summary.without_result(passed_on, GONE, name).encode()
             extras.large[each.job_id] = passed_on.decode()

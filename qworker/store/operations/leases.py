@@ -56,6 +56,7 @@ class Beat(Request[Pulse], kw_only=True, omit_defaults=True):
     term: int
     restart: str = ""  # the generation that the worker was started in
     isolates: bool = False  # its runners have several slots, and are to set suspects aside
+    tries: int = 1  # its --tries
     info: WorkerInfo | None = None
     open: Sequence[str] = ()
     renew: Sequence[str] = ()

@@ -48,6 +48,11 @@ def commands_to_store(
     return stores, [command(b"PEXPIRE", key, 0, b"XX") for key in keys]
 
 
+def was_payload_refused(delivery: Delivery) -> bool:
+    """Whether the last try's script has found that one was not stored."""
+    return delivery.last_error.startswith("TRYAGAIN a payload")
+
+
 class _Fetch(Request[list[bytes | None]]):
     key_of: Callable[[Keys, str], str]
     ids: Sequence[str]

@@ -58,6 +58,7 @@ class Delivery(Struct, gc=False):
     reply_at: int | slice = 0  # which of its commands' replies the request reads
     dispensable: int = 0  # how many of its first commands a full Redis may refuse
     failures: int = 0
+    last_error: str = ""
     was_redirected: bool = False
     sends_source: bool = False  # Redis has said that it lacks the script
 

@@ -226,7 +226,8 @@ class Client:
         # Also because the request's receipt must stay the latest of its connection.
         self._close_after(error, connection)
         assert isinstance(error, Exception)
-        text, provider = str(error), self._opener.provider
+        text = delivery.last_error = str(error)
+        provider = self._opener.provider
         if text.startswith("NOSCRIPT"):
             delivery.sends_source = True
             return 0

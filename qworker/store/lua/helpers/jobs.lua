@@ -54,7 +54,7 @@ end
 
 -- Undoes what `start` counted, for a job that was claimed and never began.
 function refund(job)
-  job.attempts = job.attempts - 1
+  job.attempts, job.started = job.attempts - 1, nil
   if not job.runs then job.first_start = nil end
   if job.spec then refund_gates(job) end
 end

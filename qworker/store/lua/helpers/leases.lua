@@ -42,6 +42,7 @@ end
 -- Takes a job from a dead runner. One that it never began gets its try back. Any other goes to a
 -- live runner, which has the code to decide what comes next.
 function cut_short(job, ending)
+  local lease = job.lease
   vacate(job)
   local blame = not ending.begun and {} or ending.begun[job.id]
   if not (blame or job.crash) then
@@ -49,7 +50,8 @@ function cut_short(job, ending)
     if job.cancelled then return abort(job, 'cancelled') end
     if rejoin_line(job) then return end
   elseif not job.crash then
-    job.crash = { error = ending.error, overdue = blame.is_overdue, at = ending.at or now }
+    local tries = tonumber(call('HGET', '@lease:' .. lease, 'tries') or nil)
+    job.crash = { error = ending.error, overdue = blame.is_overdue, at = ending.at or now, tries = tries }
     job.is_suspect = job.is_suspect or blame.is_suspect
   end
   put_first(job)

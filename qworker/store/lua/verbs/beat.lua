@@ -12,7 +12,7 @@ for _, ending in ipairs(beat.close or {}) do
 end
 for _, lease in ipairs(beat.open or {}) do
   local key = '@lease:' .. lease
-  call('HSET', key, 'worker', beat.worker, 'seen', now_text)
+  call('HSET', key, 'worker', beat.worker, 'seen', now_text, 'tries', beat.tries or 1)
   if restart and restart ~= beat.restart then call('HSET', key, 'outdated', '1') end
   extend_lease(lease, beat.term)
 end
