@@ -177,24 +177,24 @@ class Exchange(Request[Exchanged]):
             self.chore()
 
     def commands(self, delivery: Delivery) -> list[Command]:
-        successes: list[Argument] = []
+        arguments: list[Argument] = [self.lease, self.number, self.free_slots, ""]
         setbacks, large = [], []
         for each in self.settlements:
             if not isinstance(each, Success):
                 setbacks.append(_for_script(each))
             elif len(each.summary) <= LARGE_RESULT:
-                successes += each.job_id, each.keep, each.summary
+                arguments += each.job_id, each.keep, each.summary
             else:
                 unkept = Summary.without_result(each.summary, _REDIS_WAS_FULL).encode()
-                successes += each.job_id, each.keep, unkept
+                arguments += each.job_id, each.keep, unkept
                 large.append(each)
-        extras = None
         # Most exchanges have none of these, and each argument costs time on both sides.
-        if self.terms or self.ahead or self.recalls or setbacks or large:
-            extras = _Extras(self.terms, self.ahead, self.recalls, setbacks)
-        before, after = self._beside(large, extras, delivery) if extras and large else ((), ())
-        arguments = self.lease, self.number, self.free_slots, pack(extras) if extras else b""
-        return [*before, delivery.script(self.verb, (*arguments, *successes)), *after]
+        if not (self.terms or self.ahead or self.recalls or setbacks or large):
+            return [delivery.script(self.verb, arguments)]
+        extras = _Extras(self.terms, self.ahead, self.recalls, setbacks)
+        before, after = self._beside(large, extras, delivery) if large else ((), ())
+        arguments[3] = pack(extras)
+        return [*before, delivery.script(self.verb, arguments), *after]
 
     def _beside(
         self, large: list[Success], extras: _Extras, delivery: Delivery

@@ -4,6 +4,7 @@ import _socket
 import asyncio
 import math
 import os
+import select
 import socket
 import ssl
 import time
@@ -21,8 +22,8 @@ _INCOMPLETE: Any = object()
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 # A Redis on the same host can answer sooner than a thread goes to sleep and wakes. So in a stream
-# of small requests, a caller first tries this many reads, about 0.1 ms in all, while that pays.
-_EAGER_READS = range(64)
+# of small requests, a caller first polls this many times, about 0.15 ms in all, while that pays.
+_POLLS = range(500)
 _MOST_SKIPPED = 1000
 _LARGEST_SMALL = 1000  # bytes
 _LONGEST_GAP = 0.0005  # seconds between the requests of a stream
@@ -65,6 +66,8 @@ class Connection:
         self._receipt_key, self._requests = b"", 0
         self._reader = hiredis.Reader(notEnoughData=_INCOMPLETE)
         self._buffer = bytearray(65536)
+        self._poller = select.poll()
+        self._poller.register(opened, select.POLLIN)
         self._is_small, self._last_began = False, -math.inf
         # Under gevent or eventlet, a wait is the other greenlets' turn.
         is_native = self._is_plain and isinstance(opened, _socket.socket)
@@ -166,18 +169,16 @@ class Connection:
             self._socket_timeout = seconds
 
     def _read_eagerly(self) -> int:
-        """Returns how many bytes it got. Each time that is none, it skips twice as many calls."""
+        """Returns how many bytes it got. The more often that is none, the more calls it skips."""
         if self._calls_to_skip:
             self._calls_to_skip -= 1
             return 0
-        for _ in _EAGER_READS:
-            try:
-                size = os.readv(self._descriptor, (self._buffer,))
-            except BlockingIOError:
-                continue
-            self._calls_skipped //= 2
-            return size
-        self._calls_to_skip = self._calls_skipped = min(2 * self._calls_skipped + 1, _MOST_SKIPPED)
+        for _ in _POLLS:
+            if self._poller.poll(0):
+                self._calls_skipped //= 2
+                return os.readv(self._descriptor, (self._buffer,))
+        self._calls_to_skip = self._calls_skipped
+        self._calls_skipped = min(2 * self._calls_skipped + 1, _MOST_SKIPPED)
         return 0
 
     def _receive(self, replies: list[Any], count: int, dispensable: int = 0, size: int = 0) -> None:

@@ -73,8 +73,10 @@ function admit(job, record, waits_for_key)
   if record then call('HSET', '@jobs', job.id, record) end
   if spec and spec.hook then
     put_first(job)
+  elseif spec then
+    schedule(job, record and due_time(spec, now))
   else
-    schedule(job, record and spec and due_time(spec, now))
+    enqueue(job)
   end
 end
 

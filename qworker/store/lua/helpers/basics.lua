@@ -7,7 +7,7 @@ local time = call('TIME')
 -- Milliseconds on Redis's clock, the only one that counts. The offset is the test sandbox's.
 local precise_now = time[1] * 1000 + time[2] / 1000 + CLOCK_OFFSET
 
-local now = math.floor(precise_now)
+local now = precise_now - precise_now % 1
 
 -- Redis formats a number argument slowly, so hot paths pass this.
 local now_text = string.format('%d', now)

@@ -10,7 +10,7 @@
 function new_claim(lease, number, want)
   -- The nils reserve room, which is faster than growing the tables.
   return {
-    lease = lease, number = number, want = tonumber(want), earlier = '',
+    lease = lease, number = number, want = want + 0, earlier = '',
     ids = { nil }, reply = { '', now, '', 0, nil, nil, nil, nil },
   }
 end
@@ -19,7 +19,7 @@ end
 -- the lease ends (nothing if it is gone), whether its runner's code is outdated, and its recalls.
 function read_lease(lease)
   local fields = call('HMGET', '@lease:' .. lease, 'number', 'claimed', 'ends', 'outdated', 'recalls')
-  return tonumber(fields[1] or 0), fields[2] or '', tonumber(fields[3] or nil), fields[4], tonumber(fields[5] or 0)
+  return fields[1] or 0, fields[2] or '', fields[3] and fields[3] + 0, fields[4], (fields[5] or 0) + 0
 end
 
 function reply_with(claim, verdict, notes, next_moment)

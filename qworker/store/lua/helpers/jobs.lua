@@ -13,7 +13,7 @@ end
 function read_state(id, state)
   local lease, started, queue = string.match(state, '^R ([^ ]+) ([^ ]+) (.*)')
   if not lease then return cmsgpack.unpack(state) end
-  started = tonumber(started)
+  started = started + 0
   return {
     id = id, queue = queue, status = 'running', lease = lease, attempts = 1, started = started, first_start = started,
   }

@@ -4,7 +4,7 @@
 function once(verb)
   local number, key = table.remove(ARGV), table.remove(ARGV)
   local receipt = call('SET', key, number, 'EX', '3600', 'GET')
-  if receipt and (tonumber(receipt) or tonumber(string.match(receipt, '^%d+'))) >= tonumber(number) then
+  if receipt and (tonumber(receipt) or tonumber(string.match(receipt, '^%d+'))) >= number + 0 then
     call('SET', key, receipt, 'KEEPTTL')
     return (cmsgpack.unpack(string.match(receipt, '^%d+ ?(.*)')))
   end
