@@ -60,7 +60,8 @@ $(LOWEST_VENV)/.installed: pyproject.toml | $(LOWEST_VENV)/bin/pip
 	@touch $@
 
 $(BENCH_VENV)/.installed: benchmarks/requirements.txt pyproject.toml | $(BENCH_VENV)/bin/pip
-	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $< --editable .
+	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $< \
+	  --editable ".[metrics]"
 	@touch $@
 
 # The fastest peers need Python 3.13.
