@@ -66,12 +66,12 @@ class Connection:
         self._receipt_key, self._requests = b"", 0
         self._reader = hiredis.Reader(notEnoughData=_INCOMPLETE)
         self._buffer = bytearray(65536)
-        self._poller = select.poll()
-        self._poller.register(opened, select.POLLIN)
         self._is_small, self._last_began = False, -math.inf
-        # Under gevent or eventlet, a wait is the other greenlets' turn.
-        is_native = self._is_plain and isinstance(opened, _socket.socket)
-        self._calls_to_skip, self._calls_skipped = 0 if is_native else math.inf, 0
+        self._calls_to_skip, self._calls_skipped = math.inf, 0
+        # Under gevent or eventlet it never polls, since a wait is the other greenlets' turn.
+        if self._is_plain and isinstance(opened, _socket.socket) and hasattr(select, "poll"):
+            self._poller, self._calls_to_skip = select.poll(), 0
+            self._poller.register(opened, select.POLLIN)
 
     def fileno(self) -> int:
         return self._descriptor
