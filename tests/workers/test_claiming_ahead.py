@@ -276,13 +276,19 @@ def vandal():
 
 
 @pytest.mark.parametrize("ending", ["raise Fail('no')", "return 'x' * 5000"])
+@pytest.mark.parametrize("resent", ["the next exchange", "the one under way"])
 def test_an_ending_that_no_recall_settles_is_in_redis_before_the_next_job_begins(
-    make_project, own_server, ending
+    make_project, own_server, ending, resent
 ):
     project = make_project(own_server.url)
     more = f"""
 import redis
-earlier = []
+from qworker.store.transport.connection import Connection
+earlier, receive = [], Connection.receive
+
+def lose_one_reply(*_):
+    Connection.receive = receive
+    raise ConnectionResetError
 
 @app.job(tries=2)
 def step():
@@ -291,8 +297,9 @@ def step():
         earlier.append(None)
     elif not earlier and len(holding.held_ids()) > 4:
         earlier.append(current_job().id)
-        # So that the exchange has to be sent again.
         redis.Redis.from_url(app.store.url).script_flush()
+        if {resent == "the one under way"}:
+            Connection.receive = lose_one_reply
         {ending}
 """
     jobs = define(project, more=more)

@@ -269,6 +269,8 @@ class Loop:
             self.leave(reason)
         self.reporter.count_reported()
         if self._may_overlap:
+            # Not again if it is sent again: a job may since have ended that cannot wait.
+            self._may_overlap = False
             self._begin_waiting()
             self.slots.let_jobs_run()
 
