@@ -64,8 +64,9 @@ $(BENCH_VENV)/.installed: benchmarks/requirements.txt pyproject.toml | $(BENCH_V
 	  --editable ".[metrics]"
 	@touch $@
 
-# The fastest peers need Python 3.13.
-$(BENCH_VENV)/bin/pip: PYTHON = $(shell python3.13 -V >/dev/null 2>&1 && echo python3.13 || echo python3)
+# The fastest peers need Python 3.13. The variable lets pyenv find one that is not selected.
+$(BENCH_VENV)/bin/pip: PYTHON = $(shell \
+  PYENV_VERSION=3.13 python3.13 -c 'import sys; print(sys.executable)' 2>/dev/null || echo python3)
 
 $(VENV)/bin/pip $(LOWEST_VENV)/bin/pip $(BENCH_VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
