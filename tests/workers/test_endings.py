@@ -247,6 +247,21 @@ def test_a_corrupt_record_fails_once_and_is_kept(project, server, damage):
     assert server.client.hget(key, middle.id) == damaged
 
 
+def test_a_record_cut_off_in_its_header_frees_no_neighbour_of_its_limit(project, server):
+    jobs = project.define("""
+        @app.job(limits=[RateLimit("k", 1, per=3600, drop=True)])
+        def limited():
+            note("ran")
+    """)
+    cut, *others = jobs.app.dispatch_many(jobs.limited.call() for _ in range(3))
+    key = f"qworker:{{{project.name}}}:jobs"
+    *before_spec, _ = server.client.hget(key, cut.id).split(b" ", 4)
+    server.client.hset(key, cut.id, b" ".join([*before_spec, b""]))
+    project.drain("--concurrency", 3)
+    assert cut.status() == "failed"
+    assert [each.status() for each in others] == ["succeeded", "dropped"]
+
+
 def test_a_record_from_a_later_release_is_left_alone(project, server):
     jobs = project.define("@app.job\ndef good(): pass")
     handle, key = jobs.good.dispatch(), f"qworker:{{{project.name}}}:jobs"

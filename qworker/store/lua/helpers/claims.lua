@@ -126,7 +126,8 @@ function offer_ready(claim, queue, ids)
       local header_end
       job, name, header_end = from_record(id, record)
       is_bare = job.queue == queue and not (job.spec or job.damaged)
-      if is_bare then bare, header = job, i < last and sub(record, 1, header_end) end
+      -- A header that has lost its line end would match the start of any longer one.
+      if is_bare then bare, header = job, i < last and header_end <= #record and sub(record, 1, header_end) end
     end
     if not is_bare then
       if first_bare < i then start(claim, bare, ids, records, first_bare, i - 1) end
