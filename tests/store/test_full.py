@@ -1,6 +1,7 @@
 """What a full Redis keeps, what gives way, and what its refusal says."""
 
 import asyncio
+import socket
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from qworker import JobError, StoreFull
 from qworker.store.format.traces import join_trace, split_trace
+from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 
 MB = 2**20
@@ -121,3 +123,50 @@ def test_a_traceback_is_stored_once_however_often_it_recurs(small, make_project)
 @given(st.text(st.sampled_from(" |+\nab"), min_size=1))
 def test_any_traceback_is_whole_again_after_its_split(trace):
     assert join_trace([part.encode() for part in split_trace(trace)]) == trace
+
+
+SENDERS = {
+    "small": lambda jobs: jobs.padded.dispatch("x"),
+    "large": lambda jobs: jobs.padded.dispatch("x" * 40_000),
+    "async": lambda jobs: asyncio.run(jobs.padded.adispatch("x")),
+    "batch": lambda jobs: jobs.app.batch([jobs.padded.call("x")]).dispatch(),
+}
+
+
+def fills_up_once(server):
+    """For a Proxy: it loses the next call of a script, and from then on Redis is full."""
+    lost = []
+
+    def loses(request):
+        if lost or b"EVAL" not in request:
+            return False
+        lost.append(request)
+        server.client.config_set("maxmemory", 1)
+        return True
+
+    return loses, lost
+
+
+@pytest.mark.parametrize("send", SENDERS.values(), ids=SENDERS)
+def test_a_job_that_was_queued_is_not_refused_when_it_is_sent_again(small, make_project, send):
+    with Proxy(small.port) as proxy:
+        jobs = make_project(proxy.url).define(JOBS)
+        send(jobs)
+        proxy.drops_reply_to, _ = fills_up_once(small)
+        send(jobs)
+        assert (proxy.dropped, jobs.app.size()) == (1, 2)
+
+
+def test_a_refused_job_is_not_queued_by_an_earlier_try_that_arrives_late(small, make_project):
+    with Proxy(small.port) as proxy:
+        jobs = make_project(proxy.url).define(JOBS)
+        jobs.padded.dispatch("x")
+        proxy.drops_request, lost = fills_up_once(small)
+        with pytest.raises(StoreFull):
+            jobs.padded.dispatch("x")
+
+        small.client.config_set("maxmemory", 0)
+        with socket.create_connection(("127.0.0.1", small.port)) as late:
+            late.sendall(lost[0])
+            assert late.recv(100).startswith(b"-OOM")
+        assert jobs.app.size() == 1

@@ -61,6 +61,7 @@ class Delivery(Struct, gc=False):
     last_error: str = ""
     was_redirected: bool = False
     sends_source: bool = False  # Redis has said that it lacks the script
+    substitute: "Request[Any] | None" = None  # what its later tries send
 
     def script(self, verb: str, arguments: Sequence[Argument]) -> Command:
         script = self.scripts[verb]

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from hiredis import ReplyError
 
 from qworker.errors import StoreUnavailable
+from qworker.store.operations.replay import Replay
 from qworker.store.operations.request import Command, Delivery, Request, Wait, command
 from qworker.store.operations.sharing import Gathering
 from qworker.store.operations.waiting import Listener
@@ -72,7 +73,7 @@ class Client:
                     if not connection or connection.era != locator.era:
                         connection = self.connect()
                     delivery.connection = connection
-                    count = connection.send(request.commands(delivery))
+                    count = connection.send((delivery.substitute or request).commands(delivery))
                     request.meanwhile()
                     replies = connection.receive(count, delivery.dispensable)
                     break
@@ -107,7 +108,8 @@ class Client:
                         connection = delivery.connection = (
                             self._idle(pool) or await self._aconnect()
                         )
-                        replies = await connection.aask(request.commands(delivery))
+                        commands = (delivery.substitute or request).commands(delivery)
+                        replies = await connection.aask(commands)
                         break
                     except BaseException as error:
                         pause = self._after_failure(error, connection, request, delivery)
@@ -230,6 +232,10 @@ class Client:
         provider = self._opener.provider
         if text.startswith("NOSCRIPT"):
             delivery.sends_source = True
+            return 0
+        is_in_doubt = delivery.failures and delivery.receipt and not delivery.substitute
+        if text.startswith("OOM") and is_in_doubt:
+            delivery.substitute = Replay()
             return 0
         # For a moment after a rotation, the provider and Redis may disagree.
         is_rotating = is_wrong_login(error) and provider and self._has_logged_in

@@ -9,7 +9,7 @@ function once(verb)
     return (cmsgpack.unpack(string.match(receipt, '^%d+ ?(.*)')))
   end
   local reply = verb()
-  if type(reply) == 'table' and reply.err then
+  if type(reply) == 'table' and reply.err and not reply.is_final then
     -- The verb has refused and changed nothing, so the request may be sent again.
     call('SET', key, receipt or '0', 'KEEPTTL')
   elseif reply then
