@@ -103,7 +103,10 @@ class Board:
         self._figures[_EXCHANGES] = count
 
     def show_due(self, moment: float) -> None:
-        """By when the jobs that were claimed ahead must have begun; 0 if there are none."""
+        """By when the jobs that were claimed ahead must have begun; 0 if there are none.
+
+        It is from `time.monotonic`: an outage earns a running job more time, but not a held one.
+        """
         self._figures[_DUE] = moment
 
     @property
@@ -178,7 +181,7 @@ class Board:
     def time_to_recall(self) -> float:
         """The seconds until the jobs that were claimed ahead are overdue; infinite without any."""
         due = self._figures[_DUE]
-        return math.inf if due in (0, self._recalled_due) else due - self.clock()
+        return math.inf if due in (0, self._recalled_due) else due - time.monotonic()
 
     def begin_recall(self) -> int:
         """Keeps every claimed job from beginning. Returns the recall's number."""

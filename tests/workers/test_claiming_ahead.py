@@ -3,11 +3,12 @@
 import collections
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
-from qworker.engine.board import MOST_AHEAD
+from qworker.engine.board import MOST_AHEAD, Board
 from qworker.store.operations.jobs import inspect_jobs
 from tests.support import wait_until
 from tests.support.proxy import Proxy
@@ -231,6 +232,35 @@ def test_max_jobs_counts_only_the_jobs_that_begin(project, processes):
     project.flag("go")
     assert worker.wait() == 0
     assert (len(project.journal("ran")), jobs.app.size()) == (700, JOBS - 700)
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_max_jobs_counts_none_that_a_crashed_runner_had_not_begun(project, processes):
+    jobs = define(project)
+    dispatch(jobs, count=500)
+    dispatch(jobs, "crash")
+    project.run("work", "--max-jobs", 1200, "--processes", processes, "--backoff", 3600)
+    assert project.journal("turned")
+    # A sibling that judges the crash, before a new runner asks for it by name, counts that too.
+    assert 1200 - processes < len(project.journal("ran")) <= 1200
+
+
+def test_recalled_jobs_start_although_the_other_runner_has_left_for_max_jobs(project):
+    *_, worker, held = hold_behind_a_long_job(project, "--max-jobs", 700, "--processes", 2)
+    wait_until(lambda: len(worker.runners()) == 1)
+    # Any pause recalls them.
+    project.run("pause", "another")
+    wait_until(lambda: set(held) <= {run["id"] for run in project.journal("ran")})
+    project.flag("go")
+    assert worker.wait() == 0
+    assert len(project.journal("ran")) == 700
+
+
+def test_an_outage_that_ends_does_not_put_off_a_recall():
+    board = Board(1)
+    board.show_due(time.monotonic())
+    board.discount(3600)
+    assert board.time_to_recall() <= 0
 
 
 @every_shape

@@ -7,6 +7,7 @@ it has just found to be short. If it guesses wrong, its worker recalls them (`wo
 
 import collections
 import math
+import time
 
 from msgspec import Struct
 
@@ -59,7 +60,7 @@ class Lookahead:
             self._is_promising = _could_be_held(ended[-1])
         if not (self._is_promising or self._kinds):
             return None
-        now = self._board.clock()
+        now = time.monotonic()
         self._measure(ended, now)
         pace = int(self._pace)
         count = min(self._share, (pace + 1) // 2, min(pace, MOST_AHEAD) - held)
@@ -72,7 +73,7 @@ class Lookahead:
     def note_claims(self, asked: Ahead, got: list[Run], was_waiting: bool) -> None:
         """`got` are the jobs beyond the free slots. With `was_waiting`, the runner did nothing
         else meanwhile, so all that time was the round trip."""
-        elapsed = max(self._board.clock() - self._planned_at, 0)
+        elapsed = time.monotonic() - self._planned_at
         self._round_trip = min(elapsed, self._round_trip * (1.1 if was_waiting else 1) + 1e-9)
         self._horizon = min(max(_SHORT, 2 * self._round_trip), _LONGEST_HORIZON)
         self.is_hungry = len(got) == asked.count
@@ -90,7 +91,7 @@ class Lookahead:
         self._pace, self._share, self._is_promising = 0, 1, False
 
     def _measure(self, ended: list[Run], now: float) -> None:
-        self._pace *= math.exp(min(self._planned_at - now, 0) / self._horizon)
+        self._pace *= math.exp((self._planned_at - now) / self._horizon)
         self._pace += len(ended)
         self._planned_at = now
         kinds = self._kinds

@@ -88,6 +88,13 @@ class Departures:
             ):
                 self.spawn_finisher([*reading.begun, *reading.claimed])
 
+    def on_recall(self) -> None:
+        """Recalled jobs return to --max-jobs, after runners may have left because it was spent."""
+        staying = sum(not runner.is_retiring for runner in self._pool.regulars)
+        is_short = staying < self._options.processes[0] and self._pool.room
+        if is_short and self._lifecycle.state is WorkerState.WINDING_DOWN:
+            self.spawn_finisher([])
+
     def spawn_finisher(self, follow: list[str]) -> None:
         """A runner that sees these jobs to their end, for a worker that is about to leave."""
         if self._lifecycle.state is not WorkerState.STOPPING:

@@ -64,9 +64,9 @@ class Worker:
         self._solos = Solos(pool)
         self._imports = Imports(output, pool)
         self._lifecycle = lifecycle = Lifecycle(options, output, pool, heartbeat)
-        self._recalls = Recalls(pool, heartbeat)
         self._handshake = Handshake(options, output, pool, heartbeat, lifecycle)
         self._departures = Departures(options, output, pool, self._solos, heartbeat, lifecycle)
+        self._recalls = Recalls(pool, heartbeat, self._departures.on_recall)
 
     def run(self) -> int:
         for number in _SIGNALS:

@@ -7,6 +7,7 @@ and has Redis put all others back, unspent. Successes that were waiting too are 
 
 import math
 import time
+from collections.abc import Callable
 
 from qworker.engine.worker.heartbeat import Heartbeat
 from qworker.engine.worker.pool import Pool
@@ -20,8 +21,8 @@ _MARGIN = 0.001
 
 
 class Recalls:
-    def __init__(self, pool: Pool, heartbeat: Heartbeat) -> None:
-        self._pool, self._heartbeat = pool, heartbeat
+    def __init__(self, pool: Pool, heartbeat: Heartbeat, on_recall: Callable[[], None]) -> None:
+        self._pool, self._heartbeat, self._on_recall = pool, heartbeat, on_recall
         self._pauses = ""
         self._cancels: set[str] = set()
         self._is_urgent = False
@@ -42,6 +43,7 @@ class Recalls:
         ]
         if due:
             self._recall(due)
+            self._on_recall()
         return min((wait for wait in waits.values() if wait > 0), default=math.inf)
 
     def _recall(self, runners: list[RunnerProcess]) -> None:

@@ -45,7 +45,10 @@ end
 function start(claim, job, ids, records, first, last)
   local is_bare = not job.status
   job.status, job.lease = 'running', claim.lease
-  if not is_bare then job.order, job.is_next, job.is_aside, job.delayed_at = nil, nil, nil, nil end
+  if not is_bare then
+    job.order, job.is_next, job.is_aside, job.delayed_at = nil, nil, nil, nil
+    job.is_named = claim.is_naming
+  end
   if not job.crash then
     job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
     if job.spec and (job.spec.gates or job.spec.unique) then take_gates(job) end
@@ -219,14 +222,17 @@ function claim_in_order(claim, queues)
 end
 
 -- Claims the named jobs out of turn, so that a worker on its way out can see them to their end.
-function claim_named(claim, ids)
+function claim_named(claim, ids, has_quota)
+  claim.is_naming = true
   for _, id in ipairs(ids) do
     local job = claim.want > 0 and load_job(id)
-    if job and (job.status == 'ready' or job.status == 'delayed') then
+    local is_waiting = job and (job.status == 'ready' or job.status == 'delayed')
+    if is_waiting and (not has_quota or is_beyond_quota(job)) then
       vacate(job)
       offer(claim, job)
     end
   end
+  claim.is_naming = nil
 end
 
 -- When the given queues, or any, next have work.

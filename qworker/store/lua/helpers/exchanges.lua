@@ -5,6 +5,7 @@
 --   reply            room for four values, then those jobs, in batches (`deliver` in claims.lua)
 --   earlier          the jobs of earlier claims that the lease still names (leases.lua)
 --   notes            what became of jobs that did not simply succeed
+--   is_naming        the jobs that start now were asked for by name
 --   is_solo          the runner takes nothing but the suspect that it names (suspects.lua)
 
 function new_claim(lease, number, want)
@@ -40,10 +41,9 @@ function repeat_reply(claim, claimed)
 end
 
 -- Applies the endings of a runner's runs. The successes are the arguments from `first` on.
--- Returns how many runs do not count towards a quota.
 function settle_runs(claim, claimed, extras, first)
-  local settled, refunds = ARGV[first] and settle_successes(claim, first, extras.large) or {}, 0
-  if extras.setbacks then refunds = settle_setbacks(claim, extras.setbacks, settled) end
+  local settled = ARGV[first] and settle_successes(claim, first, extras.large) or {}
+  if extras.setbacks then settle_setbacks(claim, extras.setbacks, settled) end
   claim.earlier = still_claimed(claim.lease, claimed, settled)
   -- Now, so that the next link of a chain can be claimed in this same exchange.
   if agenda[1] then
@@ -51,14 +51,13 @@ function settle_runs(claim, claimed, extras, first)
     agenda = { unfinished = agenda.unfinished }
   end
   if budget < LEAST_BUDGET then budget = LEAST_BUDGET end
-  return refunds
 end
 
 -- Claims for the free slots, and maybe ahead. Returns the verdict.
-function claim_work(claim, terms, ahead, refunds)
-  if terms.follow then claim_named(claim, terms.follow) end
+function claim_work(claim, terms, ahead)
+  if terms.follow then claim_named(claim, terms.follow, terms.quota_of) end
   local worker, claimed_before = terms.quota_of and '@lease:' .. terms.quota_of, #claim.ids
-  local quota = worker and (call('HGET', worker, 'quota') or 0) + refunds
+  local quota = worker and (call('HGET', worker, 'quota') or 0) + 0
   if quota then claim.want = math.min(claim.want, quota) end
   if ahead then look_ahead(claim, ahead, (quota or math.huge) - claim.want) end
   if claim.want > 0 and terms.suspect then

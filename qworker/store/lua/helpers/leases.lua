@@ -43,8 +43,9 @@ end
 -- live runner, which has the code to decide what comes next.
 function cut_short(job, ending)
   local lease = job.lease
-  vacate(job)
   local blame = not ending.begun and {} or ending.begun[job.id]
+  if not blame then return_to_quota(job) end
+  vacate(job)
   if not (blame or job.crash) then
     refund(job)
     if job.cancelled then return abort(job, 'cancelled') end

@@ -89,23 +89,21 @@ function settle_successes(claim, first, large)
   return ids
 end
 
--- Adds the ids to `settled`. Returns how many of the runs are refunded.
+-- Adds the ids to `settled`.
 function settle_setbacks(claim, setbacks, settled)
-  local refunds = 0
   for _, setback in ipairs(setbacks) do
     local job = owned_job(setback.id, claim.lease)
     local became, hook = 'refused', nil
     if job then
+      if setback.refund then return_to_quota(job) end
       if setback.run then record_run(job, setback.run) end
       if setback.action == 'fail' and not job.cancelled then
         became, hook = give_up(job, setback)
       else
         became, hook = put_back(job, setback)
       end
-      if setback.refund then refunds = refunds + 1 end
     end
     note(claim, { id = setback.id, became = became, hook = hook or nil })
     settled[#settled + 1] = setback.id
   end
-  return refunds
 end

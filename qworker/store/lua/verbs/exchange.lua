@@ -18,10 +18,10 @@ local refusal = extras.payloads and keep_payloads(extras.payloads)
 if refusal then return refusal end
 -- Most exchanges have no terms, and so no extras: the one empty table serves for both.
 local terms = extras.terms or extras
-local refunds = settle_runs(claim, claimed, extras, first_success)
+settle_runs(claim, claimed, extras, first_success)
 local is_recalled = (extras.recalls or recalls > 0) and not has_heeded(lease, extras.recalls or 0, recalls)
 if is_recalled then claim.want, extras.ahead = 0, nil end
-local verdict = ends <= now and 'lapsed' or is_outdated and 'restart' or claim_work(claim, terms, extras.ahead, refunds)
+local verdict = ends <= now and 'lapsed' or is_outdated and 'restart' or claim_work(claim, terms, extras.ahead)
 if is_recalled and verdict == 'ok' then verdict = 'more' end
 commit()
 return close_claim(claim, plan_wait(claim, terms, verdict))

@@ -6,18 +6,16 @@ local _, claimed, ends, _, recalls = read_lease(lease)
 if not ends or recall.number <= recalls or is_behind(lease, recall.exchanges) then return end
 if ARGV[2] then settle_successes(new_claim(lease, '', 0), 2) end
 
-local ids, gone, refunds = jobs_of(lease), {}, 0
+local ids, gone = jobs_of(lease), {}
 -- From the last, since each goes to the front.
 for i = #ids, 1, -1 do
   local job = owned_job(ids[i], lease)
   if job and not recall.kept[job.id] then
     cut_short(job, { begun = {} })
-    job, refunds = nil, refunds + 1
+    job = nil
   end
   if not job then gone[#gone + 1] = ids[i] end
 end
 update_held(lease, claimed, gone)
 call('HSET', key, 'claimed', '', 'recalls', recall.number)
-local worker = '@lease:' .. call('HGET', key, 'worker')
-if call('HEXISTS', worker, 'quota') == 1 then call('HINCRBY', worker, 'quota', refunds) end
 return commit()
