@@ -241,8 +241,7 @@ def test_max_jobs_counts_none_that_a_crashed_runner_had_not_begun(project, proce
     dispatch(jobs, "crash")
     project.run("work", "--max-jobs", 1200, "--processes", processes, "--backoff", 3600)
     assert project.journal("turned")
-    # A sibling that judges the crash, before a new runner asks for it by name, counts that too.
-    assert 1200 - processes < len(project.journal("ran")) <= 1200
+    assert len(project.journal("ran")) == 1200
 
 
 def test_recalled_jobs_start_although_the_other_runner_has_left_for_max_jobs(project):

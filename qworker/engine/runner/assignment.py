@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from qworker.engine.options import WorkOptions
-from qworker.engine.protocol import Go, Message, Reason, Suspects, Unfollowed
+from qworker.engine.protocol import Go, Message, Suspects, Unfollowed
 from qworker.engine.runner.order import QueueOrder
 from qworker.engine.runner.run import Run
 from qworker.store.operations.exchange import Note, Terms
@@ -16,7 +16,8 @@ class Assignment:
         self.named = list(go.follow)  # the jobs that it has yet to ask for by name
         self.is_solo = go.is_solo
         self.needs_terms = bool(options.queue.names or self._quota_of or go.is_solo)
-        self.follows_hooks = bool(self._quota_of) and not go.is_solo
+        self.follows_hooks = bool(self._quota_of)
+        self._hooks_for_others: list[str] = []  # a solo runner claims only suspects
 
     def terms(self, want: int, was_idle: bool, is_blocked: bool) -> Terms:
         named, self.named = self.named[:want], self.named[want:]
@@ -27,14 +28,15 @@ class Assignment:
 
     def follow_hooks(self, ended: list[Run], notes: Sequence[Note]) -> None:
         """A worker with --max-jobs stays for the hooks of the jobs that it has failed."""
-        self.named += [note.hook for note in notes if note.hook]
-        self.named += [run.id for run in ended if run.is_hook and _will_retry(run)]
+        hooks = self._hooks_for_others if self.is_solo else self.named
+        hooks += [note.hook for note in notes if note.hook]
+        hooks += [run.id for run in ended if run.is_hook and _will_retry(run)]
 
-    def what_is_left(self, stop_reason: str) -> Message:
+    def what_is_left(self) -> list[Message]:
         """For the worker, as the runner leaves."""
         if self.is_solo:
-            return Suspects([] if stop_reason == Reason.MAX_JOBS else self.named)
-        return Unfollowed(self.named)
+            return [Suspects(self.named), Unfollowed(self._hooks_for_others)]
+        return [Unfollowed(self.named)]
 
 
 def _will_retry(run: Run) -> bool:

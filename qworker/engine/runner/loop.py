@@ -147,7 +147,8 @@ class Loop:
             reply = self._wait(pause)
         if self._is_untidy and self.stop_reason in Reason.OUT_OF_WORK:
             store.run(tidy_up())
-        self._tell(assignment.what_is_left(self.stop_reason))
+        for message in assignment.what_is_left():
+            self._tell(message)
 
     def _announce_stop(self) -> None:
         # The lock keeps the loop from ending while another thread still runs the listeners.

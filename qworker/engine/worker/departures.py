@@ -83,9 +83,7 @@ class Departures:
             if not reading.jobs:
                 self._pool.hold_off()
             # Only a runner has the code to judge the crash, and to run the hook.
-            elif self._lifecycle.state is WorkerState.WINDING_DOWN or (
-                self._options.max_jobs and not runner.is_solo
-            ):
+            elif self._lifecycle.state is WorkerState.WINDING_DOWN or self._options.max_jobs:
                 self.spawn_finisher([*reading.begun, *reading.claimed])
 
     def on_recall(self) -> None:

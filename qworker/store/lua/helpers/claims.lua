@@ -47,7 +47,7 @@ function start(claim, job, ids, records, first, last)
   job.status, job.lease = 'running', claim.lease
   if not is_bare then
     job.order, job.is_next, job.is_aside, job.delayed_at = nil, nil, nil, nil
-    job.is_named = claim.is_naming
+    if is_beyond_quota(job) then claim.uncounted = (claim.uncounted or 0) + 1 end
   end
   if not job.crash then
     job.attempts, job.started, job.first_start = (job.attempts or 0) + 1, now, job.first_start or now
@@ -223,7 +223,6 @@ end
 
 -- Claims the named jobs out of turn, so that a worker on its way out can see them to their end.
 function claim_named(claim, ids, has_quota)
-  claim.is_naming = true
   for _, id in ipairs(ids) do
     local job = claim.want > 0 and load_job(id)
     local is_waiting = job and (job.status == 'ready' or job.status == 'delayed')
@@ -232,7 +231,6 @@ function claim_named(claim, ids, has_quota)
       offer(claim, job)
     end
   end
-  claim.is_naming = nil
 end
 
 -- When the given queues, or any, next have work.

@@ -5,7 +5,7 @@
 --   reply            room for four values, then those jobs, in batches (`deliver` in claims.lua)
 --   earlier          the jobs of earlier claims that the lease still names (leases.lua)
 --   notes            what became of jobs that did not simply succeed
---   is_naming        the jobs that start now were asked for by name
+--   uncounted        how many of its jobs take nothing from a quota (quotas.lua)
 --   is_solo          the runner takes nothing but the suspect that it names (suspects.lua)
 
 function new_claim(lease, number, want)
@@ -56,19 +56,19 @@ end
 -- Claims for the free slots, and maybe ahead. Returns the verdict.
 function claim_work(claim, terms, ahead)
   if terms.follow then claim_named(claim, terms.follow, terms.quota_of) end
-  local worker, claimed_before = terms.quota_of and '@lease:' .. terms.quota_of, #claim.ids
+  local worker = terms.quota_of and '@lease:' .. terms.quota_of
   local quota = worker and (call('HGET', worker, 'quota') or 0) + 0
-  if quota then claim.want = math.min(claim.want, quota) end
+  if quota and not terms.suspect then claim.want = math.min(claim.want, quota) end
   if ahead then look_ahead(claim, ahead, (quota or math.huge) - claim.want) end
   if claim.want > 0 and terms.suspect then
     claim.is_solo = true
-    claim_suspect(claim, terms.suspect)
+    claim_suspect(claim, terms.suspect, quota and quota <= 0)
   elseif claim.want > 0 then
     if terms.queues then claim_in_order(claim, terms.queues) else claim_in_turn(claim) end
   end
   if ahead then stop_looking_ahead(claim) end
   if not quota then return 'ok' end
-  quota = quota - (#claim.ids - claimed_before)
+  quota = quota - (#claim.ids - (claim.uncounted or 0))
   if call('EXISTS', worker) == 1 then call('HSET', worker, 'quota', quota) end
   return quota <= 0 and 'spent' or 'ok'
 end

@@ -21,9 +21,10 @@ function set_aside(claim, job, stop)
   call('ZADD', '@reopen:' .. job.queue, now + ASIDE_FOR, stop)
 end
 
-function claim_suspect(claim, id)
+function claim_suspect(claim, id, is_spent)
   local job = load_job(id)
   if not (job and job.is_aside) or paused_until(job.queue) then return end
+  if is_spent and not is_beyond_quota(job) then return end
   local stop = job.status == 'blocked' and call('HGET', '@lines', job.line)
   -- One that a gate has closed on meanwhile stays where it is in its line.
   if not (stop and obstacle(job)) then
