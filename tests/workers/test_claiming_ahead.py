@@ -25,10 +25,13 @@ every_shape = pytest.mark.parametrize(("slots", "is_async"), SHAPES.values(), id
 
 # So that whatever recalls a job is not the passing of time.
 PATIENT = "from qworker.engine.runner import lookahead; lookahead._PATIENCE = 3600"
+# A runner holds what it gets through in a few milliseconds, which on a busy machine is too little.
+ROOMY = "from qworker.engine.runner import lookahead; lookahead._SHORT = 0.05"
 
 
-def define(project, is_async=False, options="tries=3", more=""):
+def define(project, is_async=False, options="tries=3", more="", is_roomy=True):
     lines = [
+        ROOMY if is_roomy else "",
         f"sys.path.append({str(ROOT)!r})",
         "from tests.workers import holding",
         f"quick = holding.define(app, HOME, note, {is_async}, {options})",
@@ -118,7 +121,7 @@ def note_held(event):
     held = holding._loop().slots.waiting.copy()
     note("held", jobs=[(run.record.name, run.state.attempts, bool(run.state.spec)) for run in held])
 """
-    jobs = define(project, more=others)
+    jobs = define(project, more=others, is_roomy=False)
     for _ in range(10):
         for other in (jobs.single, jobs.slow, jobs.second_try, jobs.second_try):
             dispatch(jobs, count=30)
