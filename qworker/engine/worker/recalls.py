@@ -52,9 +52,10 @@ class Recalls:
         numbers = [runner.board.begin_recall() for runner in runners]
         time.sleep(_MARGIN)
         for runner, number, jobs in zip(runners, numbers, ended, strict=True):
-            reading = runner.board.read()
-            settlements = [each for each in runner.read_settlements() if each.job_id in jobs]
-            kept = [*reading.begun, *reading.ended]
+            reading, on_board = runner.board.read(), runner.read_settlements()
+            settlements = [each for each in on_board if each.job_id in jobs]
+            # Also the successes of an earlier recall, which Redis may not have applied.
+            kept = [*reading.begun, *reading.ended, *(each.job_id for each in on_board)]
             recall = Recall(runner.lease, number, runner.board.exchanges, kept, settlements)
             runner.board.overlook(reading, [each.job_id for each in recall.successes])
             self._heartbeat.recall(recall)
