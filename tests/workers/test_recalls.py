@@ -1,15 +1,23 @@
 """A worker's side of a recall, with the runner's part played by hand."""
 
 import os
+import queue
+import sys
 import time
 from types import SimpleNamespace
 
 from qworker.engine.board import Board
+from qworker.engine.options import WorkOptions
+from qworker.engine.output import Output
+from qworker.engine.worker.heartbeat import Heartbeat, Renewal
 from qworker.engine.worker.recalls import Recalls
 from qworker.status import Status
 from qworker.store.format.states import Summary
+from qworker.store.format.workers import WorkerInfo
 from qworker.store.operations.exchange import Exchange, Success
 from qworker.store.operations.leases import Beat
+from qworker.store.operations.recall import Recall
+from tests.support.proxy import Proxy
 
 SUMMARY = Summary(Status.SUCCEEDED, "default", "job", 1, 0, 0, False, b"null").encode()
 
@@ -43,3 +51,27 @@ def test_a_recall_never_puts_back_a_success_that_the_one_before_did_not_settle(a
     app.store.call(second)
 
     assert (ended.status(), held.status()) == ("running", "ready")
+
+
+def test_the_recalls_of_many_runners_delay_a_beat_by_one_round_trip(app, server):
+    job, leases = app.job(lambda: None, name="job"), [f"lease{n}" for n in range(50)]
+    handles = app.dispatch_many(job.call() for _ in leases)
+    app.store.call(Beat(worker="worker", term=60_000, open=leases))
+    for lease in leases:
+        app.store.call(Exchange(lease, 1, 1))
+    app.store.call(Recall("unknown", 1, 0, []))  # so that Redis has the script
+    info, renewals = WorkerInfo("host", 1, 0, "working", [], 1, "", []), queue.SimpleQueue()
+    heartbeat = Heartbeat(WorkOptions(), Output(sys.stderr), lambda: info, renewals.put)
+    for lease in leases:
+        heartbeat.recall(Recall(lease, 1, 1, []))
+
+    with Proxy(server.port) as proxy:
+        requests = []
+        proxy.drops_request = requests.append
+        app.store.use_url(proxy.url)
+        heartbeat.start_with(app.store)
+        assert isinstance(renewals.get(timeout=30), Renewal)
+        heartbeat.finish()
+        assert {handle.status() for handle in handles} == {"ready"}
+
+    assert sum(b"\xa4kept" in request for request in requests) == 1

@@ -150,9 +150,9 @@ class Heartbeat:
 
     def _beat(self, store: Store) -> float:
         """Returns the seconds until there is other work than the next beat."""
-        while self._recalls:
-            _send_recall(store, self._recalls[0])
-            del self._recalls[0]
+        if self._recalls:
+            _send_recalls(store, self._recalls)
+            self._recalls = []
         for remains in self._closing:
             store.run(remains.settle())
         options, sent = self._options, time.monotonic()
@@ -203,9 +203,10 @@ class Heartbeat:
         self._trouble = trouble
 
 
-def _send_recall(store: Store, recall: Recall) -> None:
+def _send_recalls(store: Store, recalls: list[Recall]) -> None:
+    """In one round trip, or those of many runners could keep the beat waiting past the lease."""
     try:
-        store.call(recall)
+        store.call(recalls[0].join(recalls))
     except StoreUnavailable:
         raise
     except QworkerError:
