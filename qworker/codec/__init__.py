@@ -69,8 +69,9 @@ class Codec:
         # What msgspec can decode it as by itself, if anything.
         self.native: Any = None
         try:
-            self.decode = decoder_for(decodable(annotation))
-            self._is_plain, self.native = is_plain(annotation), decodable(annotation)
+            native = decodable(annotation)
+            self.decode = decoder_for(native)
+            self._is_plain, self.native = is_plain(annotation), native
         except (TypeError, NameError) as error:
             if len(self.kinds) > 1:
                 self._members = {_label(kind): Codec(kind) for kind in self.kinds}

@@ -28,14 +28,7 @@ from qworker.engine.runner.resolve import Resolver, complete, screen
 from qworker.engine.runner.run import Run
 from qworker.engine.runner.slots import Slots
 from qworker.errors import QworkerError
-from qworker.store.operations.exchange import (
-    LARGE_RESULT,
-    Ahead,
-    Exchange,
-    Exchanged,
-    Success,
-    Verdict,
-)
+from qworker.store.operations.exchange import Ahead, Exchange, Exchanged, Verdict, is_small_success
 from qworker.store.operations.server import Tidy, tidy_up
 from qworker.store.transport.waiter import Waiter
 
@@ -319,5 +312,4 @@ class Loop:
 def _can_wait(run: Run) -> bool:
     """Whether another job may begin before this run is settled. That job may need a lock that this
     one has left open. Or it may turn out long, and a recall can settle only a small success."""
-    ending = run.settlement
-    return type(ending) is Success and len(ending.summary) <= LARGE_RESULT and not run.has_locked
+    return is_small_success(run.settlement) and not run.has_locked

@@ -48,10 +48,7 @@ class DispatchOne(Request[str | None]):
         return self.envelope.id, self.envelope.body()
 
     def commands(self, delivery: Delivery) -> list[Command]:
-        envelope = self.envelope
-        if len(envelope.payload) > LARGE_PAYLOAD:
-            return commands_with_payloads(self, (envelope,), delivery)
-        return [delivery.script(self.verb, ("", envelope.id, envelope.body()))]
+        return commands_with_payloads(self, (self.envelope,), delivery)
 
     def read(self, reply: Any) -> str | None:
         return reply[0][1].decode() if reply else None

@@ -3,7 +3,7 @@
 import enum
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 from msgspec import Struct
@@ -64,6 +64,11 @@ Settlement = Success | Setback
 
 
 unpack_settlement = msgspec.msgpack.Decoder(Settlement).decode
+
+
+def is_small_success(settlement: Settlement | None) -> TypeGuard[Success]:
+    """One that a script takes whole, and so the only kind that a recall can settle."""
+    return type(settlement) is Success and len(settlement.summary) <= LARGE_RESULT
 
 
 def pack_settlement(settlement: Settlement) -> bytes:
@@ -180,10 +185,10 @@ class Exchange(Request[Exchanged]):
         arguments: list[Argument] = [self.lease, self.number, self.free_slots, ""]
         setbacks, large = [], []
         for each in self.settlements:
-            if not isinstance(each, Success):
-                setbacks.append(_for_script(each))
-            elif len(each.summary) <= LARGE_RESULT:
+            if is_small_success(each):
                 arguments += each.job_id, each.keep, each.summary
+            elif isinstance(each, Setback):
+                setbacks.append(_for_script(each))
             else:
                 unkept = Summary.without_result(each.summary, _REDIS_WAS_FULL).encode()
                 arguments += each.job_id, each.keep, unkept

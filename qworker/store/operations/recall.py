@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from qworker.store.operations.exchange import LARGE_RESULT, MOST_SETTLED, Settlement, Success
+from qworker.store.operations.exchange import MOST_SETTLED, Settlement, Success, is_small_success
 from qworker.store.operations.request import Argument, Order, pack
 
 
@@ -20,8 +20,7 @@ class Recall(Order):
     def successes(self) -> list[Success]:
         """What it settles. The runner will settle them again, which only a success can bear: after
         a setback, the job may have been claimed anew."""
-        successes = [each for each in self.ended if isinstance(each, Success)]
-        return [each for each in successes if len(each.summary) <= LARGE_RESULT][:MOST_SETTLED]
+        return [each for each in self.ended if is_small_success(each)][:MOST_SETTLED]
 
     def arguments(self) -> Sequence[Argument]:
         fields = {"lease": self.lease, "number": self.number, "exchanges": self.exchanges}

@@ -47,7 +47,9 @@ class Gatherer:
             if sender.cancelled()
             else sender.exception()
         )
-        for future in gathering.calls if error else ():
-            if error and not future.done():
+        if error is None:
+            return
+        for future in gathering.calls:
+            if not future.done():
                 # A copy each, since an exception collects the traceback of whoever raises it.
                 future.set_exception(copy.copy(error))
