@@ -22,7 +22,7 @@ from qworker.store.scripts import Scripts, with_source_lines
 from qworker.store.transport.connection import Connection
 from qworker.store.transport.locating import locator_for
 from qworker.store.transport.opening import Opener
-from qworker.store.transport.pool import Pool
+from qworker.store.transport.pool import LoopShare, Pool
 from qworker.store.transport.refusals import (
     is_passing,
     is_wrong_login,
@@ -87,14 +87,16 @@ class Client:
 
     def acall(self, request: Request[T], patience: float) -> Awaitable[T]:
         """Await it at once. While other requests are under way, it may share a round trip."""
-        share = self._own_pool().share_of_loop()
+        pool = self._own_pool()
+        share = pool.share_of_loop()
         if share.requests and request.most_joined:
             return share.gatherer.add(request, self._send_gathering, patience)
-        return self._acall_alone(request, patience)
+        return self._acall_alone(pool, share, request, patience)
 
-    async def _acall_alone(self, request: Request[T], patience: float) -> T:
-        pool, locator = self._own_pool(), self._locator
-        share = pool.share_of_loop()
+    async def _acall_alone(
+        self, pool: Pool, share: LoopShare, request: Request[T], patience: float
+    ) -> T:
+        locator = self._locator
         delivery = Delivery(self.scripts, time.monotonic(), patience)
         try:
             async with share.enter():
@@ -188,7 +190,9 @@ class Client:
         return self._pool
 
     async def _send_gathering(self, gathering: Gathering, patience: float) -> None:
-        for future, error in await self._acall_alone(gathering, patience):
+        pool = self._own_pool()
+        refused = await self._acall_alone(pool, pool.share_of_loop(), gathering, patience)
+        for future, error in refused:
             if not future.done():
                 future.set_exception(refusal(error, self.endpoint, self._opener.provider))
 
