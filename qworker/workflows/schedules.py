@@ -5,6 +5,7 @@ Every worker fires every tick, and Redis lets only the first one through.
 
 import functools
 import math
+import re
 import zoneinfo
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
@@ -21,6 +22,9 @@ from qworker.store.operations.schedules import Schedule, Tick
 from qworker.util.durations import Duration, milliseconds
 from qworker.util.ids import new_id
 from qworker.util.text import suggestion
+
+# In the last field. cronsim reads `sun` as 0, so such a range would run backwards; 7 is Sunday too.
+_RANGE_TO_SUNDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|[1-7])-(?:sun|0)\b(?=\S*$)", re.I)
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -44,7 +48,7 @@ def define(
     zone = _zone_name(str(timezone).strip())
     if cron is not None:
         cron = " ".join(str(cron).split())
-        cron = _NICKNAMES.get(cron.lower(), cron)
+        cron = _RANGE_TO_SUNDAY.sub(r"\1-7", _NICKNAMES.get(cron.lower(), cron))
         try:
             next(CronSim(cron, datetime.now(UTC)))
         except (CronSimError, StopIteration) as error:

@@ -7,7 +7,7 @@ import pytest
 from qworker import ConfigError
 from qworker.store.operations.server import ReadClock
 from qworker.testing import sandbox
-from qworker.workflows.schedules import Ticker
+from qworker.workflows.schedules import Ticker, next_tick
 
 
 def test_travel_fires_only_the_latest_missed_tick(app):
@@ -83,3 +83,25 @@ def test_two_schedules_of_one_call_need_names(app):
     app.schedule(call, every=10)
     with pytest.raises(ConfigError, match="give one of them a name"):
         app.schedule(call, every=20)
+
+
+@pytest.mark.parametrize(
+    ("weekdays", "expected"),
+    [
+        ("sat-sun", {6, 7}),
+        ("MON-SUN", {1, 2, 3, 4, 5, 6, 7}),
+        ("6-0", {6, 7}),
+        ("Fri-Sun,mon", {5, 6, 7, 1}),
+        ("mon-sun/2", {1, 3, 5, 7}),
+        ("sun-sun", {7}),
+        ("sun-tue", {7, 1, 2}),
+    ],
+)
+def test_a_range_of_weekdays_may_end_on_sunday(app, weekdays, expected):
+    app.schedule(app.job(lambda: None, name="job").call(), cron=f"0 9 * * {weekdays}")
+    (spec,) = app.schedules.values()
+    tick, days = 0, set()
+    for _ in range(14):
+        tick = next_tick(spec, tick)
+        days.add(datetime.fromtimestamp(tick / 1000, UTC).isoweekday())
+    assert days == expected
