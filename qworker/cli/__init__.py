@@ -1,6 +1,8 @@
 """The `qworker` command. Each module parses, calls `admin` or `worker`, and prints."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -62,4 +64,7 @@ def qworker() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A job's text may have characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     qworker(prog_name="qworker")
