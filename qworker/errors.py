@@ -1,5 +1,7 @@
 """The errors that qworker raises. Each message names the cause and the fix."""
 
+from typing import Any
+
 from qworker.status import Failure, Status
 
 
@@ -51,6 +53,10 @@ class JobError(QworkerError):
         self.status = status
         self.failure = failure
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can cross a process pool, which pickles it."""
+        return type(self), (str(self), self.status, self.failure), vars(self)
+
 
 class MissingExtra(QworkerError, ImportError):
     """An optional part of qworker is not installed."""
@@ -60,3 +66,7 @@ class MissingExtra(QworkerError, ImportError):
             f"{cause}. Install qworker's '{extra}' extra, from where you installed qworker: "
             f"pip install '/path/to/qworker[{extra}]'"
         )
+        self._given = (extra, cause)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._given, vars(self)

@@ -173,7 +173,7 @@ def _surroundings(run: Run, definition: Definition) -> contextlib.ExitStack:
 
 
 def _classify(run: Run, error: BaseException | None) -> Outcome:
-    error = run.exception = None if error is None else _lone_signal(error)
+    error = run.exception = None if error is None else _signal_in(error)
     assert run.definition
     if error is None or (run.is_overdue and not run.is_cancelled):
         message = f"timed out after {human(run.timeout)}"
@@ -186,7 +186,8 @@ def _classify(run: Run, error: BaseException | None) -> Outcome:
         )
     if isinstance(error, Release):
         return _released(run, run.definition, error)
-    is_final = isinstance(error, (Fail, *(() if run.is_hook else run.definition.fail_on)))
+    fail_on = () if run.is_hook else run.definition.fail_on
+    is_final = any(isinstance(each, (Fail, fail_on)) for each in (error, *_leaves(error)))
     return Erred(describe_failure(run, "exception", type(error).__name__, None, error), is_final)
 
 
@@ -206,12 +207,23 @@ def _released(run: Run, definition: Definition, release: Release) -> Outcome:
         return _classify(run, error)
 
 
-def _lone_signal(error: BaseException) -> BaseException:
-    """A task group wraps whatever its tasks raise."""
-    inner = error
-    while isinstance(inner, BaseExceptionGroup) and len(inner.exceptions) == 1:
-        inner = inner.exceptions[0]
-    return inner if isinstance(inner, Interrupted | Release | Fail) else error
+def _signal_in(error: BaseException) -> BaseException:
+    """The control exception that all of a task group's tasks agree on, or else `error`."""
+    leaves = _leaves(error)
+    releases = [each for each in leaves if isinstance(each, Release)]
+    if len(releases) == len(leaves):
+        return max(releases, key=lambda each: (each.hold is not None, each.milliseconds))
+    is_lone_fail = len(leaves) == 1 and isinstance(leaves[0], Fail)
+    if is_lone_fail or all(isinstance(each, Interrupted) for each in leaves):
+        return leaves[0]
+    return error
+
+
+def _leaves(error: BaseException) -> list[BaseException]:
+    """A task group wraps whatever its tasks raise, and groups can nest."""
+    if isinstance(error, BaseExceptionGroup):
+        return [leaf for each in error.exceptions for leaf in _leaves(each)]
+    return [error]
 
 
 def _end_forked_child(error: BaseException | None) -> NoReturn:
