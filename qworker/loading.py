@@ -3,13 +3,17 @@
 import importlib
 import os
 import pkgutil
+import re
 import sys
 import traceback
+from pathlib import Path
 from types import ModuleType
 
 from qworker.app import App
 from qworker.errors import ConfigError, QworkerError
 from qworker.util.text import suggestion
+
+_DEFINES_JOBS = re.compile(rb"@[\w.]+\.(job|on_failure)\b|\.(job|schedule)\(")
 
 
 class ImportFailed(QworkerError):
@@ -42,9 +46,31 @@ def import_jobs(app: App) -> None:
 
 
 def _import_tree(name: str) -> None:
-    for child in pkgutil.iter_modules(getattr(_import(name), "__path__", [])):
-        if child.name not in ("__main__", "conftest", "tests") and child.name[:5] != "test_":
-            _import_tree(f"{name}.{child.name}")
+    folders = list(getattr(_import(name), "__path__", []))
+    children = [child.name for child in pkgutil.iter_modules(folders)]
+    for child in filter(_is_application_code, children):
+        _import_tree(f"{name}.{child}")
+    for folder in folders:
+        for path in sorted(Path(folder).glob("*")):
+            if os.path.isdir(path) and path.name not in children:
+                _import_job_files(path, name)
+
+
+def _import_job_files(path: Path, package: str) -> None:
+    """A folder without `__init__.py` may hold scripts, such as Alembic's, that must not be run."""
+    if not path.stem.isidentifier() or not _is_application_code(path.stem):
+        return
+    name = package if path.stem == "__init__" else f"{package}.{path.stem}"
+    if path.suffix == ".py":
+        if os.access(path, os.R_OK) and _DEFINES_JOBS.search(path.read_bytes()):
+            _import(name)
+    elif not path.suffix and not os.path.islink(path) and os.path.isdir(path):
+        for child in sorted(path.glob("*")):
+            _import_job_files(child, name)
+
+
+def _is_application_code(name: str) -> bool:
+    return name not in ("__main__", "conftest", "tests") and not name.startswith("test_")
 
 
 def _import(name: str) -> ModuleType:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -99,8 +99,8 @@ def project_settings(directory: Path) -> dict[str, Any]:
         raise click.UsageError(str(error)) from None
 
 
-def app_reference(directory: Path = Path()) -> str:
-    settings = project_settings(directory)
+def app_reference(settings: Mapping[str, Any]) -> str:
+    """`settings` are those of the project file."""
     reference = given("app") or os.environ.get("QWORKER_APP", "").strip() or settings.get("app")
     if not reference:
         raise click.UsageError(
@@ -113,7 +113,8 @@ def app_reference(directory: Path = Path()) -> str:
 def find_app(*, with_jobs: bool = True) -> App:
     # What the app prints as it is imported must not end up in a command's JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        return load_app(app_reference(), url=given("url"), with_jobs=with_jobs)
+        reference = app_reference(project_settings(Path()))
+        return load_app(reference, url=given("url"), with_jobs=with_jobs)
 
 
 def find_store() -> Store:

@@ -56,11 +56,13 @@ def _lease_term(text: str) -> float:
 
 def _read_project(ctx: click.Context, _: click.Parameter, directory: str | None) -> str:
     """The other options take their defaults from the project in this folder."""
-    directory = directory or str(project_settings(Path()).get("directory", "."))
+    # A table that names the folder still holds, beneath the folder's own.
+    here = {} if directory else project_settings(Path())
+    directory = directory or str(here.get("directory", "."))
     path = Path(directory).expanduser()
     if not path.is_dir():
         raise click.BadParameter(f"{directory!r} is not a folder")
-    settings = project_settings(path)
+    settings = here | project_settings(path)
     ctx.default_map = {n: v if isinstance(v, list) else str(v) for n, v in settings.items()}
     return str(path.absolute())
 
@@ -135,5 +137,5 @@ def work(once: bool, **settings: Any) -> None:
     # Runners start in another folder.
     if home := os.environ.get("QWORKER_HOME"):
         os.environ["QWORKER_HOME"] = str(Path(home).expanduser().absolute())
-    reference = app_reference(Path(settings["directory"]))
+    reference = app_reference(click.get_current_context().default_map or {})
     sys.exit(Worker(config.WorkOptions(app=reference, url=redis_url, **settings)).run())

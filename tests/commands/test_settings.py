@@ -98,3 +98,42 @@ def test_a_misspelt_name_starts_no_server(project):
         "check --name"
         in project.run("status", "--name", "shpo", env={"QWORKER_URL": ""}, code=1).stderr
     )
+
+
+def test_a_project_file_that_names_a_directory_keeps_its_other_settings(project):
+    jobs = project.define(JOBS)
+    source = project.path / "src"
+    source.mkdir()
+    (project.path / f"{project.module}.py").rename(source / f"{project.module}.py")
+    (project.path / "pyproject.toml").write_text(
+        f'[tool.qworker]\napp = "{project.module}"\ndirectory = "src"\nqueue = "high"\ntries = 2\n'
+    )
+    jobs.job.dispatch()
+    jobs.job.using(queue="high").dispatch()
+    project.drain(env=NO_APP)
+    (source / "pyproject.toml").write_text("[tool.qworker]\ntries = 3\n")
+    jobs.job.using(queue="high").dispatch()
+    project.drain(env=NO_APP)
+    assert [entry["tries"] for entry in project.journal()] == [2, 3]
+
+
+def test_jobs_are_found_in_folders_without_an_init_file_and_scripts_there_do_not_run(project):
+    project.write("", app_options=", imports=['shop']")
+    job = f"from {project.module} import app\n@app.job\ndef send(): pass"
+    files = {
+        "__init__.py": "",
+        "billing/invoices.py": job,
+        "billing/tax/rates.py": job,
+        "billing/tests/helpers.py": job,
+        "billing/test_invoices.py": job,
+        "billing/old copy/invoices.py": job,
+        "migrations/env.py": "raise SystemExit('only Alembic may run this')",
+    }
+    for name, source in files.items():
+        path = project.path / "shop" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(source)
+    assert {job["name"] for job in project.json("jobs")} == {
+        "shop.billing.invoices.send",
+        "shop.billing.tax.rates.send",
+    }
