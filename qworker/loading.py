@@ -62,7 +62,8 @@ def _import_job_files(path: Path, package: str) -> None:
         return
     name = package if path.stem == "__init__" else f"{package}.{path.stem}"
     if path.suffix == ".py":
-        if os.access(path, os.R_OK) and _DEFINES_JOBS.search(path.read_bytes()):
+        is_readable = os.path.isfile(path) and os.access(path, os.R_OK)
+        if is_readable and _DEFINES_JOBS.search(path.read_bytes()):
             _import(name)
     elif not path.suffix and not os.path.islink(path) and os.path.isdir(path):
         for child in sorted(path.glob("*")):
@@ -70,7 +71,8 @@ def _import_job_files(path: Path, package: str) -> None:
 
 
 def _is_application_code(name: str) -> bool:
-    return name not in ("__main__", "conftest", "tests") and not name.startswith("test_")
+    skipped = ("__main__", "__pycache__", "conftest", "tests")
+    return name not in skipped and not name.startswith("test_")
 
 
 def _import(name: str) -> ModuleType:

@@ -127,6 +127,7 @@ def test_jobs_are_found_in_folders_without_an_init_file_and_scripts_there_do_not
         "billing/tests/helpers.py": job,
         "billing/test_invoices.py": job,
         "billing/old copy/invoices.py": job,
+        "billing/chart.py/README": "a folder can be named like a module",
         "migrations/env.py": "raise SystemExit('only Alembic may run this')",
     }
     for name, source in files.items():
