@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import tzinfo
 from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
-from qworker.codec.annotations import unwrapped
 from qworker.coordination.cache import Cache
 from qworker.coordination.limits import RateLimit, Verdict
 from qworker.coordination.locks import Lock
@@ -100,12 +99,8 @@ class App:
         """Defines a job: `@app.job`, or `@app.job(tries=3, ...)`."""
         if function is None:
             return lambda function: self.job(function, **options)
-        definition = Definition(function, options, self.dispatcher.carried)
-        names, defined = [definition.name, *definition.aliases], self.dispatcher.definitions
-        for name in names:
-            if name in defined and not _is_reimport(defined[name].function, function):
-                raise ConfigError(f"two jobs are named {name!r}; give one of them another name=")
-        defined.update(dict.fromkeys(names, definition))
+        definition = Definition(function, options)
+        self.dispatcher.define(definition)
         return Job(self.dispatcher.route(definition, definition.queue))
 
     def on(self, event: type[E]) -> Callable[[Callable[[E], R]], Callable[[E], R]]:
@@ -216,9 +211,3 @@ def _checked_id(text: str) -> str:
     # Anything else becomes an id that nothing has, so its status is `unknown`.
     cleaned = text.strip().lower()
     return cleaned if cleaned.isalnum() and len(cleaned) <= 40 else "invalid"
-
-
-def _is_reimport(old: Any, new: Any) -> bool:
-    """Whether both come from the same line, run twice: as a script and as a module, say."""
-    before, after = (getattr(unwrapped(f), "__code__", None) for f in (old, new))
-    return before is not after and before == after

@@ -52,7 +52,7 @@ def job_policies(app: App) -> list[JobPolicy]:
             job.retry_for,
             repr(job.unique) if job.unique else None,
             [repr(limit) for limit in job.limits],
-            job.hook.function.__name__ if job.hook else None,
+            job.hook.name if job.hook else None,
             job.aliases,
         )
         for name, job in sorted(app.dispatcher.definitions.items())

@@ -17,6 +17,7 @@ from qworker.store.format.records import Record
 from qworker.store.format.states import FATES, State, Summary
 from qworker.store.operations.jobs import PageThroughJobs, StoredJob, inspect_jobs
 from qworker.util.ids import ID_LENGTH
+from qworker.util.marks import without_marks
 from qworker.util.text import HIDDEN, one_line, printable, shorten
 
 _IDS_PER_REQUEST = 50
@@ -210,7 +211,7 @@ def _add_record(view: JobView, record: Record, data: bytes) -> None:
         view.cursor = HIDDEN
     if not args and record.payload != b"{}":
         text = printable(shorten(data.decode(errors="backslashreplace"), 2000))
-        view.damaged_record = HIDDEN if b'"redact"' in data else text
+        view.damaged_record = HIDDEN if b'"redact"' in data or b'"$hidden"' in data else text
 
 
 def _add_state(view: JobView, state: State, now: float) -> None:
@@ -240,4 +241,6 @@ def _add_summary(view: JobView, summary: Summary) -> None:
     if summary.problem:
         view.error = summary.problem
     else:
-        view.result = HIDDEN if summary.is_secret else msgspec.json.decode(summary.result)
+        view.result = (
+            HIDDEN if summary.is_secret else without_marks(msgspec.json.decode(summary.result))
+        )

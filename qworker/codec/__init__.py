@@ -1,136 +1,114 @@
-"""Turns a value into JSON and back by its annotation, or refuses it."""
+"""Turns a value into JSON and back by its annotation, or refuses it.
 
+The forms say how each annotation is stored. msgspec does the same far faster for most, so it goes
+first wherever it can.
+"""
+
+import contextlib
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
-from qworker.codec import models
 from qworker.codec.annotations import Unresolved, decodable, is_plain, members_of
-from qworker.codec.changes import first_change
-from qworker.codec.sizes import survey, too_large
+from qworker.codec.forms.catalog import Catalog
+from qworker.codec.forms.form import Misfit
+from qworker.codec.forms.scalars import Float
+from qworker.codec.sizes import MAX_DEPTH, is_too_deep, survey, too_large
 from qworker.errors import InvalidArguments
+from qworker.util.marks import ATTRIBUTES, HIDDEN, MARK_START
 from qworker.util.text import one_line
 
-MAX_DEPTH = 100
-
-_SCALARS = (str, int, bool, type(None))
-_ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
-_SQUARE = bytes.maketrans(b"{}", b"[]")
-
-
-def _encode_other(value: Any) -> Any:
-    if isinstance(value, PurePath):
-        return str(value)
-    if models.is_model(value):
-        return msgspec.Raw(models.dump(value))
-    raise TypeError(
-        f"{type(value).__name__} objects cannot be stored; pass an id, plain values or a dataclass"
-    )
+to_json = msgspec.json.Encoder().encode
 
 
 def _decode_other(kind: Any, value: Any) -> Any:
-    if isinstance(kind, type) and issubclass(kind, PurePath):
-        return kind(value)
-    return models.load(kind, value) if models.is_model(kind) else value
-
-
-to_json = msgspec.json.Encoder(enc_hook=_encode_other).encode
+    return kind(value) if isinstance(kind, type) and issubclass(kind, PurePath) else value
 
 
 def decoder_for(kind: Any) -> Callable[[Any], Any]:
     return msgspec.json.Decoder(kind, dec_hook=_decode_other).decode
 
 
-class _Member(msgspec.Struct, rename={"kind": "$type", "value": "$value"}):
-    """Says which member of a union a value is, where its JSON alone does not."""
-
-    kind: str
-    value: msgspec.Raw
-
-
 class Codec:
-    decode: Callable[[Any], Any]
-
     def __init__(self, annotation: Any = Any) -> None:
-        self._members: dict[str, Codec] = {}
-        self._advice = "convert it, or annotate it with its exact type"
+        catalog = Catalog()
+        self._form = catalog.form_of(annotation)
         if isinstance(annotation, Unresolved):
-            self._advice = (
-                f"its annotation cannot be read at run time ({annotation.reason}), so define or "
-                "import that at the top of the module"
-            )
             annotation = Any
         self.kinds = members_of(annotation)
-        # Values of these types need no trial run.
-        self.exact = frozenset(k for k in _SCALARS if k in self.kinds or annotation is Any)
-        self._is_plain = False
+        # Values of these types need no trial.
+        self.exact = self._form.as_is
         # What msgspec can decode it as by itself, if anything.
         self.native: Any = None
-        try:
-            native = decodable(annotation)
-            self.decode = decoder_for(native)
-            self._is_plain, self.native = is_plain(annotation), native
-        except (TypeError, NameError) as error:
-            if len(self.kinds) > 1:
-                self._members = {_label(kind): Codec(kind) for kind in self.kinds}
-                self.decode = self._decode_member
-                self.exact = frozenset()
-            else:
-                self.decode = msgspec.json.decode
-                self._advice = f"its annotation cannot be used ({error}), so pass plain JSON values"
+        if all(form.is_native for form in catalog.forms):
+            with contextlib.suppress(TypeError, NameError, ValueError):
+                native = decodable(annotation)
+                self._decode_natively, self.native = decoder_for(native), native
+        # Its values are JSON's own, and never have a mark.
+        self.is_plain = self.native is not None and is_plain(annotation)
+        self._has_floats = any(isinstance(form, Float) for form in catalog.forms)
 
     def encode(self, value: Any, what: str, limit: int) -> bytes:
-        """Raises InvalidArguments unless `decode` gives back an equal value of the same type.
+        """Raises InvalidArguments unless `decode` gives the value back with nothing lost.
 
         `limit` is the most bytes that it may take.
         """
         try:
             if type(value) in self.exact:
                 return _within(limit, to_json(value), what)
-            size, is_plain_value = survey(value, limit, MAX_DEPTH)
-            if size > limit:
-                raise too_large(what, size, limit, is_exact=False)
-            data = _within(limit, to_json(value), what)
+            found = survey(value, limit)
+            if found.least_size > limit:
+                raise too_large(what, found.least_size, limit, is_exact=False)
             # Where no type can change, equal is enough.
-            if is_plain_value and self._is_plain and self.decode(data) == value:
-                return data
-            if _is_too_deep(data):
-                raise RecursionError
-            for kind, member in self._members.items():
-                try:
-                    as_member = msgspec.Raw(member.encode(value, what, limit))
-                except InvalidArguments:
-                    continue
-                return _within(limit, to_json(_Member(kind, as_member)), what)
-            change = first_change(value, self.decode(data))
+            if found.is_plain and self.is_plain and not (self._has_floats and found.has_ints):
+                with contextlib.suppress(msgspec.ValidationError, TypeError):
+                    data = _within(limit, to_json(value), what)
+                    if self._decode_natively(data) == value:
+                        return data
+            return self._encode_with_trial(value, what, limit)
         except InvalidArguments:
             raise
         except RecursionError:
-            raise InvalidArguments(
-                f"{what} is nested more than {MAX_DEPTH} deep, or contains itself; flatten it"
-            ) from None
-        except msgspec.ValidationError as error:
-            problem = one_line(str(error))
-            raise InvalidArguments(f"{what} does not fit its annotation: {problem}") from None
-        except (TypeError, ValueError, OverflowError, msgspec.MsgspecError) as error:
-            raise InvalidArguments(f"{what}: {one_line(str(error))}") from None
-        if change:
-            raise InvalidArguments(f"{what}{change}; {self._advice}")
+            problem = f" is nested more than {MAX_DEPTH} deep, or contains itself; flatten it"
+        except Misfit as misfit:
+            problem = f"{misfit.path} {misfit}"
+        except Exception as error:  # A value's own code may raise anything, as a query may.
+            problem = f" cannot be stored ({type(error).__name__}: {error})"
+        raise InvalidArguments(one_line(what + problem))
+
+    def decode(self, data: Any) -> Any:
+        """Raises msgspec.ValidationError if the JSON does not fit."""
+        try:
+            return self._decode(data)
+        except Misfit as misfit:
+            raise msgspec.ValidationError(f"it{misfit.path} {misfit}") from None
+
+    def _decode(self, data: Any) -> Any:
+        if self.is_plain or (self.native is not None and not _has_mark(data)):
+            try:
+                return self._decode_natively(data)
+            except msgspec.ValidationError:
+                pass  # The form may yet read it, or else says why not.
+        return self._form.read(msgspec.json.decode(data))
+
+    def _encode_with_trial(self, value: Any, what: str, limit: int) -> bytes:
+        data = _within(limit, to_json(self._form.write(value, False)), what)
+        if is_too_deep(data):
+            raise RecursionError
+        again = to_json(self._form.write(self._decode(data), False))
+        if again != data:
+            path = _first_change(msgspec.json.decode(data), msgspec.json.decode(again))
+            raise Misfit(
+                "would arrive with another value, since its class does not rebuild it as it is; "
+                "pass the values that the job needs"
+            ).within(path)
         return data
 
-    def _decode_member(self, data: Any) -> Any:
-        if bytes(data.encode() if isinstance(data, str) else data).startswith(b'{"$type"'):
-            member = msgspec.json.decode(data, type=_Member)
-            if member.kind in self._members:
-                return self._members[member.kind].decode(member.value)
-        for codec in self._members.values():
-            try:
-                return codec.decode(data)
-            except msgspec.ValidationError:
-                continue
-        raise msgspec.ValidationError(f"Expected {' | '.join(self._members)}")
+
+def _has_mark(data: Any) -> bool:
+    return MARK_START in (data.encode() if isinstance(data, str) else bytes(data))
 
 
 def _within(limit: int, data: bytes, what: str) -> bytes:
@@ -139,19 +117,20 @@ def _within(limit: int, data: bytes, what: str) -> bytes:
     return data
 
 
-def _label(kind: Any) -> str:
-    return kind.__name__ if isinstance(kind, type) else repr(kind)
-
-
-def _is_too_deep(data: bytes) -> bool:
-    if len(data) < 2 * MAX_DEPTH or data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
-        return False
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    structure = unescaped.translate(_SQUARE, _ALL_BUT_STRUCTURE).replace(b'""', b"")
-    brackets = b"".join(structure.split(b'"')[::2])
-    for _ in range(MAX_DEPTH):
-        brackets = brackets.replace(b"[]", b"")
-    return bool(brackets)
+def _first_change(sent: Any, back: Any) -> str:
+    """The path to where two JSON values differ."""
+    if type(sent) is type(back) is list:
+        for index, (one, other) in enumerate(zip(sent, back, strict=False)):
+            if one != other:
+                return f"[{index}]{_first_change(one, other)}"
+    if type(sent) is dict:
+        back = back if type(back) is dict else {}
+        if ATTRIBUTES in sent and sent[ATTRIBUTES] != back.get(ATTRIBUTES):
+            return "".join(f".{name}" for name in list(sent[ATTRIBUTES][HIDDEN]["remade"])[:1])
+        for key, one in sent.items():
+            if one != back.get(key):
+                return ("" if key[:1] == "$" else f".{key}") + _first_change(one, back.get(key))
+    return ""
 
 
 PLAIN = Codec()

@@ -1,18 +1,23 @@
-"""Refuses a value that is too large before it is encoded.
+"""Refuses a value that is too large or too deep, before it is encoded where that can be done.
 
 A value that holds one list many times over is small in memory, and can be endless as JSON.
 """
 
+import collections
 import gc
 from operator import length_hint
 from typing import Any, NamedTuple
 
 from qworker.codec.annotations import PLAIN_TYPES
-from qworker.codec.changes import fields_of
+from qworker.codec.fields import fields_of
 from qworker.errors import InvalidArguments
 
+MAX_DEPTH = 100
+
 _BASES: tuple[Any, ...] = (str, bytes, list, tuple, dict, set, frozenset)
-_BUILT_IN = frozenset({int, float, bool, type(None), *_BASES})
+_BUILT_IN = frozenset({int, float, bool, type(None), range, *_BASES})
+_ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_SQUARE = bytes.maketrans(b"{}", b"[]")
 
 
 def too_large(what: str, size: int, limit: int, *, is_exact: bool = True) -> InvalidArguments:
@@ -25,18 +30,20 @@ def too_large(what: str, size: int, limit: int, *, is_exact: bool = True) -> Inv
 class Survey(NamedTuple):
     least_size: int  # a byte for each character and item
     is_plain: bool  # it is made only of JSON's own types, and is not nested too deep
+    has_ints: bool
 
 
-def survey(value: Any, limit: int, most_depth: int) -> Survey:
+def survey(value: Any, limit: int) -> Survey:
     """It stops counting once the size is over `limit`.
 
     It takes a whole level of nesting at a time, so that the loops run in C.
     """
-    size, level, is_plain = 0, [value], True
+    size, level, is_plain, has_ints = 0, [value], True, False
     # A class's fields are a level of their own, as they are in JSON.
-    for depth in range(most_depth + 2):
+    for depth in range(MAX_DEPTH + 2):
         kinds = set(map(type, level))
-        is_plain = is_plain and kinds <= PLAIN_TYPES and depth < most_depth
+        is_plain = is_plain and kinds <= PLAIN_TYPES and depth < MAX_DEPTH
+        has_ints = has_ints or int in kinds
         if not kinds <= _BUILT_IN:
             ids = list(map(id, level))
             distinct = dict(zip(ids, level, strict=True))
@@ -44,14 +51,26 @@ def survey(value: Any, limit: int, most_depth: int) -> Survey:
             level = list(map(contents.__getitem__, ids))
         size += sum(map(length_hint, level))
         if size > limit or not (level := gc.get_referents(*level)):
-            return Survey(size, is_plain)
+            return Survey(size, is_plain, has_ints)
     raise RecursionError
 
 
 def _contents(value: Any) -> Any:
     """What JSON would hold of an object, as a built-in value."""
-    if type(value) in _BUILT_IN:
+    kind = type(value)
+    if kind in _BUILT_IN:
         return value
-    if isinstance(value, _BASES):
-        return next(base(value) for base in _BASES if isinstance(value, base))
-    return None if isinstance(value, type) else fields_of(value)
+    if issubclass(kind, _BASES):
+        return next(base(value) for base in _BASES if issubclass(kind, base))
+    return list(value) if kind is collections.deque else fields_of(value)
+
+
+def is_too_deep(data: bytes) -> bool:
+    if len(data) < 2 * MAX_DEPTH or data.count(b"[") + data.count(b"{") <= MAX_DEPTH:
+        return False
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    structure = unescaped.translate(_SQUARE, _ALL_BUT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(structure.split(b'"')[::2])
+    for _ in range(MAX_DEPTH):
+        brackets = brackets.replace(b"[]", b"")
+    return bool(brackets)

@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar, overload
+from typing import Any, ForwardRef, TypeVar, overload
 
 import msgspec
 
 from qworker.codec import Codec
-from qworker.codec.annotations import annotation_of, unwrapped
+from qworker.codec.annotations import annotation_of, unwrapped, written_annotations
 from qworker.coordination.locks import Patience, checked_key
 from qworker.coordination.owner import OwnerSource
 from qworker.errors import InvalidArguments, StoreFull
@@ -207,11 +208,13 @@ def _lifetime(ttl: Duration | None) -> int:
 
 def _codec_of_result(compute: Callable[[], Any]) -> Codec:
     function = unwrapped(compute)
-    annotation = getattr(function, "__annotations__", {}).get("return", Any)
-    if not isinstance(annotation, str):
+    annotation = (
+        written_annotations(function).get("return", Any) if inspect.isroutine(function) else Any
+    )
+    if not isinstance(annotation, str | ForwardRef):
         return _codec_of_type(annotation)
     # Resolving the text is slow, and a closure is a new function on every call.
-    place = function.__module__, annotation
+    place = function.__module__, str(annotation)
     if place not in _codecs_by_place:
         _codecs_by_place[place] = Codec(annotation_of(function, "return"))
     return _codecs_by_place[place]

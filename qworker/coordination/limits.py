@@ -3,12 +3,12 @@
 Each is resolved at dispatch into a unique key or a gate, which the scripts then enforce.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from qworker.coordination.templates import KeySource, Template, bounded, digest, stable_text
+from qworker.coordination.templates import KeySource, Template, bounded, digest_of_call
 from qworker.errors import ConfigError
 from qworker.store.format.gates import Gate, lock_name, rate_name, unique_name
 from qworker.store.format.records import UniqueKey
@@ -117,9 +117,14 @@ class Unique:
         self._until = until
         self._ttl = _optional(ttl, "ttl")
 
-    def resolve(self, job: str, values: Mapping[str, Any]) -> tuple[UniqueKey, Gate | None]:
-        """The key and, if a second job can be admitted early, the gate that keeps them apart."""
-        text = self.key.render(values) if self.key else digest(stable_text(values))
+    def resolve(
+        self, job: str, values: Mapping[str, Any], given: Collection[str]
+    ) -> tuple[UniqueKey, Gate | None]:
+        """The key and, if a second job can be admitted early, the gate that keeps them apart.
+
+        Those of `values` that are not `given` are defaults.
+        """
+        text = self.key.render(values) if self.key else digest_of_call(values, given)
         key, until_started = bounded(f"{job}:{text}"), self._until == "started"
         gate = Gate(unique_name(key), 1) if until_started or self._ttl else None
         return UniqueKey(key, until_started, self._ttl, self._wait, self._max_wait), gate

@@ -1,10 +1,10 @@
 """Makes the text of a key or tag from a job's arguments, the same in every process."""
 
+import collections
 import datetime
 import decimal
 import enum
 import hashlib
-import inspect
 import re
 import string
 import uuid
@@ -12,7 +12,8 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from qworker.codec.changes import fields_of
+from qworker.codec.annotations import signature_of
+from qworker.codec.fields import fields_of
 from qworker.errors import ConfigError, InvalidArguments
 from qworker.util.text import printable, suggestion
 
@@ -30,7 +31,7 @@ class Template:
         self.label = getattr(source, "__name__", repr(source))
         self.takes_all = False
         if callable(source):
-            parameters = inspect.signature(source).parameters.values()
+            parameters = signature_of(source).parameters.values()
             self.takes_all = any(p.kind is p.VAR_KEYWORD for p in parameters)
             named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
             self.names = [p.name for p in named]
@@ -95,6 +96,17 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
+def digest_of_call(values: Mapping[str, Any], given: Collection[str]) -> str:
+    """A default that has no stable text, such as a sentinel, is the same in every call."""
+    kept = dict(values)
+    for name in values.keys() - given:
+        try:
+            stable_text(values[name])
+        except InvalidArguments:
+            del kept[name]
+    return digest(stable_text(kept))
+
+
 def stable_text(value: Any) -> str:
     if type(value) in (str, int):
         return str(value)
@@ -112,7 +124,7 @@ def stable_text(value: Any) -> str:
         return value.isoformat()
     if isinstance(value, bytes | bytearray):
         return value.hex()
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | collections.deque):
         return f"[{','.join(map(_quoted, value))}]"
     if isinstance(value, set | frozenset):
         return f"{{{','.join(sorted(map(_quoted, value)))}}}"
@@ -120,6 +132,8 @@ def stable_text(value: Any) -> str:
         return f"{{{','.join(sorted(f'{_quoted(k)}:{_quoted(v)}' for k, v in value.items()))}}}"
     if (fields := fields_of(value)) is not None:
         return type(value).__name__ + stable_text(fields)
+    if hasattr(value, "get_secret_value"):  # pydantic's secrets all have the same `str`.
+        return digest(stable_text(value.get_secret_value()))
     if str(value) != repr(value) and " at 0x" not in str(value):
         return str(value)
     raise InvalidArguments(

@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypedDict
 
-from qworker.codec.annotations import unwrapped
+from qworker.codec.annotations import signature_of, unwrapped
 from qworker.coordination.limits import Limit, Unique
 from qworker.coordination.templates import KeySource, Template
 from qworker.errors import ConfigError
 from qworker.jobs.context import JobContext
-from qworker.jobs.signature import Signature
+from qworker.jobs.signature import Signature, is_decorated, without
 from qworker.util.durations import Duration, milliseconds, seconds
 from qworker.util.text import checked_name, suggestion
 
@@ -36,22 +36,23 @@ class JobOptions(TypedDict, total=False):
     middleware: Sequence[Middleware]
     tags: Sequence[KeySource]
     redact: Sequence[str]
+    provided: Sequence[str]
 
 
 class Definition:
-    def __init__(
-        self, function: Callable[..., Any], options: JobOptions, carried: Collection[str]
-    ) -> None:
+    """It knows no app, since a shared job has none yet where it is defined."""
+
+    def __init__(self, function: Callable[..., Any], options: JobOptions) -> None:
         for option in options.keys() - JobOptions.__annotations__.keys():
             hint = suggestion(option, JobOptions.__annotations__)
             raise ConfigError(f"a job has no option {option!r}.{hint}")
         _check_callable(function)
         self.function = function
-        self.is_async = inspect.iscoroutinefunction(function)
+        self.is_async = _is_async(function)
         self.name = checked_name(options.get("name") or _default_name(function), "job")
         self.aliases = [checked_name(alias, "job") for alias in listed(options.get("aliases"))]
         self.queue = checked_name(options.get("queue", "default"), "queue")
-        self.signature = Signature(function, self.name)
+        self.signature = Signature(function, self.name, listed(options.get("provided")))
         self.hook: Hook | None = None
 
         self.tries = tries = options.get("tries")
@@ -75,20 +76,28 @@ class Definition:
         self.middleware = checked_middleware(options.get("middleware"))
         self.tags = [Template(tag, "a tag") for tag in listed(options.get("tags"))]
         self.redact: list[str] = listed(options.get("redact"))
-        self._check_parameter_names(carried)
+        self.templates = [*self.tags, *(t for limit in self.limits for t in limit.templates)]
+        if self.unique and self.unique.key:
+            self.templates.append(self.unique.key)
+        self._check_redact()
         self.has_keys = bool(self.unique or self.limits or self.tags or self.redact)
 
-    def _check_parameter_names(self, carried: Collection[str]) -> None:
+    def is_reimport_of(self, other: "Definition") -> bool:
+        """Whether both come from the same line, run twice: as a script and as a module, say."""
+        one, two = (getattr(unwrapped(each.function), "__code__", None) for each in (self, other))
+        return one is not two and one == two
+
+    def check_templates(self, carried: Collection[str]) -> None:
+        for template in self.templates:
+            template.check(self.name, [*self.signature.names, *carried])
+
+    def _check_redact(self) -> None:
         names = self.signature.names
         for name in self.redact:
             if name not in names:
                 hint = suggestion(str(name), names)
                 raise ConfigError(f"redact names {name!r}, not a parameter of {self.name}.{hint}")
-        templates = [*self.tags, *(t for limit in self.limits for t in limit.templates)]
-        if self.unique and self.unique.key:
-            templates.append(self.unique.key)
-        for template in templates:
-            template.check(self.name, [*names, *carried])
+        for template in self.templates:
             if isinstance(template.source, str) and set(template.names) & set(self.redact):
                 raise ConfigError(
                     f"{template.source!r} would show a redacted parameter of {self.name}; "
@@ -101,8 +110,11 @@ class Hook:
 
     def __init__(self, function: Callable[..., Any], job: Definition) -> None:
         self.function = function
-        self.is_async = inspect.iscoroutinefunction(function)
-        declared = inspect.signature(function)
+        self.is_async = _is_async(function)
+        self.name: str = getattr(function, "__name__", None) or repr(function)
+        declared = without(
+            signature_of(function), job.signature.provided if is_decorated(function) else ()
+        )
         rest = list(declared.parameters.values())[1:]
         first = next(iter(declared.parameters), "failure")
         if first != "failure" and first in job.signature.names:
@@ -116,7 +128,8 @@ class Hook:
         takes_any = any(p.kind is p.VAR_POSITIONAL for p in declared.parameters.values())
         self.names = [p.name for p in rest] if by_name and not takes_any else None
         if self.names is None:
-            args, kwargs = job.signature.spread(dict.fromkeys(job.signature.required))
+            values = job.signature.with_defaults(dict.fromkeys(job.signature.required))
+            args, kwargs = job.signature.spread(values)
             try:
                 declared.bind(None, *args, **kwargs)
             except TypeError:
@@ -156,15 +169,30 @@ def checked_middleware(given: object) -> list[Middleware]:
     return middleware
 
 
+def _is_async(function: Callable[..., Any]) -> bool:
+    """Not for a plain decorator around an `async def`: it may run that to its end by itself."""
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def _yields(function: Callable[..., Any]) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+
+
 def _check_callable(function: Any) -> None:
     if not callable(function):
         raise ConfigError(f"@app.job takes its options by name, as in name={function!r}")
     name = getattr(function, "__name__", function)
     if isinstance(function, type):
         raise ConfigError(f"{name} is a class; a job is a function, whose arguments are its data")
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+    if any(map(_yields, (function, type(function).__call__))):
         raise ConfigError(f"{name} yields, so calling it would run nothing")
-    if next(iter(inspect.signature(function).parameters), "") in ("self", "cls"):
+    try:
+        parameters = signature_of(function).parameters
+    except (TypeError, ValueError):
+        raise ConfigError(
+            f"{name} does not say what parameters it has; call it from a function of your own"
+        ) from None
+    if next(iter(parameters), "") in ("self", "cls"):
         raise ConfigError(
             f"{name} is a method, and a worker has no object to call it on; "
             "make it a function that takes the object's id"

@@ -18,6 +18,7 @@ from qworker.events import Bus, JobQueued
 from qworker.jobs.definition import Definition
 from qworker.jobs.handle import Handle
 from qworker.jobs.hooks import Deferred, DispatchHooks
+from qworker.jobs.secret_keys import check_keys_hide_secrets
 from qworker.jobs.signature import Values
 from qworker.store import Store
 from qworker.store.format.records import Envelope, Meta, Spec
@@ -56,6 +57,7 @@ class Call(Struct, Generic[R_co], frozen=True, eq=False):
     kind: ClassVar[str] = "job"
     route: Route
     payload: bytes
+    positional: int | None = None  # as in Meta
 
     @property
     def values(self) -> Values:
@@ -92,6 +94,14 @@ class Dispatcher:
             codec = Codec(carry[variable]) if isinstance(carry, Mapping) else PLAIN
             self.carried[variable.name] = variable, codec
 
+    def define(self, definition: Definition) -> None:
+        definition.check_templates(self.carried)
+        names, defined = [definition.name, *definition.aliases], self.definitions
+        for name in names:
+            if name in defined and not definition.is_reimport_of(defined[name]):
+                raise ConfigError(f"two jobs are named {name!r}; give one of them another name=")
+        defined.update(dict.fromkeys(names, definition))
+
     def route(self, definition: Definition, queue: str, **changes: Any) -> Route:
         extras = [changes.get(name) for name in ("delay", "at", "tags")]
         is_plain = not any((*extras, definition.has_keys, self.carried, self.integrations))
@@ -121,19 +131,21 @@ class Dispatcher:
     def envelope(self, call: Call[Any], job_id: str, place: Place = NOWHERE) -> Envelope:
         """A schedule's job has no id yet, and gets no headers."""
         route, definition = call.route, call.route.definition
-        if route.is_plain and place is NOWHERE:
+        if route.is_plain and place is NOWHERE and call.positional is None:
             return Envelope(job_id, route.queue, definition.name, call.payload)
         spec = Spec(delay=route.delay, at=route.at, flow=place.flow, link=place.link)
         tags, headers = list(route.tags), {}
         if definition.has_keys:
-            values = self.carried_values() | definition.signature.with_defaults(call.values)
+            given = self.carried_values() | call.values
+            values = definition.signature.with_defaults(given)
             tags += [tag.render(values) for tag in definition.tags]
-            _add_keys(spec, definition, values)
+            _add_keys(spec, definition, values, given)
             if definition.redact:
-                _check_hidden(definition, values, spec, tags)
+                check_keys_hide_secrets(definition, values, call.payload)
         for integration in self.integrations if job_id else ():
             headers.update(integration.headers(job_id, definition.name, route.queue))
-        meta = Meta(tags, self._carry(), headers, definition.redact, place.batches, place.chain)
+        workflows = place.batches, place.chain
+        meta = Meta(tags, self._carry(), headers, definition.redact, *workflows, call.positional)
         envelope = Envelope(job_id, route.queue, definition.name, call.payload, None, meta.encode())
         if spec != _NO_SPEC:
             envelope.spec = spec
@@ -242,32 +254,13 @@ def _value_of(variable: contextvars.ContextVar[Any]) -> Any:
         return None
 
 
-def _add_keys(spec: Spec, definition: Definition, values: Values) -> None:
+def _add_keys(spec: Spec, definition: Definition, values: Values, given: Values) -> None:
     gates = [limit.gate(values) for limit in definition.limits]
     if definition.unique:
-        spec.unique, mutex = definition.unique.resolve(definition.name, values)
+        spec.unique, mutex = definition.unique.resolve(definition.name, values, given)
         gates += [mutex] if mutex else []
     if len(gates) > 1:
         strictest = {gate.name: gate for gate in sorted(gates, key=lambda gate: -gate.count)}
         # Those that drop come first, or a job would wait at another only to be dropped later.
         gates = sorted(strictest.values(), key=lambda gate: (not gate.drop, gate.name))
     spec.gates = gates or None
-
-
-def _check_hidden(definition: Definition, values: Values, spec: Spec, tags: list[str]) -> None:
-    shown = [
-        *tags,
-        *(gate.name for gate in spec.gates or ()),
-        spec.unique.key if spec.unique else "",
-    ]
-    for name in definition.redact:
-        secret = values[name]
-        if (
-            isinstance(secret, str)
-            and len(secret) > 7
-            and any(secret[:50] in text for text in shown)
-        ):
-            raise InvalidArguments(
-                f"a key or tag of {definition.name} would show the redacted {name!r}; "
-                "let its function return a hash"
-            )

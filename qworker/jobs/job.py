@@ -9,7 +9,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 from qworker.codec.sizes import too_large
 from qworker.coordination.templates import bounded, stable_text
 from qworker.errors import ConfigError
-from qworker.jobs.definition import Hook, listed
+from qworker.jobs.definition import Definition, Hook, listed
 from qworker.jobs.dispatch import MOST_TAGS, Call, Route
 from qworker.jobs.handle import Handle
 from qworker.util.durations import Duration, milliseconds
@@ -25,16 +25,18 @@ class Job(Generic[P, R_co]):
     """Still the plain function when it is called."""
 
     def __init__(self, route: Route) -> None:
-        functools.update_wrapper(self, route.definition.function, updated=())
         self._route = route
-        self.name = route.definition.name
-        self.queue = route.queue
+        self._stand_for(route.definition, route.queue)
+
+    def _stand_for(self, definition: Definition, queue: str) -> None:
+        functools.update_wrapper(self, definition.function, updated=())
+        self._definition, self.name, self.queue = definition, definition.name, queue
 
     def __repr__(self) -> str:
         return f"<Job {self.name}>"
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
-        return self._route.definition.function(*args, **kwargs)  # type: ignore[no-any-return]
+        return self._definition.function(*args, **kwargs)  # type: ignore[no-any-return]
 
     # The overloads on `self` give an async job's handle the type that the job returns.
     @overload
@@ -47,9 +49,12 @@ class Job(Generic[P, R_co]):
         """Checks the arguments, for `dispatch_many`, a workflow or a schedule."""
         route = self._route
         signature, limit = route.definition.signature, route.dispatcher.max_payload
-        payload = signature.encode(signature.bind(args, kwargs), limit)
+        values = signature.bind(args, kwargs)
+        payload = signature.encode(values, limit)
         if len(payload) > limit:
             raise too_large(f"the arguments of {self.name}", len(payload), limit)
+        if signature.is_decorated:
+            return Call(route, payload, signature.positional_count(args, values))
         return Call(route, payload)
 
     @overload
@@ -108,9 +113,9 @@ class Job(Generic[P, R_co]):
 
     def on_failure(self, hook: F) -> F:
         """Registers what runs once the job is given up, whatever the cause."""
-        definition = self._route.definition
+        definition = self._definition
         if definition.hook:
-            first = definition.hook.function.__name__
+            first = definition.hook.name
             raise ConfigError(f"{self.name} already has the failure hook {first}; combine the two")
         definition.hook = Hook(hook, definition)
         return hook

@@ -13,8 +13,8 @@ _SHORTEST_SECRET = 3
 
 def secrets_of(record: Record, values: Values | None) -> list[str]:
     """The longest first, so that no part of one is left when another is replaced."""
-    raw = record.raw_args()
-    texts = {text for name in record.meta.redact for text in _leaves(raw.get(name))}
+    raw = record.raw_args(reveal=True)
+    texts = {text for name in record.meta.redact for text in leaves(raw.get(name))}
     for name in record.meta.redact:
         if isinstance(value := (values or {}).get(name), bytes):
             texts |= {repr(value)[2:-1], value.decode(errors="replace")}
@@ -24,9 +24,9 @@ def secrets_of(record: Record, values: Values | None) -> list[str]:
     return sorted((s for s in spellings if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
-def _leaves(value: Any) -> Iterator[str]:
+def leaves(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(item)
+            yield from leaves(item)
     elif value is not None and not isinstance(value, bool):
         yield str(value)

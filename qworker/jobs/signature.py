@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
@@ -10,8 +10,9 @@ from msgspec import NODEFAULT, UNSET
 from msgspec.structs import asdict
 
 from qworker.codec import Codec, decoder_for, to_json
-from qworker.codec.annotations import Unresolved, annotation_of
-from qworker.errors import InvalidArguments
+from qworker.codec.annotations import Unresolved, allowing, annotation_of, signature_of
+from qworker.errors import ConfigError, InvalidArguments
+from qworker.util.marks import MARK_START
 from qworker.util.text import one_line, suggestion
 
 Values = dict[str, Any]
@@ -20,10 +21,20 @@ _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Signature:
-    def __init__(self, function: Callable[..., Any], name: str) -> None:
-        self._function, self._name = function, name
-        self.declared = inspect.signature(function)
+    """`provided` names the parameters that a decorator supplies, which a caller does not see."""
+
+    def __init__(
+        self, function: Callable[..., Any], name: str, provided: Collection[str] = ()
+    ) -> None:
+        self._function, self._name, self.provided = function, name, provided
+        # Code that stands before the function can tell `f(1)` from `f(a=1)` and from a default.
+        self.is_decorated = is_decorated(function)
+        self.declared = without(signature_of(function), provided)
+        self._check_provided()
         parameters = self.declared.parameters.values()
+        self._by_place = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "")
+        self._more = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "")
         self.names = tuple(self.declared.parameters)
         self._positional = tuple(p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD)
         self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
@@ -37,8 +48,21 @@ class Signature:
         self.by_keyword = all(
             p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY) for p in parameters
         )
-        # A decorator may look for its arguments by position.
-        self.is_called_by_keyword = self.by_keyword and not hasattr(function, "__wrapped__")
+        self.is_called_by_keyword = self.by_keyword and not self.is_decorated
+
+    def _check_provided(self) -> None:
+        names = signature_of(self._function).parameters
+        for name in self.provided:
+            if name not in names:
+                hint = suggestion(str(name), names)
+                raise ConfigError(
+                    f"provided names {name!r}, not a parameter of {self._name}.{hint}"
+                )
+            if not self.is_decorated and names[name].default is names[name].empty:
+                raise ConfigError(
+                    f"nothing provides {name!r} to {self._name}; "
+                    "put the decorator that supplies it below @app.job"
+                )
 
     # Lazy, because an annotation may name a class that is defined further down.
     @functools.cached_property
@@ -51,12 +75,16 @@ class Signature:
                 annotation = tuple.__class_getitem__((item, ...))
             elif parameter.kind is parameter.VAR_KEYWORD:
                 annotation = dict.__class_getitem__((str, item))
-            codecs[name] = Codec(annotation)
+            codecs[name] = Codec(allowing(annotation, parameter.default))
         return codecs
 
     @functools.cached_property
     def result(self) -> Codec:
         return Codec(annotation_of(self._function, "return"))
+
+    @functools.cached_property
+    def _is_plain(self) -> bool:
+        return all(codec.is_plain for codec in self.codecs.values())
 
     @functools.cached_property
     def _decode_at_once(self) -> Callable[[bytes], Any] | None:
@@ -87,8 +115,13 @@ class Signature:
             return self.declared.bind(*args, **kwargs).arguments
         except TypeError as error:
             unknown = next((name for name in kwargs if name not in self.names), "")
+            hint = suggestion(unknown, self.names)
+            if unknown in self.provided:
+                hint = f" {unknown!r} is provided by a decorator, so it cannot be dispatched."
+            elif self.is_decorated and not unknown and "missing" in str(error):
+                hint = " If a decorator supplies it, name it in the job's provided=[...]."
             raise InvalidArguments(
-                f"{self._name}({', '.join(self.names)}): {error}.{suggestion(unknown, self.names)}"
+                f"{self._name}({', '.join(self.names)}): {error}.{hint}"
             ) from None
 
     def with_defaults(self, values: Values) -> Values:
@@ -105,17 +138,19 @@ class Signature:
                 return to_json(values)
             except ValueError:
                 pass  # The path below names the argument.
-        return to_json(
-            {
-                name: msgspec.Raw(
-                    codecs[name].encode(value, f"argument {name!r} of {self._name}", limit)
-                )
-                for name, value in values.items()
-            }
-        )
+        fields = {}
+        for name, value in values.items():
+            try:
+                what = f"argument {name!r} of {self._name}"
+                fields[name] = msgspec.Raw(codecs[name].encode(value, what, limit))
+            except InvalidArguments:
+                # A default that is left out arrives all the same.
+                if value is not self._defaults.get(name, NODEFAULT):
+                    raise
+        return to_json(fields)
 
     def decode(self, payload: bytes) -> Values:
-        if decode := self._decode_at_once:
+        if (decode := self._decode_at_once) and (self._is_plain or MARK_START not in payload):
             try:
                 values: Values = asdict(decode(payload))
             except (ValueError, RecursionError):
@@ -143,7 +178,37 @@ class Signature:
             raise InvalidArguments(f"{self._name} needs {missing}, which the job was not given")
         return values
 
-    def spread(self, values: Values) -> tuple[tuple[Any, ...], Values]:
-        """The positional and keyword arguments of the call."""
-        bound = inspect.BoundArguments(self.declared, self.with_defaults(values))
-        return bound.args, bound.kwargs
+    def positional_count(self, args: tuple[Any, ...], values: Values) -> int | None:
+        """What `spread` needs to repeat a call with these `args`; None if it needs nothing."""
+        count = min(len(args), len(self._by_place))
+        return None if count == self._usual_count(values) else count
+
+    def spread(
+        self, values: Values, positional: int | None = None
+    ) -> tuple[tuple[Any, ...], Values]:
+        """The arguments of the call. The first `positional` go by position, and so do those that
+        must; the others go by keyword."""
+        kwargs = dict(values)
+        rest, more = kwargs.pop(self._rest, ()), kwargs.pop(self._more, {})
+        count = self._usual_count(values) if positional is None else positional
+        for place, parameter in enumerate(self._by_place, 1):
+            if rest or (parameter.kind is parameter.POSITIONAL_ONLY and parameter.name in values):
+                count = max(count, place)
+        args = [kwargs.pop(each.name, each.default) for each in self._by_place[:count]]
+        return (*args, *rest), kwargs | more
+
+    def _usual_count(self, values: Values) -> int:
+        for count, parameter in enumerate(self._by_place):
+            if parameter.name not in values:
+                return count
+        return len(self._by_place)
+
+
+def is_decorated(function: Callable[..., Any]) -> bool:
+    return hasattr(function, "__wrapped__") or not inspect.isfunction(function)
+
+
+def without(declared: inspect.Signature, names: Collection[str]) -> inspect.Signature:
+    return declared.replace(
+        parameters=[each for each in declared.parameters.values() if each.name not in names]
+    )

@@ -127,7 +127,7 @@ def _prepare(
     values = run.values = signature.decode(run.record.payload)
     if signature.is_called_by_keyword:
         return definition.function, (), values
-    return definition.function, *signature.spread(values)
+    return definition.function, *signature.spread(values, run.record.meta.positional)
 
 
 def _prepare_hook(

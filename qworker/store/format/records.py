@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from qworker.store.format.gates import Gate
+from qworker.util.marks import without_marks
 
 # Lua hashes every string that it handles, so a payload over this size travels beside the
 # scripts, to a key of its own. Below it, that would cost more than it saves.
@@ -54,6 +55,8 @@ class Meta(Struct, frozen=True, omit_defaults=True):
     redact: list[str] = []
     batches: tuple[str, ...] = ()  # the outermost first
     chain: str | None = None
+    # How many arguments were passed by position, if a decorator could tell the difference.
+    positional: int | None = None
 
     def encode(self) -> bytes:
         return b"" if self == NO_META else msgspec.json.encode(self)
@@ -113,9 +116,13 @@ class Record(Struct, gc=False):
     is_unreadable: bool = False  # `payload` then has all its bytes
     later_version: str | None = None  # it is unreadable because a later release stored it
 
-    def raw_args(self) -> dict[str, Any]:
+    def raw_args(self, *, reveal: bool = False) -> dict[str, Any]:
+        """As plain JSON. `reveal` includes what is stored as hidden, such as a SecretStr."""
         try:
-            return msgspec.json.decode(self.payload, type=dict[str, Any])
+            args = msgspec.json.decode(self.payload, type=dict[str, Any])
+            if b'"$' not in self.payload:
+                return args
+            return {name: without_marks(each, reveal=reveal) for name, each in args.items()}
         except (ValueError, RecursionError):
             return {}
 

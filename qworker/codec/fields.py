@@ -1,0 +1,32 @@
+"""The values in an object of a class that declares its fields."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import msgspec
+
+
+def is_model(kind: type) -> bool:
+    """Whether it is a class of pydantic models."""
+    return hasattr(kind, "model_dump_json")
+
+
+def fields_of(value: Any) -> dict[str, Any] | None:
+    """For a dataclass, an attrs class, a msgspec struct or a pydantic model."""
+    kind: type = type(value)
+    if (names := field_names(kind)) is None:
+        return None
+    fields = {name: getattr(value, name) for name in names if hasattr(value, name)}
+    return fields | extra if (extra := getattr(value, "__pydantic_extra__", None)) else fields
+
+
+@functools.lru_cache(maxsize=1024)
+def field_names(kind: Any) -> tuple[str, ...] | None:
+    if is_model(kind):
+        return tuple(kind.model_fields)
+    if dataclasses.is_dataclass(kind):
+        return tuple(field.name for field in dataclasses.fields(kind))
+    if hasattr(kind, "__attrs_attrs__"):
+        return tuple(field.name for field in kind.__attrs_attrs__)
+    return kind.__struct_fields__ if issubclass(kind, msgspec.Struct) else None

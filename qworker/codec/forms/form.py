@@ -1,0 +1,44 @@
+"""What all forms share."""
+
+from typing import Any
+
+from qworker.codec.advice import why_refused
+
+
+class Misfit(ValueError):
+    """`path` leads from the whole value to the part that does not fit, as in `[0].price`."""
+
+    path = ""
+
+    def within(self, step: str) -> "Misfit":
+        self.path = step + self.path
+        return self
+
+
+class WrongType(Misfit):
+    """Its words are found late, since a union tries many members and reports only one."""
+
+    def __str__(self) -> str:
+        return why_refused(*self.args)
+
+
+class Form:
+    """Both methods raise Misfit."""
+
+    label: str  # the annotation, for messages and for the mark of a union's member
+    json_types: frozenset[type]  # what it writes
+    as_is: frozenset[type] = frozenset()  # values of these types are written and read unchanged
+    is_native = True  # msgspec reads what it writes, if that has no mark
+
+    def write(self, value: Any, strict: bool) -> Any:
+        """Unless `strict`, it also takes a value that converts with nothing lost."""
+        raise NotImplementedError
+
+    def read(self, data: Any) -> Any:
+        raise NotImplementedError
+
+    def refusal(self, value: Any) -> Misfit:
+        return WrongType(value, self.label)
+
+    def unexpected(self, data: Any) -> Misfit:
+        return Misfit(f"is of type {type(data).__name__}, where {self.label} is expected")
