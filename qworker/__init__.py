@@ -28,6 +28,7 @@ from qworker.jobs.dispatch import Call
 from qworker.jobs.flow_handles import BatchHandle, ChainHandle, FlowState
 from qworker.jobs.handle import Handle
 from qworker.jobs.job import Job
+from qworker.jobs.log_records import label_records as _label_records
 from qworker.status import Failure, Progress, Status
 from qworker.version import __version__
 from qworker.workflows.plans import Batch, Chain
@@ -71,3 +72,5 @@ __all__ = [
     "__version__",
     "current_job",
 ]
+
+_label_records()

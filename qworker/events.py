@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import inspect
-import logging
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from qworker.errors import ConfigError
 from qworker.status import Failure
+from qworker.util.logger import own_logger
 
 T = TypeVar("T")
 
@@ -108,5 +108,5 @@ def call_quietly(callback: Callable[..., T], *args: object) -> T | None:
         name = getattr(callback, "__qualname__", callback)
         # The app's handlers, and its exception, may raise too.
         with contextlib.suppress(Exception):
-            logging.getLogger("qworker").exception("the callback %s raised", name)
+            own_logger().exception("the callback %s raised", name)
         return None

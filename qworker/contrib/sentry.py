@@ -11,11 +11,12 @@ from qworker.errors import MissingExtra
 from qworker.events import JobFailed, JobRetrying
 from qworker.jobs.context import JobContext, current_job
 from qworker.jobs.control import Interrupted, Release
+from qworker.jobs.log_records import is_logging_failure
 from qworker.status import Failure
 
 try:
     import sentry_sdk
-    from sentry_sdk.scope import use_isolation_scope
+    from sentry_sdk.scope import add_global_event_processor, use_isolation_scope
     from sentry_sdk.utils import current_stacktrace, safe_repr
 except ImportError as error:
     raise MissingExtra("sentry", error) from error
@@ -35,6 +36,7 @@ class Sentry(Integration):
 
     def attach(self, app: App) -> None:
         app.middleware.insert(0, _isolated)
+        _ignore_logged_failures()
         app.on(JobFailed)(_report)
         if self._retries:
             app.on(JobRetrying)(_report)
@@ -48,6 +50,14 @@ class Sentry(Integration):
             "sentry-baggage": sentry_sdk.get_baggage(),
         }
         return {name: value for name, value in headers.items() if value}
+
+
+@functools.cache
+def _ignore_logged_failures() -> None:
+    """Sentry's own integrations would report a failure again, from its log record."""
+    add_global_event_processor(
+        lambda event, hint: None if "log_record" in hint and is_logging_failure.get() else event
+    )
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 import contextvars
 import dataclasses
-import logging
 import sys
 import weakref
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from qworker.app import Integration
 from qworker.errors import ConfigError, MissingExtra
 from qworker.jobs.hooks import Pending
+from qworker.util.logger import own_logger
 
 try:
     from sqlalchemy import Connection, Engine, event
@@ -118,7 +118,7 @@ class SQLAlchemy(Integration):
         if not ledger or not ledger.held or ledger.is_rolled_back:
             return
         if not ledger.is_committed:
-            logging.getLogger("qworker").warning(
+            own_logger().warning(
                 "a session was closed without a commit, so the jobs dispatched in its transaction "
                 "were not sent; commit it, or dispatch with using(after_commit=False)"
             )

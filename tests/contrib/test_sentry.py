@@ -182,3 +182,31 @@ def test_a_redacted_parameter_never_reaches_sentry(project):
     ]
     assert secret not in sent
     assert base64.b64encode(secret.encode()).decode() not in sent
+
+
+def test_a_failure_is_not_reported_again_from_its_log_record(project):
+    events = events_of(
+        project,
+        """
+        from sentry_sdk.integrations.logging import LoggingIntegration
+
+        sentry_sdk.init(
+            dsn="http://key@127.0.0.1/1", transport=Journal, default_integrations=False,
+            integrations=[LoggingIntegration(event_level=logging.WARNING)],
+        )
+        logging.getLogger("qworker").addFilter(lambda record: not note("record"))
+
+        @app.job(tries=2, backoff=0)
+        def charge():
+            logging.error("my own")
+            raise ValueError
+        """,
+        "charge.dispatch()",
+    )
+
+    assert len(project.journal("record")) == 2
+    assert [event.get("logger") or raised(event)["type"] for event in events] == [
+        "root",
+        "root",
+        "ValueError",
+    ]

@@ -21,9 +21,10 @@ from qworker.engine import protocol
 from qworker.engine.board import Board
 from qworker.engine.output import Output
 from qworker.engine.runner import starvation
-from qworker.engine.runner.logs import capture_logging, capture_prints
+from qworker.engine.runner.console import install_console
+from qworker.engine.runner.logs import capture_logging
 from qworker.engine.runner.loop import Loop
-from qworker.engine.runner.streams import install_streams
+from qworker.engine.runner.streams import own_stream
 from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL, Breakpoint, Upkeep, die, raise_timeout
 from qworker.errors import QworkerError
 from qworker.loading import load_app
@@ -46,7 +47,8 @@ class Runner:
         self._options = setup.options
         self._board = Board(self._options.concurrency, board_descriptor)
         os.close(board_descriptor)
-        self._output = Output(install_streams(), json=self._options.json, quiet=self._options.quiet)
+        self._output = Output(own_stream(), json=self._options.json, quiet=self._options.quiet)
+        install_console(self._output)
         self._upkeep = Upkeep(self._options, self._board, self._output, self._link.send)
 
     def main(self) -> int:
@@ -83,10 +85,8 @@ class Runner:
         return 0
 
     def _load(self) -> App:
-        if self._options.json:
-            capture_prints(self._output)
         app = load_app(self._options.app, url=self._options.url)
-        capture_logging(app, self._output)
+        capture_logging(self._output)
         return app
 
     def _listen(self) -> None:

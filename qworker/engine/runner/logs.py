@@ -1,22 +1,29 @@
-"""Brings a job's own logging and prints into the worker's output."""
+"""Brings each `logging` record into the worker's output once, whatever handlers the app has."""
 
-import io
 import logging
-import sys
-import threading
-from typing import Any, TextIO
+import weakref
 
-from qworker.app import App
 from qworker.engine.output import Output
-from qworker.jobs.running import NO_JOB, RunningJob, running
+from qworker.engine.runner.console import screening
+from qworker.engine.runner.failure_log import is_failure
+from qworker.engine.runner.log_secrets import hide_secrets_from_loggers
+
+_CONSOLE_FILES = ("/dev/stdout", "/dev/stderr")
+
+# The records that a handler of the app's has written to the console.
+_shown: weakref.WeakSet[logging.LogRecord] = weakref.WeakSet()
 
 
 class _Handler(logging.Handler):
+    """Writes what no other handler has shown, so it has to be the last."""
+
     def __init__(self, output: Output) -> None:
         super().__init__()
         self._output = output
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record in _shown or is_failure(record):
+            return
         try:
             job_id, message = getattr(record, "job_id", ""), record.getMessage()
             trace = record.exc_text or ""
@@ -37,85 +44,50 @@ class _Handler(logging.Handler):
             self.handleError(record)
 
 
-class _Lines(io.TextIOBase):
-    """Stands in for a stream whose lines must be wrapped in JSON, or scrubbed."""
-
-    def __init__(self, stream: TextIO, name: str, output: Output) -> None:
-        self._stream, self._name, self._output = stream, name, output
-        self._partial = threading.local()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._stream, name)
-
-    @property
-    def encoding(self) -> str:  # type: ignore[override]
-        return self._stream.encoding
-
-    def close(self) -> None:
-        self.flush()
-
-    def fileno(self) -> int:
-        return self._stream.fileno()
-
-    def write(self, text: str) -> int:
-        partial, job = self._partial, running.get(NO_JOB)
-        # What one job left unfinished is not the next one's to label and scrub.
-        if getattr(partial, "job", job).id != job.id:
-            self.flush()
-        partial.job = job
-        *lines, partial.text = (getattr(partial, "text", "") + text).split("\n")
-        for line in lines:
-            self._emit(job, line, "\n")
-        return len(text)
-
-    def flush(self) -> None:
-        if text := getattr(self._partial, "text", ""):
-            self._partial.text = ""
-            self._emit(self._partial.job, text, "")
-
-    def _emit(self, job: RunningJob, line: str, ending: str) -> None:
-        if self._output.is_json:
-            fields = {"job_id": job.id} if job.id else {}
-            self._output.write(logging.INFO, self._name, job.scrub(line), always=True, **fields)
-        else:
-            self._stream.write(job.scrub(line) + ending)
-            self._stream.flush()
-
-
-def capture_prints(output: Output) -> None:
-    if not isinstance(sys.stdout, _Lines):
-        sys.stdout = _Lines(sys.stdout, "stdout", output)
-        sys.stderr = _Lines(sys.stderr, "stderr", output)
-
-
-def capture_logging(app: App, output: Output) -> None:
+def capture_logging(output: Output) -> None:
     """Call it after the imports: an app that has set up its own handlers keeps them."""
-    plain_handle = logging.Logger.handle
-
-    def handle(logger: logging.Logger, record: logging.LogRecord) -> None:
-        job = running.get(NO_JOB)
-        record.__dict__.setdefault("job_id", job.id)
-        if job.record.meta.redact:
-            _scrub(record, job)
-        plain_handle(logger, record)
-
-    # A filter would miss other loggers' records, and a record factory that set `job_id`
-    # would make the app's own `extra={"job_id": ...}` raise.
-    logging.Logger.handle = handle  # type: ignore[method-assign, assignment]
-    if any(definition.redact for definition in app.dispatcher.definitions.values()):
-        capture_prints(output)
+    _watch_handlers()
+    hide_secrets_from_loggers()
     if not logging.root.handlers:
-        logging.root.addHandler(_Handler(output))
+        _keep_last(logging.root, _Handler(output))
         if logging.root.level == logging.WARNING:
             logging.root.setLevel(output.level)
 
 
-def _scrub(record: logging.LogRecord, job: RunningJob) -> None:
-    try:
-        message = record.getMessage()
-    except (TypeError, ValueError):
-        message = f"{record.msg} % {record.args}"
-    record.msg, record.args = job.scrub(message), ()
-    if record.exc_info:
-        trace = logging.Formatter().formatException(record.exc_info)
-        record.exc_text, record.exc_info = job.scrub(trace), None
+def _keep_last(logger: logging.Logger, last: logging.Handler) -> None:
+    plain_add = logger.addHandler
+
+    def add(hdlr: logging.Handler) -> None:
+        plain_add(hdlr)
+        logger.handlers = sorted(logger.handlers, key=lambda each: each is last)
+
+    add(last)
+    logger.addHandler = add  # type: ignore[method-assign]
+
+
+def _watch_handlers() -> None:
+    """Only what a handler writes shows where its records go: it may pass them on, as to loguru."""
+    plain_handle = logging.Handler.handle
+
+    def handle(handler: logging.Handler, record: logging.LogRecord) -> bool:
+        outer = screening.get(None)
+
+        def may_write(text: str) -> bool:
+            _shown.add(record)
+            # The runner has written a line of its own for a failure.
+            is_repeat = is_failure(record) and vars(record)["job_id"] in text
+            return not is_repeat and (not outer or outer(text))
+
+        # Such a file is the console too, but its writes cannot be seen.
+        is_console = getattr(handler, "baseFilename", "") in _CONSOLE_FILES
+        if is_console and not may_write(getattr(record, "job_id", "")):
+            return False
+        token = screening.set(may_write)
+        try:
+            return plain_handle(handler, record)
+        finally:
+            screening.reset(token)
+
+    # A handler that looks for a record's caller, as loguru's does, skips only `logging`'s frames.
+    handle.__code__ = handle.__code__.replace(co_filename=logging.__file__)
+    logging.Handler.handle = handle  # type: ignore[method-assign, assignment]

@@ -84,6 +84,7 @@ class Loop:
         finally:
             self.slots.close()
             self._waiter.close()
+            self.reporter.failure_log.close()
 
     def stop(self, reason: str) -> None:
         """Takes no more jobs, and asks the running ones to stop."""

@@ -67,6 +67,10 @@ def describe_failure(
     )
 
 
+def is_runners(filename: str) -> bool:
+    return "/qworker/engine/runner/" in filename
+
+
 def _traceback_of(error: BaseException) -> tuple[str, str]:
     """The traceback without the runner's frames, and the message."""
     try:
@@ -75,5 +79,5 @@ def _traceback_of(error: BaseException) -> tuple[str, str]:
         # It or its cause raises when asked for an attribute, so a plain one stands in.
         plain = type(type(error).__name__, (Exception,), {"__module__": type(error).__module__})
         report = traceback.TracebackException(plain, plain(str(error)), error.__traceback__)
-    report.stack[:] = [f for f in report.stack if "/qworker/engine/runner/" not in f.filename]
+    report.stack[:] = [f for f in report.stack if not is_runners(f.filename)]
     return "".join(report.format()), str(report)

@@ -1,6 +1,5 @@
 """Decides what a run's outcome means for its job: success, another try, a wait or failure."""
 
-import logging
 import math
 import random
 
@@ -21,6 +20,7 @@ from qworker.status import Failure, Status
 from qworker.store.format.states import Attempt, Summary
 from qworker.store.operations.exchange import Setback, Settlement, Success
 from qworker.util.durations import human
+from qworker.util.logger import own_logger
 from qworker.util.text import one_line
 
 # Seconds for which a job that this code does not know is left to workers with newer code.
@@ -94,7 +94,7 @@ def _succeed(run: Run, value: object) -> Success:
         except Exception as error:
             # The work is done: failing the job would only repeat it.
             summary.problem = one_line(run.scrub(f"{definition.name} succeeded, but {error}"))
-            call_quietly(logging.getLogger("qworker").warning, "%s", summary.problem)
+            call_quietly(own_logger().warning, "%s", summary.problem)
     is_link = state.spec is not None and state.spec.link
     return Success(run.id, 0 if run.is_hook else definition.keep, summary.encode(), is_link)
 

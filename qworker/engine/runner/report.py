@@ -6,10 +6,12 @@ A fate is what became of the job, such as `succeeded`, `retrying` or `failed`.
 import collections
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 from qworker import events
 from qworker.app import App
 from qworker.engine.output import Output
+from qworker.engine.runner.failure_log import FailureLog
 from qworker.engine.runner.metrics import Recorder
 from qworker.engine.runner.run import Run
 from qworker.store.format.states import FATES
@@ -26,6 +28,7 @@ class Reporter:
     def __init__(self, app: App, output: Output) -> None:
         self._events, self._output = app.dispatcher.events, output
         self._recorder = Recorder(app.store)
+        self.failure_log = FailureLog(output)
         self._uncounted: collections.deque[tuple[list[Run], dict[str, str]]] = collections.deque()
 
     def report(self, runs: list[Run], notes: Sequence[Note]) -> None:
@@ -38,6 +41,8 @@ class Reporter:
         for note in notes:
             if note.job:
                 self._tell_dropped(note)
+        if notes:
+            self.failure_log.wait_briefly()
 
     def count_reported(self) -> None:
         """Counting can wait, so it is left for a moment when the loop has nothing else to do."""
@@ -53,17 +58,19 @@ class Reporter:
         self._recorder.flush()
 
     def _tell(self, run: Run, fate: str) -> None:
-        self._log(run, fate)
+        level, line = _LEVELS.get(fate, logging.INFO), None
+        if level >= self._output.level:
+            line = self._write(run, fate, level)
         if self._events.listeners and not run.is_hook and (event := _event(run, fate)):
             if run.variables:
                 run.variables.copy().run(self._events.emit, event)
             else:
                 self._events.emit(event)
+        if line and fate in ("retrying", "failed"):
+            self.failure_log.add(run, level, fate, *line)
 
-    def _log(self, run: Run, fate: str) -> None:
-        level = _LEVELS.get(fate, logging.INFO)
-        if level < self._output.level:
-            return
+    def _write(self, run: Run, fate: str, level: int) -> tuple[str, dict[str, Any]]:
+        """Returns the line's message and fields."""
         failure, delay = run.setback and run.setback.failure, _delay(run)
         job_id = run.state.spec.hook if run.is_hook and run.state.spec else run.id
         what = f"{run.record.name} (failure hook)" if run.is_hook else run.record.name
@@ -78,20 +85,20 @@ class Reporter:
             message += ": this runner no longer held it"
         elif failure:
             message += f": {failure.error}"
-        self._output.write(
-            level,
-            fate,
-            message,
-            failure.traceback if failure and fate == "failed" else "",
-            always=False,
-            job=run.record.name,
-            job_id=job_id,
-            queue=run.state.queue,
-            attempt=run.state.attempts,
-            runtime=round(run.runtime, 6),
-            **({"hook": True} if run.is_hook else {}),
-            **({"cause": failure.cause, "error": failure.error} if failure else {}),
-        )
+        fields: dict[str, Any] = {
+            "job": run.record.name,
+            "job_id": job_id,
+            "queue": run.state.queue,
+            "attempt": run.state.attempts,
+            "runtime": round(run.runtime, 6),
+        }
+        if run.is_hook:
+            fields["hook"] = True
+        if failure:
+            fields |= {"cause": failure.cause, "error": failure.error}
+        trace = failure.traceback if failure and fate == "failed" else ""
+        self._output.write(level, fate, message, trace, always=False, **fields)
+        return message, fields
 
     def _tell_dropped(self, note: Note) -> None:
         self._recorder.count(note.queue, note.job, "dropped")

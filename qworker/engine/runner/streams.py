@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import threading
-from typing import Any, TextIO
+from typing import Any, TypeVar
 
 
 def _only_flush(stream: io.IOBase) -> None:
@@ -46,7 +46,7 @@ class _Buffer(io.BufferedWriter):
         return self.raw
 
 
-class _Text(io.TextIOWrapper):
+class Text(io.TextIOWrapper):
     close = _only_flush
     mode = "w"
 
@@ -60,11 +60,14 @@ class _Text(io.TextIOWrapper):
         return self.buffer
 
 
-def _stream(descriptor: int, like: Any) -> TextIO:
+T = TypeVar("T", bound=Text)
+
+
+def open_stream(kind: type[T], descriptor: int, like: Any) -> T:
     file = _File(descriptor, "w", closefd=False)
     file.name = like.name
     buffer = file if like.write_through else _Buffer(file)
-    return _Text(
+    return kind(
         buffer,
         like.encoding,
         "backslashreplace",
@@ -73,12 +76,7 @@ def _stream(descriptor: int, like: Any) -> TextIO:
     )
 
 
-def install_streams() -> TextIO:
-    """Returns a further one for the runner's own lines, on a descriptor that no job knows."""
+def own_stream() -> Text:
+    """For the runner's own lines, on a descriptor that no job knows."""
     os.register_at_fork(after_in_child=lambda: setattr(_File, "lock", threading.RLock()))
-    own = _stream(os.dup(1), sys.stdout)
-    for descriptor, name in ((1, "stdout"), (2, "stderr")):
-        stream = _stream(descriptor, getattr(sys, name))
-        setattr(sys, name, stream)
-        setattr(sys, f"__{name}__", stream)
-    return own
+    return open_stream(Text, os.dup(1), sys.stdout)

@@ -1,0 +1,52 @@
+"""Gives every `logging` record its job's id, and hides that job's secrets in it."""
+
+import contextvars
+import logging
+from typing import Any
+
+from qworker.jobs.running import NO_JOB, RunningJob, running
+from qworker.jobs.stand_ins import without_secrets
+
+# True while the app's handlers have the record of a retry or a failure.
+is_logging_failure = contextvars.ContextVar("qworker_is_logging_failure", default=False)
+
+_NOT_EXTRA = {*vars(logging.LogRecord("", 0, "", 0, "", (), None)), "job_id"}
+
+
+def label_records() -> None:
+    """In every process, since web servers and workers share their log formats."""
+    plain_filter = logging.Logger.filter
+
+    def label(logger: logging.Logger, record: logging.LogRecord) -> Any:
+        job = running.get(NO_JOB)
+        record.__dict__.setdefault("job_id", job.id)
+        if job.record.meta.redact:
+            _scrub(record, job)
+        return plain_filter(logger, record)
+
+    # One logger's filter would miss the others' records, and a record factory that set `job_id`
+    # would make the app's own `extra={"job_id": ...}` raise.
+    logging.Logger.filter = label  # type: ignore[method-assign, assignment]
+
+
+def _scrub(record: logging.LogRecord, job: RunningJob) -> None:
+    # The formatters of structlog and of JSON loggers need their dictionary.
+    is_structured = type(record.msg) is dict and not record.args
+    message = record.msg if is_structured else _message_of(record)
+    record.msg, record.args = without_secrets(message, job.scrub), ()
+    for name in vars(record).keys() - _NOT_EXTRA:
+        setattr(record, name, without_secrets(getattr(record, name), job.scrub))
+    if record.exc_info:
+        record.exc_text = job.scrub(logging.Formatter().formatException(record.exc_info))
+        try:
+            record.exc_info = without_secrets(record.exc_info, job.scrub)
+        except Exception:
+            # An exception is the app's own object, so even looking at it can raise.
+            record.exc_info = None
+
+
+def _message_of(record: logging.LogRecord) -> str:
+    try:
+        return record.getMessage()
+    except (TypeError, ValueError):
+        return f"{record.msg} % {record.args}"
