@@ -21,6 +21,7 @@ from qworker.store import Store
 from qworker.store.format.records import Record
 from qworker.store.format.states import State, Summary
 from qworker.util.text import HIDDEN
+from qworker.util.threads import start_app_thread
 
 _callbacks_lock = threading.Lock()
 
@@ -86,7 +87,7 @@ class RunningJob(Struct, eq=False):
             callbacks, self._callbacks, self.interrupted = self._callbacks, (), True
         for callback in callbacks:
             # A thread each: a slow callback must not hold up a timeout or another job's stop.
-            threading.Thread(target=call_quietly, args=(callback,), daemon=True).start()
+            start_app_thread(call_quietly, callback)
 
     def scrub(self, text: str) -> str:
         if self.record.meta.redact and self._secrets is None:

@@ -24,12 +24,14 @@ from qworker.engine.runner import starvation
 from qworker.engine.runner.console import install_console
 from qworker.engine.runner.logs import capture_logging
 from qworker.engine.runner.loop import Loop
+from qworker.engine.runner.patches import adapt_to_patches
 from qworker.engine.runner.streams import own_stream
 from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL, Breakpoint, Upkeep, die, raise_timeout
 from qworker.errors import QworkerError
 from qworker.loading import load_app
 from qworker.store.transport.opening import preload_redis_py
 from qworker.util.text import printable
+from qworker.util.threads import call_in_main, start_native_thread
 
 _METRICS_INTERVAL = 2
 
@@ -41,7 +43,7 @@ class Runner:
         self._area_descriptor = area_descriptor
         self._link = protocol.Link(socket.socket(fileno=link_descriptor))
         self._inbox: queue.SimpleQueue[protocol.Message] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, name="qworker-link", daemon=True).start()
+        start_native_thread(self._listen)
         setup = self._inbox.get()
         assert isinstance(setup, protocol.Setup)
         self._options = setup.options
@@ -77,7 +79,7 @@ class Runner:
         self._loop.pause(go.is_paused)
         self._handle_signals()
         sys.breakpointhook = Breakpoint(self._board)
-        threading.Thread(target=self._obey, name="qworker-control", daemon=True).start()
+        start_native_thread(self._obey)
         threading.Thread(target=self._flush_metrics, name="qworker-metrics", daemon=True).start()
         self._loop.run()
         store.patience = 0
@@ -86,6 +88,7 @@ class Runner:
 
     def _load(self) -> App:
         app = load_app(self._options.app, url=self._options.url)
+        adapt_to_patches()
         capture_logging(self._output)
         return app
 
@@ -136,7 +139,9 @@ class Runner:
         handlers: dict[int, Any] = dict.fromkeys(protocol.STOP_SIGNALS, stop)
         # These are for the worker. A handler, since SIG_IGN would pass on to subprocesses.
         handlers |= dict.fromkeys((signal.SIGHUP, signal.SIGUSR2), lambda *_: None)
-        handlers[TIMEOUT_SIGNAL] = lambda *_: raise_timeout(list(self._loop.runs.values()))
+        handlers[TIMEOUT_SIGNAL] = lambda *_: call_in_main(
+            lambda: raise_timeout(list(self._loop.runs.values()))
+        )
         originals = {number: signal.signal(number, each) for number, each in handlers.items()}
 
         def restore() -> None:

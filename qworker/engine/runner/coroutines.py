@@ -8,7 +8,6 @@ import collections
 import contextlib
 import contextvars
 import sys
-import threading
 import time
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -18,6 +17,7 @@ from qworker.engine.runner.execute import Executor
 from qworker.engine.runner.leftovers import outlast_leftovers, track_subprocesses, track_threads
 from qworker.engine.runner.run import Run
 from qworker.jobs.running import running
+from qworker.util.threads import MAIN_THREAD
 
 # Taken before the app is imported, which may wrap it.
 _RUNNING_A_CALLBACK = asyncio.Handle._run.__code__
@@ -90,7 +90,7 @@ class Coroutines:
 
     def present_run(self, runs: list[Run]) -> Run | None:
         """For other threads: the job whose code, or whose task, the loop is in at this moment."""
-        frame = sys._current_frames().get(threading.main_thread().ident or 0)
+        frame = sys._current_frames().get(MAIN_THREAD)
         # Under uvloop or in a greenlet the frames show nothing, and only a job's own task is known.
         task = asyncio.current_task(self._loop)
         run = next((each for each in runs if task and each.task is task), None)

@@ -31,6 +31,7 @@ from qworker.errors import QworkerError
 from qworker.store.operations.exchange import Ahead, Exchange, Exchanged, Verdict, is_small_success
 from qworker.store.operations.server import Tidy, tidy_up
 from qworker.store.transport.waiter import Waiter
+from qworker.util.threads import start_app_thread
 
 # Seconds until it asks again, while its worker has yet to renew its lease, or a recalled job has
 # yet to be handed back.
@@ -91,7 +92,7 @@ class Loop:
         self.stop_reason = self.stop_reason or reason
         # On a thread of its own: a slow listener must not hold up a timeout.
         with contextlib.suppress(RuntimeError):  # Without one, `run` announces it at the end.
-            threading.Thread(target=self._announce_stop, daemon=True).start()
+            start_app_thread(self._announce_stop)
         for run in list(self.runs.values()):
             run.interrupt()
         self._waiter.wake()

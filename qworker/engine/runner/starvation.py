@@ -5,7 +5,6 @@ thread. The time that others lose to either does not count towards their timeout
 """
 
 import signal
-import threading
 
 from qworker.engine.board import Board
 from qworker.engine.protocol import Reason
@@ -13,6 +12,7 @@ from qworker.engine.runner.coroutines import Coroutines
 from qworker.engine.runner.loop import Loop
 from qworker.engine.runner.run import Run
 from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL
+from qworker.util.threads import MAIN_THREAD, native_lock
 
 # All in seconds. How often to call `look`:
 INTERVAL = 0.1
@@ -39,8 +39,8 @@ class Starvation:
     def __init__(self, loop: Loop, board: Board) -> None:
         self._loop, self._board = loop, board
         self._last_look = board.clock()
-        self._answered = threading.Event()
-        self._answered.set()
+        # Held while a probe is under way. An Event could be gevent's, which is for one thread.
+        self._probing = native_lock()
         self._blocked_for = 0.0
         self._blocked_in_vain = 0.0  # by a job that is overdue, or by none that still runs
 
@@ -66,15 +66,16 @@ class Starvation:
     def _probe(self, coroutines: Coroutines, runs: list[Run], elapsed: float) -> Run | None:
         """Excuses the coroutines that another holds up. Returns that one, if it blocks the loop."""
         self._loop.hand_back(self._loop.slots.withdraw_coroutines(_LONGEST_WAIT))
-        if is_blocked := not self._answered.is_set():
+        if is_blocked := self._probing.locked():
             self._loop.set_blocked(True)
-            if self._answered.is_set():  # Just now.
+            if not self._probing.locked():  # Just now.
                 self._loop.set_blocked(False)
         elif self._loop.runs:
-            self._answered.clear()
+            self._probing.acquire()
             coroutines.call_soon(self._on_answer)
         self._blocked_for = self._blocked_for + elapsed if is_blocked else 0
-        if self._answered.wait(_PROMPT):
+        if self._probing.acquire(timeout=_PROMPT):
+            self._probing.release()
             return None
         culprit = coroutines.present_run(runs)
         # Only a long block by a known job excuses without bound: that job's timeout ends it.
@@ -87,7 +88,7 @@ class Starvation:
         return culprit if is_blocked else None
 
     def _on_answer(self) -> None:
-        self._answered.set()
+        self._probing.release()
         self._loop.set_blocked(False)
 
     def _extend(self, run: Run, seconds: float) -> None:
@@ -101,7 +102,7 @@ class Starvation:
         if blocker and is_in_vain and self._blocked_in_vain >= blocker.signals * _SIGNAL_INTERVAL:
             # Its cancellation waits for an await that may never come.
             blocker.signals += 1
-            signal.pthread_kill(threading.main_thread().ident or 0, TIMEOUT_SIGNAL)
+            signal.pthread_kill(MAIN_THREAD, TIMEOUT_SIGNAL)
         if self._blocked_in_vain < _LONGEST_BLOCK:
             return False
         self._loop.leave(Reason.BLOCKED)

@@ -5,7 +5,6 @@ import math
 import os
 import signal
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn
@@ -21,6 +20,7 @@ from qworker.engine.runner.run import Run
 from qworker.errors import ConfigError, QworkerError
 from qworker.jobs.control import JobTimeout
 from qworker.jobs.running import running
+from qworker.util.threads import MAIN_THREAD
 
 TIMEOUT_SIGNAL = signal.SIGUSR1
 
@@ -51,7 +51,7 @@ class Upkeep(Observer):
                 task.get_loop().call_soon_threadsafe(lambda: run.is_exposed and task.cancel())
             return False
         if not run.is_shared:
-            signal.pthread_kill(threading.main_thread().ident or 0, TIMEOUT_SIGNAL)
+            signal.pthread_kill(MAIN_THREAD, TIMEOUT_SIGNAL)
             return False
         # Nothing can safely be raised in another thread.
         return not run.has_ended

@@ -1,0 +1,115 @@
+"""Workers whose app applies monkey patches. The test's own process must never import it."""
+
+import pytest
+
+from qworker import Status
+from tests.support import wait_until
+
+GEVENT = "import gevent.monkey; gevent.monkey.patch_all()"
+JOBS = """
+import socket, threading
+
+# As in a library's connection pool, whichever job comes next uses it.
+near, far = socket.socketpair()
+
+@app.job
+def meets(n: int, others: int):
+    note("arrived")
+    while (HOME / "journal").read_text().count("arrived") < others:
+        time.sleep(0.01)
+    if n == 0:
+        threading.Timer(0.01, far.send, [b"!"]).start()
+        near.recv(1)
+    return n
+
+@app.job
+async def awaits():
+    await asyncio.sleep(0.01)
+    return await asyncio.to_thread(app.size, "empty")
+
+@app.job(timeout=0.2)
+def overruns(how: str):
+    try:
+        while True:
+            how == "waiting" and time.sleep(60)
+    finally:
+        note("cleaned up")
+
+@app.job(timeout=0.2)
+async def overruns_async(how: str):
+    try:
+        await asyncio.sleep(60) if how == "awaiting" else time.sleep(60)
+    finally:
+        note("cleaned up")
+
+@app.job
+def stops(how: str):
+    job, stop = current_job(), threading.Event()
+    job.on_interrupt(lambda: (app.size(), stop.set()))
+    note("began")
+    while not job.interrupted if how == "spinning" else not stop.wait(60):
+        pass
+    raise Interrupted
+"""
+
+
+def patched(project, patch=GEVENT):
+    jobs = project.define(JOBS)
+    file = project.write(JOBS)
+    file.write_text(f"{patch}\n{file.read_text()}")
+    return jobs
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+def test_jobs_run_and_are_cancelled_and_stopped(project, slots):
+    jobs = patched(project)
+    handles = [jobs.meets.dispatch(n, slots) for n in range(4)] + [jobs.awaits.dispatch()]
+    worker = project.work("--concurrency", slots)
+    assert [handle.result(timeout=20) for handle in handles] == [0, 1, 2, 3, 0]
+
+    cancelled = jobs.stops.dispatch("waiting")
+    project.wait_for("began")
+    cancelled.cancel()
+    wait_until(lambda: cancelled.status() is Status.CANCELLED)
+
+    stopped = jobs.stops.dispatch("spinning")
+    project.wait_for("began", 2)
+    worker.stop()
+    assert stopped.status() is Status.READY
+    assert [word for word in ("Traceback", "Warning", "killed") if word in worker.output] == []
+
+
+@pytest.mark.parametrize(
+    ("slots", "job", "how"),
+    [
+        (1, "overruns", "waiting"),
+        (1, "overruns", "spinning"),
+        (4, "overruns_async", "awaiting"),
+        (4, "overruns_async", "blocking"),
+    ],
+)
+def test_a_timeout_is_raised_in_the_job(project, slots, job, how):
+    getattr(patched(project), job).dispatch(how)
+    output = project.drain("--concurrency", slots)
+    assert "timed out after 200ms" in output and "killed" not in output
+    assert project.journal("cleaned up")
+
+
+def test_commands_that_import_the_app_work(project):
+    jobs = patched(project)
+    project.run("dispatch", f"{project.module}.awaits")
+    assert jobs.app.size() == 1
+    assert "default" in project.run("status").output
+
+
+@pytest.mark.parametrize(
+    ("patch", "advice"),
+    [
+        ("import eventlet; eventlet.monkey_patch()", "the app calls eventlet.monkey_patch()"),
+        (GEVENT.replace("()", "(select=False)"), "patch threads but not select"),
+    ],
+    ids=["eventlet", "gevent in part"],
+)
+def test_patches_that_cannot_work_are_refused(project, patch, advice):
+    patched(project, patch)
+    assert advice in project.drain(code=1)
