@@ -29,6 +29,7 @@ from qworker.jobs.flow_handles import BatchHandle, ChainHandle, FlowState
 from qworker.jobs.handle import Handle
 from qworker.jobs.job import Job
 from qworker.jobs.log_records import label_records as _label_records
+from qworker.jobs.shared import shared_job
 from qworker.status import Failure, Progress, Status
 from qworker.version import __version__
 from qworker.workflows.plans import Batch, Chain
@@ -71,6 +72,7 @@ __all__ = [
     "WithoutOverlapping",
     "__version__",
     "current_job",
+    "shared_job",
 ]
 
 _label_records()

@@ -4,7 +4,9 @@ It holds the settings and registries, and hands each call to the part that does 
 """
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import tzinfo
 from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
@@ -20,6 +22,7 @@ from qworker.jobs.handle import Handle
 from qworker.jobs.hooks import DispatchHooks
 from qworker.jobs.job import Job
 from qworker.jobs.running import current_owner
+from qworker.jobs.shared import note_app
 from qworker.store import Store
 from qworker.store.operations.gates import SpendStart
 from qworker.store.operations.queues import count_pending
@@ -34,6 +37,8 @@ from qworker.workflows.writer import Writer
 P = ParamSpec("P")
 R = TypeVar("R")
 E = TypeVar("E", bound=Event)
+
+Lifespan = Callable[["App"], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
 
 class Integration(DispatchHooks):
@@ -52,7 +57,8 @@ class App:
 
     `imports` names the modules or packages whose jobs a worker loads. `retry_after` is how
     long a lock that was taken outside a job outlives its holder. `credentials` is the import path
-    of a redis-py credential provider, as in `shop.login:provider`.
+    of a redis-py credential provider, as in `shop.login:provider`. `lifespan` gives a context
+    manager that each runner holds open, and whose dict is the jobs' `current_job().state`.
     """
 
     def __init__(
@@ -62,6 +68,7 @@ class App:
         url: str | None = None,
         credentials: str | None = None,
         imports: Sequence[str] = (),
+        lifespan: Lifespan | None = None,
         middleware: Sequence[Middleware] = (),
         integrations: Sequence[Integration] = (),
         carry: Carry = (),
@@ -76,6 +83,7 @@ class App:
                 raise ConfigError(f"integrations takes objects, such as Django(): {integration!r}")
         self.name = name
         self.imports: list[str] = listed(imports)
+        self.lifespan = _checked_lifespan(lifespan)
         self.middleware = checked_middleware(middleware)
         self.schedules: dict[str, Schedule] = {}
         self.store = Store(
@@ -87,6 +95,7 @@ class App:
         self.cache = Cache(self.store, self._owners, max_payload)
         for integration in self.integrations:
             integration.attach(self)
+        note_app(self)
 
     def __repr__(self) -> str:
         return f"<App {self.name}>"
@@ -203,6 +212,19 @@ class App:
             template.check("app.attempt", values)
         spent = yield from SpendStart(limit.gate(values), new_id())
         return Verdict(spent.allowed, spent.remaining, spent.wait / 1000)
+
+
+def _checked_lifespan(lifespan: Lifespan | None) -> Lifespan | None:
+    bare = (inspect.isgeneratorfunction, inspect.isasyncgenfunction, inspect.iscoroutinefunction)
+    is_called = isinstance(lifespan, AbstractContextManager | AbstractAsyncContextManager)
+    if lifespan is not None and (
+        is_called or not callable(lifespan) or any(test(lifespan) for test in bare)
+    ):
+        raise ConfigError(
+            "lifespan takes a function of the app that has @asynccontextmanager or "
+            f"@contextmanager above it and yields a dict, not {lifespan!r}"
+        )
+    return lifespan
 
 
 def _checked_id(text: str) -> str:

@@ -3,7 +3,6 @@
 import importlib
 import os
 import pkgutil
-import re
 import sys
 import traceback
 from pathlib import Path
@@ -11,9 +10,9 @@ from types import ModuleType
 
 from qworker.app import App
 from qworker.errors import ConfigError, QworkerError
+from qworker.jobs.shared import serve
+from qworker.util.job_files import defines_jobs
 from qworker.util.text import suggestion
-
-_DEFINES_JOBS = re.compile(rb"@[\w.]+\.(job|on_failure)\b|\.(job|schedule)\(")
 
 
 class ImportFailed(QworkerError):
@@ -40,9 +39,12 @@ def import_jobs(app: App) -> None:
     try:
         names = [name for each in app.integrations for name in each.prepare(app)]
     except (Exception, SystemExit) as error:
-        raise _failure("an integration", error) from None
+        raise failure("an integration does not import", error) from None
+    # First too, for a module that schedules a shared job as it is imported.
+    serve(app)
     for name in (*names, *app.imports):
         _import_tree(name)
+    serve(app)
 
 
 def _import_tree(name: str) -> None:
@@ -62,16 +64,22 @@ def _import_job_files(path: Path, package: str) -> None:
         return
     name = package if path.stem == "__init__" else f"{package}.{path.stem}"
     if path.suffix == ".py":
-        is_readable = os.path.isfile(path) and os.access(path, os.R_OK)
-        if is_readable and _DEFINES_JOBS.search(path.read_bytes()):
+        if os.path.isfile(path) and defines_jobs(path):
             _import(name)
-    elif not path.suffix and not os.path.islink(path) and os.path.isdir(path):
+    elif not path.suffix and os.path.isdir(path) and not _leads_back(path):
         for child in sorted(path.glob("*")):
             _import_job_files(child, name)
 
 
+def _leads_back(folder: Path) -> bool:
+    """Whether it is a link to a folder that it is in, which a walk would never leave."""
+    return folder.is_symlink() and any(
+        each.resolve().is_relative_to(folder.resolve()) for each in folder.parents
+    )
+
+
 def _is_application_code(name: str) -> bool:
-    skipped = ("__main__", "__pycache__", "conftest", "tests")
+    skipped = ("__main__", "__pycache__", "conftest", "node_modules", "tests")
     return name not in skipped and not name.startswith("test_")
 
 
@@ -86,17 +94,17 @@ def _import(name: str) -> ModuleType:
                 f"there is no module {name!r} in {os.getcwd()} or on the Python path; "
                 "check its name, and run the command from the project's folder"
             ) from None
-        raise _failure(name, error) from None
+        raise failure(f"{name} does not import", error) from None
 
 
-def _failure(what: str, error: BaseException) -> ImportFailed:
+def failure(what: str, error: BaseException) -> ImportFailed:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [
         frame
         for frame in report.stack
         if frame.filename != __file__ and "importlib" not in frame.filename
     ]
-    return ImportFailed(f"{what} does not import:\n{''.join(report.format()).rstrip()}")
+    return ImportFailed(f"{what}:\n{''.join(report.format()).rstrip()}")
 
 
 def _find_app(module: ModuleType, attribute: str) -> App:

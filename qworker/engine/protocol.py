@@ -26,6 +26,7 @@ class Reason:
     EMPTY = "empty"
     DAMAGE = "damage"
     BLOCKED = "blocked"
+    LIFESPAN = "lifespan"
     NO_THREAD = "no-thread"
     SOLO_DONE = "solo-done"
     OUT_OF_WORK = (MAX_JOBS, EMPTY)
@@ -35,8 +36,18 @@ class Setup(Struct, tag=True):
     options: WorkOptions
 
 
+class NeedServer(Struct, tag=True):
+    """The app's lifespan may use the embedded server, which only the worker can start."""
+
+    app: str
+
+
+class ServerUp(Struct, tag=True):
+    """The answer to NeedServer."""
+
+
 class Hello(Struct, tag=True):
-    """The runner has imported the app."""
+    """The runner has imported the app, and entered its lifespan."""
 
     app: str
     url: str | None
@@ -106,6 +117,8 @@ class Leaving(Struct, tag=True):
 
 Message = (
     Setup
+    | NeedServer
+    | ServerUp
     | Hello
     | Broken
     | Go

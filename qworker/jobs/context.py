@@ -10,6 +10,7 @@ from qworker.errors import InvalidArguments, QworkerError
 from qworker.jobs.control import Interrupted
 from qworker.jobs.flow_handles import BatchHandle, ChainHandle
 from qworker.jobs.running import NO_JOB, Host, RunningJob, running
+from qworker.jobs.state import State, present_state
 from qworker.status import Progress
 from qworker.store.operations.jobs import Advice, SaveCursor, SaveProgress
 from qworker.store.operations.request import Operation
@@ -27,6 +28,7 @@ class JobContext:
         self.attempt = job.state.attempts
         self.tries = job.tries
         self.is_hook = job.is_hook
+        self.state: dict[str, Any] = present_state.get(State())
 
     def __repr__(self) -> str:
         return f"<JobContext {self.name} {self.id}>"

@@ -9,10 +9,11 @@ class Fail(Exception):
     """Raise it to give the job up at once, whatever tries it has left."""
 
 
-class Release(Exception):
+class Release(BaseException):
     """Raise it to run the job again later, spending no attempt.
 
-    `hold` also closes that limit's key for as long, as after an HTTP 429.
+    `hold` also closes that limit's key for as long, as after an HTTP 429. It is no error, so it is
+    not an Exception, which a retrying decorator or an `except Exception` would take for one.
     """
 
     def __init__(self, delay: Duration = 0, hold: Limit | None = None) -> None:

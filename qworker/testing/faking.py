@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +14,8 @@ from qworker.app import App
 from qworker.errors import QworkerError
 from qworker.jobs.dispatch import Call, describe_call
 from qworker.jobs.job import Job
+from qworker.jobs.shared import serving
+from qworker.jobs.state import using_state
 from qworker.status import Status
 from qworker.store.format.records import Envelope, Meta, Spec
 from qworker.store.operations.cache import (
@@ -173,8 +175,11 @@ class _FakeClient(Client):
 
 
 @contextlib.contextmanager
-def fake(app: App) -> Iterator[FakeQueue]:
-    """Records what is dispatched, and runs nothing. Locks are granted, and `remember` computes."""
+def fake(app: App, *, state: Mapping[str, Any] | None = None) -> Iterator[FakeQueue]:
+    """Records what is dispatched, and runs nothing. Locks are granted, and `remember` computes.
+
+    `state` is the `current_job().state` of a job that the test calls directly.
+    """
     jobs: list[Dispatched] = []
-    with app.store.using(_FakeClient(app, jobs)):
+    with app.store.using(_FakeClient(app, jobs)), serving(app), using_state(state):
         yield FakeQueue(app, jobs)

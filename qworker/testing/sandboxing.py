@@ -7,7 +7,7 @@ import functools
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,11 +16,15 @@ from qworker.engine.board import Board
 from qworker.engine.options import Queues, WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.protocol import Go
+from qworker.engine.runner.lifespan import Lifespan
 from qworker.engine.runner.loop import Loop
 from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.run import Run
 from qworker.errors import JobError, QworkerError
+from qworker.jobs.control import Release
 from qworker.jobs.handle import Handle
+from qworker.jobs.shared import serving
+from qworker.jobs.state import using_state
 from qworker.loading import import_jobs
 from qworker.status import Failure, Status
 from qworker.store import embedded
@@ -39,6 +43,7 @@ from qworker.workflows.schedules import Ticker
 # Longer than any test, so that nothing needs to renew a lease.
 _TERM = 10**12
 _MOST_RUNS = 100_000
+_JOBS_OWN = (Exception, SystemExit, Release, BaseExceptionGroup)
 
 T = TypeVar("T")
 
@@ -77,7 +82,7 @@ class _Witness(Observer):
         for run in ended:
             # Such as Ctrl-C, or pytest.fail: meant for the test, not for the retry policy.
             is_spent = run.setback and run.setback.action != "interrupt"
-            if is_spent and run.exception and not isinstance(run.exception, Exception | SystemExit):
+            if is_spent and run.exception and not isinstance(run.exception, _JOBS_OWN):
                 raise run.exception
         if len(self.runs) > _MOST_RUNS and len({run.id for run in self.runs[-1000:]}) < 500:
             name = ended[0].record.name
@@ -85,8 +90,8 @@ class _Witness(Observer):
 
 
 class Sandbox:
-    def __init__(self, app: App, client: SandboxClient) -> None:
-        self._app, self._store, self._client = app, app.store, client
+    def __init__(self, app: App, client: SandboxClient, state: Mapping[str, Any] | None) -> None:
+        self._app, self._store, self._client, self._state = app, app.store, client, state
         self._ticker = Ticker(list(app.schedules.values()))
         self._checkpoints_left = 0
         self.failures: list[Failure] = []
@@ -100,10 +105,13 @@ class Sandbox:
         """
         self._fire_schedules()
         options = WorkOptions(queue=Queues.parse(queue), tries=tries)
-        witness = _Witness()
+        witness, lifespan = _Witness(), Lifespan(self._app, self._state)
         with self._lease() as lease:
             go, output = Go(lease, "", []), Output(sys.stdout, quiet=True)
-            self._loop = Loop(self._app, options, go, Board(1), output, lambda _: None, witness)
+            lifespan.enter()
+            self._loop = Loop(
+                self._app, options, go, Board(1), output, lambda _: None, witness, lifespan
+            )
             self._loop.wind_down()
             self._loop.run()
             self._loop.reporter.flush_metrics()
@@ -170,15 +178,19 @@ class Sandbox:
 
 
 @contextlib.contextmanager
-def sandbox(app: App) -> Iterator[Sandbox]:
-    """Points the app at an empty private server, whatever its URL. Needs Redis on PATH."""
-    import_jobs(app)
-    client = SandboxClient(app.name, _server().endpoint)
-    with app.store.using(client):
-        try:
-            yield Sandbox(app, client)
-        finally:
-            app.store.run(delete_everything())
+def sandbox(app: App, *, state: Mapping[str, Any] | None = None) -> Iterator[Sandbox]:
+    """Points the app at an empty private server, whatever its URL. Needs Redis on PATH.
+
+    `state` takes the place of the app's lifespan, which each `drain` otherwise enters and leaves.
+    """
+    with serving(app):
+        import_jobs(app)
+        client = SandboxClient(app.name, _server().endpoint)
+        with app.store.using(client), using_state(state):
+            try:
+                yield Sandbox(app, client, state)
+            finally:
+                app.store.run(delete_everything())
 
 
 @functools.cache

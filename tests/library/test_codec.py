@@ -1,4 +1,4 @@
-"""Arguments arrive equal and of the same type, or dispatch refuses them."""
+"""Arguments arrive with nothing lost, or dispatch refuses them."""
 
 import dataclasses
 import enum
@@ -91,8 +91,8 @@ def nested(depth):
         (tuple[int, str], (1, "a")),
         (set[int], {1, 2}),
         (frozenset[UUID], frozenset({uuid4()})),
-        (float, 5),
-        (list[float] | None, [1, 2.5]),
+        (float, 2**53 + 1),
+        (list[float] | None, [1.0, 2.5]),
         (Colour, Colour.RED),
         (Literal["a"], "a"),
         (Point, Point(1, 2)),
@@ -129,18 +129,18 @@ circular.append(circular)
 @pytest.mark.parametrize(
     ("annotation", "value", "words"),
     [
-        (float, math.nan, "does not fit|cannot hold"),
+        (float, math.nan, "is nan, a float that JSON cannot hold"),
         (Any, [math.inf], r"\[0\] is inf"),
         (Any, {1: 2}, "has a key that is of type int"),
         (Any, {"a": (1, 2)}, r"\['a'\] is of type tuple and would arrive as list"),
         (Any, uuid4(), "annotate it"),
         (Any, object(), "cannot be stored"),
-        (int, "1", "Expected `int`"),
-        (int, True, "Expected `int`"),
+        (int, "1", "is of type str, where int is expected"),
+        (bool, 1, "is of type int, where bool is expected"),
         (str, "\ud800", "surrogate"),
-        (str, Colour.RED, "would arrive as str"),
-        (Line, Gift("a", Decimal(1)), "would arrive as Line"),
-        (list[Line], [Line("a", 1)], r"\[0\].price is of type int"),
+        (Any, Colour.RED, "annotate it as Colour"),
+        (Line, Gift("a", Decimal(1)), r"make the annotation Line \| Gift"),
+        (list[Line], [Line("a", 0.1)], r"\[0\].price is of type float"),
         (Any, nested(101), "nested more than 100"),
         (Any, nested(100_000), "nested more than 100"),
         (Any, circular, "contains itself"),
@@ -217,8 +217,8 @@ def test_a_model_remembers_which_fields_were_set():
 
 
 def test_a_models_refusal_does_not_quote_the_input():
-    with pytest.raises(InvalidArguments, match="Patch refuses id") as caught:
-        Codec(Patch).encode({"id": "sk_live_SECRET"}, "it", 1000)
+    with pytest.raises(ValueError, match="Patch refuses id") as caught:
+        Codec(Patch).decode(b'{"id": "sk_live_SECRET"}')
     assert "SECRET" not in str(caught.value)
 
 

@@ -5,6 +5,7 @@ its socket and of the board's two parts. Threads beside the loop read the worker
 them, and send the metrics.
 """
 
+import asyncio
 import contextlib
 import math
 import os
@@ -22,13 +23,14 @@ from qworker.engine.board import Board
 from qworker.engine.output import Output
 from qworker.engine.runner import starvation
 from qworker.engine.runner.console import install_console
+from qworker.engine.runner.lifespan import Lifespan
 from qworker.engine.runner.logs import capture_logging
 from qworker.engine.runner.loop import Loop
 from qworker.engine.runner.patches import adapt_to_patches
 from qworker.engine.runner.streams import own_stream
 from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL, Breakpoint, Upkeep, die, raise_timeout
 from qworker.errors import QworkerError
-from qworker.loading import load_app
+from qworker.loading import failure, load_app
 from qworker.store.transport.opening import preload_redis_py
 from qworker.util.text import printable
 from qworker.util.threads import call_in_main, start_native_thread
@@ -58,6 +60,7 @@ class Runner:
             app = self._load()
             # Before Hello, after which the worker may retire the runners that this one replaces.
             preload_redis_py()
+            lifespan = self._enter_lifespan(app)
             self._upkeep.after_import()
         except QworkerError as error:
             self._link.send(protocol.Broken(printable(str(error))))
@@ -73,8 +76,9 @@ class Runner:
         # If Redis stays away for longer than the lease, the guard suspends this process.
         store.patience = math.inf
         store.client.allow_nested_call()
+        tell = self._link.send
         self._loop = Loop(
-            app, self._options, go, self._board, self._output, self._link.send, self._upkeep
+            app, self._options, go, self._board, self._output, tell, self._upkeep, lifespan
         )
         self._loop.pause(go.is_paused)
         self._handle_signals()
@@ -91,6 +95,17 @@ class Runner:
         adapt_to_patches()
         capture_logging(self._output)
         return app
+
+    def _enter_lifespan(self, app: App) -> Lifespan:
+        if app.lifespan and not app.store.url:
+            self._link.send(protocol.NeedServer(app.name))
+            self._inbox.get()
+        lifespan = Lifespan(app)
+        try:
+            lifespan.enter()
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            raise failure(f"the lifespan of {app.name} does not start", error) from None
+        return lifespan
 
     def _listen(self) -> None:
         for message in self._link:

@@ -1,21 +1,23 @@
-"""The event loop on which coroutine jobs run. It is created once there is one.
+"""The event loop on which coroutine jobs run. It is created once there is one, or for a lifespan.
 
 It runs on the main thread, since only there can a signal stop a job that blocks it.
 """
 
 import asyncio
 import collections
+import concurrent.futures
 import contextlib
 import contextvars
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, NoReturn
 
 from qworker.engine.board import MOST_AHEAD
 from qworker.engine.runner.execute import Executor
 from qworker.engine.runner.leftovers import outlast_leftovers, track_subprocesses, track_threads
 from qworker.engine.runner.run import Run
+from qworker.jobs.control import JobTimeout
 from qworker.jobs.running import running
 from qworker.util.threads import MAIN_THREAD
 
@@ -24,6 +26,9 @@ _RUNNING_A_CALLBACK = asyncio.Handle._run.__code__
 
 # A task that starts as it is created costs a short job far less.
 _EAGERLY: dict[str, Any] = {"eager_start": True} if sys.version_info >= (3, 12) else {}
+
+# What a coroutine returned, or else what it raised.
+Ending = tuple[Any, BaseException | None]
 
 
 class Coroutines:
@@ -34,6 +39,7 @@ class Coroutines:
 
     def __init__(
         self,
+        loop: asyncio.AbstractEventLoop,
         executor: Executor,
         variables: contextvars.Context,
         next_after: Callable[[Run], Run | None],
@@ -43,7 +49,7 @@ class Coroutines:
         self._next_after, self._break_down = next_after, break_down
         self._executor, self._variables, self._wake = executor, variables, wake
         self._is_round_due = self._has_ended_some = False
-        self._loop = asyncio.new_event_loop()
+        self._loop = loop
         track_threads(self._loop)
         if wake:
             track_subprocesses()
@@ -62,6 +68,23 @@ class Coroutines:
             self._finished = self._loop.create_future()
             self._ask_for_round()
             self.serve()
+
+    def complete(self, run: Run, awaitable: Awaitable[Any]) -> Any:
+        """Awaits what a plain function has returned, as a decorator around an `async def` does,
+        while that function's thread waits. Meanwhile the run is stopped as a coroutine is."""
+        run.is_async = True
+        try:
+            ending: concurrent.futures.Future[Ending] | asyncio.Task[Ending]
+            if self._wake:
+                ending = asyncio.run_coroutine_threadsafe(_ending_of(run, awaitable), self._loop)
+            else:
+                self._run_until(ending := self._loop.create_task(_ending_of(run, awaitable)))
+            value, error = ending.result()
+        finally:
+            run.is_async, run.task = False, None
+        if error is not None:
+            raise error
+        return value
 
     def serve(self) -> None:
         self._run_until(self._finished)
@@ -101,7 +124,7 @@ class Coroutines:
             frame = frame.f_back
         return run if isinstance(run, Run) and run.is_async and not run.has_ended else None
 
-    def _run_until(self, future: asyncio.Future[None]) -> None:
+    def _run_until(self, future: asyncio.Future[Any]) -> None:
         while not future.done():
             try:
                 self._loop.run_until_complete(future)
@@ -155,3 +178,15 @@ class Coroutines:
         self._has_ended_some = True
         if not self._is_round_due:
             self._ask_for_round()
+
+
+async def _ending_of(run: Run, awaitable: Awaitable[Any]) -> Ending:
+    run.task = asyncio.current_task()
+    try:
+        if run.is_overdue:
+            raise JobTimeout
+        return await awaitable, None
+    except BaseException as error:
+        with contextlib.suppress(asyncio.CancelledError):
+            await outlast_leftovers(run)
+        return None, error

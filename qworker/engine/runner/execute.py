@@ -1,11 +1,10 @@
 """The middle steps of a run: preparing the call, making it, and naming how it ended."""
 
-import asyncio
 import contextlib
 import contextvars
 import os
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any, NoReturn
 
@@ -22,6 +21,7 @@ from qworker.engine.runner.outcomes import (
     describe_failure,
 )
 from qworker.engine.runner.policy import Policy
+from qworker.engine.runner.raised import causes_in, signal_in
 from qworker.engine.runner.run import Run
 from qworker.errors import InvalidArguments
 from qworker.events import JobStarted
@@ -32,7 +32,10 @@ from qworker.jobs.running import running
 from qworker.status import Failure
 from qworker.util.durations import human
 
-_LAZY = {CoroutineType, GeneratorType, AsyncGeneratorType}
+_GENERATORS = (GeneratorType, AsyncGeneratorType)
+
+# For a thread without an event loop: awaits something on the runner's, and returns its value.
+Complete = Callable[[Run, Awaitable[Any]], Any]
 
 
 class Executor:
@@ -40,8 +43,8 @@ class Executor:
         self._policy, self._board, self._pid = policy, board, os.getpid()
         self._changes = changes
 
-    async def execute(self, run: Run) -> None:
-        """For both kinds of job. With a plain function it never suspends, so it needs no loop."""
+    async def execute(self, run: Run, complete: Complete | None = None) -> None:
+        """For both kinds of job. With `complete` it never suspends, so it needs no loop."""
         value, error, began = None, None, time.monotonic()
         if (deadline := self._board.begin(run.row, began, run.timeout)) is None:
             run.settlement = self._policy.settlement_for(run, Stopped(was_started=False))
@@ -49,7 +52,7 @@ class Executor:
         running.set(run)
         run.deadline, run.began = deadline, began
         try:
-            value = await _call(run)
+            value = await _call(run, complete)
         except BaseException as caught:
             error = caught
         if self._pid != os.getpid():
@@ -84,7 +87,7 @@ def _was_unstoppable(run: Run) -> bool:
     return run.is_shared and not (run.is_async or run.is_cancelled)
 
 
-async def _call(run: Run) -> Any:
+async def _call(run: Run, complete: Complete | None) -> Any:
     definition, app = run.definition, run.app
     assert definition
     try:
@@ -95,25 +98,25 @@ async def _call(run: Run) -> Any:
         run.has_begun = True
         if app.middleware or definition.middleware or app.dispatcher.events.listeners:
             with _surroundings(run, definition):
-                result = function(*args, **kwargs)
-                return await _rest_of(run, result) if type(result) in _LAZY else result
+                return await _rest_of(run, function(*args, **kwargs), complete)
             return None  # A middleware has swallowed the job's exception.
         result = function(*args, **kwargs)
-        return await _rest_of(run, result) if type(result) in _LAZY else result
+        # The usual cases are spared a coroutine.
+        if not complete and type(result) is CoroutineType:
+            result = await result
+        return None if result is None else await _rest_of(run, result, complete)
     finally:
         run.is_exposed = False
 
 
-def _rest_of(run: Run, result: Any) -> Awaitable[Any]:
-    """For a call that has returned before its code ran."""
-    if type(result) is not CoroutineType:
+async def _rest_of(run: Run, result: Any, complete: Complete | None) -> Any:
+    """For a call that may have returned before its code ran."""
+    # More than once, since an async decorator may return the coroutine that it ought to await.
+    while hasattr(type(result), "__await__"):
+        result = complete(run, result) if complete else await result
+    if type(result) in _GENERATORS:
         raise Fail("the job returned a generator, so its code did not run")
-    return result if run.is_async else _on_a_new_loop(result)
-
-
-async def _on_a_new_loop(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """For an async function behind a plain decorator."""
-    return asyncio.run(coroutine)
+    return result
 
 
 def _prepare(
@@ -173,7 +176,7 @@ def _surroundings(run: Run, definition: Definition) -> contextlib.ExitStack:
 
 
 def _classify(run: Run, error: BaseException | None) -> Outcome:
-    error = run.exception = None if error is None else _signal_in(error)
+    error = run.exception = None if error is None else signal_in(error)
     assert run.definition
     if error is None or (run.is_overdue and not run.is_cancelled):
         message = f"timed out after {human(run.timeout)}"
@@ -187,7 +190,7 @@ def _classify(run: Run, error: BaseException | None) -> Outcome:
     if isinstance(error, Release):
         return _released(run, run.definition, error)
     fail_on = () if run.is_hook else run.definition.fail_on
-    is_final = any(isinstance(each, (Fail, fail_on)) for each in (error, *_leaves(error)))
+    is_final = any(isinstance(each, (Fail, fail_on)) for each in (error, *causes_in(error)))
     return Erred(describe_failure(run, "exception", type(error).__name__, None, error), is_final)
 
 
@@ -205,25 +208,6 @@ def _released(run: Run, definition: Definition, release: Release) -> Outcome:
         return Released(release.milliseconds, release.hold.gate(values).name)
     except Exception as error:
         return _classify(run, error)
-
-
-def _signal_in(error: BaseException) -> BaseException:
-    """The control exception that all of a task group's tasks agree on, or else `error`."""
-    leaves = _leaves(error)
-    releases = [each for each in leaves if isinstance(each, Release)]
-    if len(releases) == len(leaves):
-        return max(releases, key=lambda each: (each.hold is not None, each.milliseconds))
-    is_lone_fail = len(leaves) == 1 and isinstance(leaves[0], Fail)
-    if is_lone_fail or all(isinstance(each, Interrupted) for each in leaves):
-        return leaves[0]
-    return error
-
-
-def _leaves(error: BaseException) -> list[BaseException]:
-    """A task group wraps whatever its tasks raise, and groups can nest."""
-    if isinstance(error, BaseExceptionGroup):
-        return [leaf for each in error.exceptions for leaf in _leaves(each)]
-    return [error]
 
 
 def _end_forked_child(error: BaseException | None) -> NoReturn:

@@ -19,6 +19,7 @@ from qworker.engine.protocol import Go, Idle, Leaving, Message, Reason, Suspects
 from qworker.engine.runner.assignment import Assignment
 from qworker.engine.runner.execute import Executor
 from qworker.engine.runner.holdings import Holdings
+from qworker.engine.runner.lifespan import Lifespan
 from qworker.engine.runner.lookahead import Lookahead
 from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.outcomes import Outcome, Stopped
@@ -54,15 +55,19 @@ class Loop:
         output: Output,
         tell: Callable[[Message], None],
         observer: Observer,
+        lifespan: Lifespan,
     ) -> None:
         self._app, self._options, self._board, self._tell = app, options, board, tell
         self._lease, self._assignment = go.lease, Assignment(options, go)
-        self._observer = observer
+        self._observer, self._lifespan = observer, lifespan
+        lifespan.on_lost = lambda: self.leave(Reason.LIFESPAN)
         self._events = app.dispatcher.events
         self._policy, self._holdings = Policy(options), Holdings(board, Resolver(app, options))
         self._waiter = Waiter(app.store.client, go.lease, options.queue.names or [None])
         executor, wake = Executor(self._policy, board, observer.changes), self._waiter.wake
         self.slots = Slots(options.concurrency, executor, self._on_ended, wake, observer.break_down)
+        if lifespan.event_loop:
+            self.slots.open_event_loop(lifespan.event_loop)
         self._lookahead = Lookahead(options.concurrency, board) if go.claims_ahead else None
         self._settling: list[Run] = []
         self._may_overlap = False  # jobs may begin while the present exchange is under way
@@ -83,6 +88,7 @@ class Loop:
                 self._announce_stop()
             self._events.emit(events.WorkerStopping(os.getpid(), self.stop_reason))
         finally:
+            events.call_quietly(self._lifespan.leave)
             self.slots.close()
             self._waiter.close()
             self.reporter.failure_log.close()

@@ -4,13 +4,14 @@ With one slot, the main thread runs both the runner's loop and the job. With sev
 loop and each plain function get a thread, and the main thread is left to the coroutines.
 """
 
+import asyncio
 import collections
 import contextlib
 import contextvars
 import queue
 import threading
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn
 
 from qworker.engine.runner.coroutines import Coroutines
 from qworker.engine.runner.execute import Executor
@@ -43,6 +44,7 @@ class Slots:
         self._pause: queue.SimpleQueue[None] | None = None  # set while the loop lets jobs run
         self._for_main_thread: queue.SimpleQueue[Coroutines | None] = queue.SimpleQueue()
         self.coroutines: Coroutines | None = None
+        self._opening = threading.Lock()
 
     def host(self, loop: Callable[[], None]) -> None:
         """Runs the runner's loop, which calls `fill`, to its end."""
@@ -79,8 +81,24 @@ class Slots:
                 self.vacancies.append(None)
                 has_threads = False
         if coroutines:
-            (self.coroutines or self._new_event_loop()).start(coroutines)
+            (self.coroutines or self.open_event_loop()).start(coroutines)
         return has_threads
+
+    def open_event_loop(self, loop: asyncio.AbstractEventLoop | None = None) -> Coroutines:
+        """For any thread. There is only ever one."""
+        with self._opening:
+            if not self.coroutines:
+                wake = self._wake_loop if self._is_shared else None
+                self.coroutines = Coroutines(
+                    loop or asyncio.new_event_loop(),
+                    self._executor,
+                    self._variables,
+                    self._next_after,
+                    wake,
+                    self._break_down,
+                )
+                self._for_main_thread.put(self.coroutines)
+            return self.coroutines
 
     def let_jobs_run(self) -> None:
         """Waits a moment for the slots to get through the waiting jobs. If the loop worked on
@@ -122,10 +140,10 @@ class Slots:
         return None
 
     def _call_in_turn(self, run: Run | None, inbox: queue.SimpleQueue[Run] | None = None) -> None:
-        execute, variables = self._executor.execute, self._variables
+        execute, variables, complete = self._executor.execute, self._variables, self._complete
         while run:
             # With a default, `next` spares the cost of raising StopIteration.
-            variables.copy().run(next, execute(run).__await__(), None)
+            variables.copy().run(next, execute(run, complete).__await__(), None)
             run = self._next_after(run, inbox)
             if inbox:
                 self._wake_loop()
@@ -149,13 +167,8 @@ class Slots:
         while True:
             self._call_in_turn(inbox.get(), inbox)
 
-    def _new_event_loop(self) -> Coroutines:
-        wake = self._wake_loop if self._is_shared else None
-        self.coroutines = Coroutines(
-            self._executor, self._variables, self._next_after, wake, self._break_down
-        )
-        self._for_main_thread.put(self.coroutines)
-        return self.coroutines
+    def _complete(self, run: Run, awaitable: Awaitable[Any]) -> Any:
+        return (self.coroutines or self.open_event_loop()).complete(run, awaitable)
 
     def _spawn(self, name: str, *call: object) -> None:
         threading.Thread(None, self._guarded, name, call, daemon=True).start()

@@ -24,6 +24,7 @@ _EXPLANATIONS = {
     Reason.MEMORY: "it is over --memory, or halfway to --memory-limit",
     Reason.DAMAGE: "a job has damaged it",
     Reason.BLOCKED: "its event loop is blocked",
+    Reason.LIFESPAN: "its lifespan has ended",
     Reason.NO_THREAD: "the system gives it no more threads",
     Reason.TIMEOUT: "a job had to be stopped",
 }

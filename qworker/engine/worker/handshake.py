@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
-from qworker.engine.protocol import Go, Hello, WindDown
+from qworker.engine.protocol import Go, Hello, ServerUp, WindDown
 from qworker.engine.worker.heartbeat import Heartbeat, Renewal
 from qworker.engine.worker.lifecycle import Lifecycle
 from qworker.engine.worker.pool import Pool
@@ -31,6 +31,11 @@ class Handshake:
     ) -> None:
         self._options, self._output, self._pool = options, output, pool
         self._heartbeat, self._lifecycle = heartbeat, lifecycle
+
+    def on_need_of_server(self, runner: RunnerProcess, app: str) -> None:
+        if not self._heartbeat.store:
+            Server(app).start()
+        runner.send(ServerUp())
 
     def on_hello(self, runner: RunnerProcess, hello: Hello) -> None:
         heartbeat, store = self._heartbeat, self._heartbeat.store

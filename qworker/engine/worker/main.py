@@ -145,6 +145,8 @@ class Worker:
                     self._departures.import_error = "", ""
                 self._imports.on_imported(runner)
                 self._handshake.on_hello(runner, message)
+            case protocol.NeedServer(app):
+                self._handshake.on_need_of_server(runner, app)
             case protocol.Broken(error):
                 runner.error = error
             case protocol.Unfollowed(job_ids) if job_ids:

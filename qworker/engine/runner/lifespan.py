@@ -1,0 +1,64 @@
+"""Enters an app's lifespan before a runner's first claim, and leaves it after its last job."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from qworker.app import App
+from qworker.errors import ConfigError
+from qworker.jobs.state import using_state
+
+
+class Lifespan:
+    """`state` takes the place of the app's own lifespan."""
+
+    def __init__(self, app: App, state: Mapping[str, Any] | None = None) -> None:
+        self._app, self._state = app, state
+        self._stack = contextlib.ExitStack()
+        # That on which an async lifespan was entered, and so the one for the jobs' coroutines.
+        self.event_loop: asyncio.AbstractEventLoop | None = None
+        # Called if it ends by itself, as when a task in its task group raises.
+        self.on_lost: Callable[[], None] = lambda: None
+
+    def enter(self) -> None:
+        with contextlib.ExitStack() as stack:
+            state = self._state
+            if state is None and self._app.lifespan:
+                state = self._open(self._app.lifespan(self._app), stack)
+            stack.enter_context(using_state(state))
+            self._stack = stack.pop_all()
+
+    def leave(self) -> None:
+        self._stack.close()
+
+    def _open(self, manager: Any, stack: contextlib.ExitStack) -> Any:
+        if isinstance(manager, contextlib.AbstractAsyncContextManager):
+            return self._open_on_loop(manager, stack)
+        if isinstance(manager, contextlib.AbstractContextManager):
+            return stack.enter_context(manager)
+        raise ConfigError(f"the lifespan must return a context manager, not {manager!r}")
+
+    def _open_on_loop(self, manager: Any, stack: contextlib.ExitStack) -> Any:
+        loop = self.event_loop = asyncio.new_event_loop()
+        opened, may_close = loop.create_future(), asyncio.Event()
+
+        # One task does both, as task groups and cancel scopes require.
+        async def hold() -> None:
+            async with manager as state:
+                opened.set_result(state)
+                await may_close.wait()
+
+        def close() -> None:
+            may_close.set()
+            with contextlib.suppress(asyncio.CancelledError):
+                loop.run_until_complete(holder)
+
+        holder = loop.create_task(hold())
+        loop.run_until_complete(asyncio.wait([opened, holder], return_when=asyncio.FIRST_COMPLETED))
+        if holder.done():
+            with contextlib.closing(loop):
+                holder.result()
+        holder.add_done_callback(lambda _: may_close.is_set() or self.on_lost())
+        stack.callback(close)
+        return opened.result()
