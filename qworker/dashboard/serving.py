@@ -33,6 +33,11 @@ def serve(app: App | Store, listener: socket.socket, token: str, hosts: Sequence
     dashboard = Dashboard(app, authorize=TokenLogin(token), allowed_hosts=hosts)
     # No access log: the first visit has the token in its URL.
     config = uvicorn.Config(
-        dashboard, log_level="warning", access_log=False, ws="none", server_header=False
+        dashboard,
+        log_level="warning",
+        access_log=False,
+        ws="none",
+        server_header=False,
+        loop="asyncio",  # If the app has applied gevent's patches, uvloop would let no thread run.
     )
     uvicorn.Server(config).run([listener])

@@ -23,7 +23,7 @@ def serve():
         def answers():
             assert process.is_running, process.output
             try:
-                return client.get("/nowhere").status_code == 404
+                return client.get("/nowhere").status_code in (401, 404)
             except httpx.TransportError:
                 return False
 

@@ -20,7 +20,7 @@ def meets(n: int, others: int):
     if n == 0:
         threading.Timer(0.01, far.send, [b"!"]).start()
         near.recv(1)
-    return n
+    return asyncio.run(asyncio.sleep(0.01, n))
 
 @app.job
 async def awaits():
@@ -63,9 +63,9 @@ def patched(project, patch=GEVENT):
 @pytest.mark.parametrize("slots", [1, 4])
 def test_jobs_run_and_are_cancelled_and_stopped(project, slots):
     jobs = patched(project)
-    handles = [jobs.meets.dispatch(n, slots) for n in range(4)] + [jobs.awaits.dispatch()]
+    handles = [jobs.awaits.dispatch(), *(jobs.meets.dispatch(n, slots) for n in range(4))]
     worker = project.work("--concurrency", slots)
-    assert [handle.result(timeout=20) for handle in handles] == [0, 1, 2, 3, 0]
+    assert [handle.result(timeout=20) for handle in handles] == [0, 0, 1, 2, 3]
 
     cancelled = jobs.stops.dispatch("waiting")
     project.wait_for("began")
@@ -95,20 +95,24 @@ def test_a_timeout_is_raised_in_the_job(project, slots, job, how):
     assert project.journal("cleaned up")
 
 
-def test_commands_that_import_the_app_work(project):
+def test_commands_that_import_the_app_work(project, serve):
     jobs = patched(project)
     project.run("dispatch", f"{project.module}.awaits")
     assert jobs.app.size() == 1
     assert "default" in project.run("status").output
+    token = project.env["QWORKER_DASHBOARD_TOKEN"] = "t" * 16
+    dashboard = serve(project, "qworker dashboard --port {port}")
+    assert "default" in dashboard.get(f"/?token={token}", follow_redirects=True).text
 
 
 @pytest.mark.parametrize(
     ("patch", "advice"),
     [
         ("import eventlet; eventlet.monkey_patch()", "the app calls eventlet.monkey_patch()"),
-        (GEVENT.replace("()", "(select=False)"), "patch threads but not select"),
+        (GEVENT.replace("()", "(thread=False)"), "but not to threading"),
+        (f"{GEVENT}; import uvloop; uvloop.install()", "use asyncio's own loop"),
     ],
-    ids=["eventlet", "gevent in part"],
+    ids=["eventlet", "gevent in part", "gevent with uvloop"],
 )
 def test_patches_that_cannot_work_are_refused(project, patch, advice):
     patched(project, patch)

@@ -27,7 +27,7 @@ class _Handler(logging.Handler):
         try:
             job_id, message = getattr(record, "job_id", ""), record.getMessage()
             trace = record.exc_text or ""
-            if record.exc_info:
+            if record.exc_info and not trace:
                 trace = logging.Formatter().formatException(record.exc_info)
             if not self._output.is_json:
                 message = f"{record.name}{f' [{job_id}]' if job_id else ''}: {message}"

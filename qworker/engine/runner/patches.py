@@ -1,6 +1,10 @@
 """Adapts a runner to the monkey patches that its app has applied, or refuses them."""
 
+import asyncio
+import contextlib
 import sys
+import weakref
+from typing import Any
 
 from qworker.errors import ConfigError
 from qworker.util.threads import follow_gevent
@@ -11,17 +15,45 @@ _WAITING = ("queue", "select", "selectors", "socket", "threading", "time")
 
 def adapt_to_patches() -> None:
     eventlet = sys.modules.get("eventlet.patcher")
-    if eventlet and eventlet.already_patched:
+    if eventlet and any(map(eventlet.is_monkey_patched, ("select", "thread"))):
         raise ConfigError(
             "the app calls eventlet.monkey_patch(), under which a worker cannot run; move that "
             "call to the web server's entry point, or use gevent.monkey.patch_all()"
         )
     gevent = sys.modules.get("gevent.monkey")
-    if not gevent or not gevent.is_module_patched("threading"):
+    # Real threads cannot share gevent's sockets, and greenlets need every wait to yield.
+    if not gevent or not any(map(gevent.is_module_patched, ("socket", "threading"))):
         return
     if missing := [name for name in _WAITING if not gevent.is_module_patched(name)]:
         raise ConfigError(
-            f"the app has gevent patch threads but not {', '.join(missing)}, so one wait would "
-            "stop them all; call gevent.monkey.patch_all() without arguments"
+            f"the app applies gevent's patches, but not to {', '.join(missing)}; a worker needs "
+            "them all, so first call gevent.monkey.patch_all() without arguments"
         )
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        if not isinstance(loop, asyncio.BaseEventLoop):
+            raise ConfigError(
+                "the app applies gevent's patches, and its event loop would let no greenlet run; "
+                "use asyncio's own loop, not one such as uvloop"
+            )
     follow_gevent()
+    _keep_event_loops_apart()
+
+
+def _keep_event_loops_apart() -> None:
+    """asyncio notes the running loop for the whole thread. A plain job would take the coroutines'
+    for its own, and `asyncio.run` and Django's ORM would refuse to work in it."""
+    hub, greenlet = sys.modules["gevent"].get_hub(), sys.modules["greenlet"]
+    loops: weakref.WeakKeyDictionary[Any, asyncio.AbstractEventLoop] = weakref.WeakKeyDictionary()
+
+    def on_switch(event: str, greenlets: tuple[Any, Any]) -> None:
+        origin, target = greenlets
+        # Other switches, such as SQLAlchemy's, stay within one coroutine.
+        if origin is hub:
+            asyncio._set_running_loop(loops.pop(target, None))
+        elif target is hub and (loop := asyncio._get_running_loop()):
+            loops[origin] = loop
+            asyncio._set_running_loop(None)
+        if earlier:
+            earlier(event, greenlets)
+
+    earlier = greenlet.settrace(on_switch)
