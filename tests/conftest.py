@@ -1,6 +1,7 @@
 import signal
 import uuid
 
+import django.conf
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -27,6 +28,14 @@ def server(tmp_path_factory):
     """Shared by many tests, each under its own app name."""
     with RedisServer(tmp_path_factory.mktemp("redis")) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def django_settings():
+    """Sets Django up in the test's own process."""
+    memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+    django.conf.settings.configure(DATABASES={"default": dict(memory), "other": dict(memory)})
+    django.setup()
 
 
 @pytest.fixture

@@ -39,12 +39,12 @@ def _shows(
     def key_with(value: Any) -> str:
         return stable_text(template.evaluate(values | {name: value})).casefold()
 
-    def follows(secret: str, shift: int) -> bool:
+    def follows(secret: str, shift: int, place: slice) -> bool:
         """Whether another secret shows as well, which it would not in a hash."""
         other = _shifted(secret, shift)
         try:
             value = definition.signature.codecs[name].decode(to_json(_with(stored, secret, other)))
-            return other.casefold() in key_with(value)
+            return other.casefold() in key_with(value)[place]
         except Exception:  # It cannot be shown to be chance.
             return True
 
@@ -54,10 +54,19 @@ def _shows(
         return any(len(each) > 2 and each[:_MOST_COMPARED].casefold() in key for each in spellings)
     stored = msgspec.json.decode(payload).get(name, value if isinstance(value, str) else None)
     return any(
-        len(secret) >= _LONG or all(follows(secret, shift) for shift in _SHIFTS)
+        len(secret) >= _LONG or all(follows(secret, shift, place) for shift in _SHIFTS)
         for secret in leaves(without_marks(stored, reveal=True))
-        if secret and secret[:_MOST_COMPARED].casefold() in key
+        for place in _places(secret[:_MOST_COMPARED].casefold(), key)
     )
+
+
+def _places(secret: str, key: str) -> list[slice]:
+    """Where to look for another secret. Two digits are somewhere in many a hash."""
+    if not secret or secret not in key:
+        return []
+    if len(secret) > 2:
+        return [slice(None)]
+    return [slice(at, at + len(secret)) for at in range(len(key)) if key.startswith(secret, at)]
 
 
 def _shifted(text: str, shift: int) -> str:

@@ -128,6 +128,8 @@ def test_jobs_are_found_in_folders_without_an_init_file_and_scripts_there_do_not
         "billing/test_invoices.py": job,
         "billing/old copy/invoices.py": job,
         "billing/chart.py/README": "a folder can be named like a module",
+        "billing/report.py": "raise SystemExit(row.job)  # @app.job is only in this comment",
+        "billing/node_modules/tool.py": job,
         "migrations/env.py": "raise SystemExit('only Alembic may run this')",
     }
     for name, source in files.items():

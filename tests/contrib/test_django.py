@@ -3,21 +3,13 @@ import sys
 import textwrap
 import uuid
 
-import django
 import pytest
-from django.conf import settings
 from django.db import connection, connections, transaction
 
 from qworker import App, InvalidArguments, QworkerError, current_job
 from qworker.contrib.django import Django
 
-
-@pytest.fixture(scope="module", autouse=True)
-def _configured():
-    if not settings.configured:
-        memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
-        settings.configure(DATABASES={"default": dict(memory), "other": dict(memory)})
-        django.setup()
+pytestmark = pytest.mark.usefixtures("django_settings")
 
 
 @pytest.fixture

@@ -1,4 +1,6 @@
+import contextlib
 import shutil
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -69,3 +71,40 @@ def test_the_fastapi_service_shows_progress_and_shares_its_rate_limit(copy_of, s
     assert wait_until(lambda: of_another().get("prices")) == {"tea": 300}
     assert throttled() == {"status": "blocked"}
     assert api.get("/imports/nothing").status_code == 404
+
+
+PRICES_API = """
+from fastapi import FastAPI, Request
+
+api, ports = FastAPI(), set()
+
+@api.get("/price")
+async def price(sku: str, request: Request):
+    ports.add(request.client.port)
+    return {"cents": len(sku)}
+
+@api.get("/connections")
+async def connections():
+    return len(ports)
+"""
+
+
+def test_jobs_share_an_http_client_and_a_database_pool(project, serve):
+    shutil.copy(EXAMPLES / "shared_clients.py", project.path)
+    (project.path / "prices_api.py").write_text(PRICES_API)
+    api = serve(project, "uvicorn prices_api:api --port {port} --timeout-keep-alive 60")
+    database = project.path / "prices.db"
+    project.env |= {
+        "QWORKER_APP": "shared_clients",
+        "DATABASE_URL": f"sqlite+aiosqlite:///{database}",
+        "PRICES_URL": str(api.base_url),
+        "NO_PROXY": "127.0.0.1",
+    }
+    dispatch = "from shared_clients import *; [record_price.dispatch('x' * n) for n in range(40)]"
+    assert project.start(sys.executable, "-c", dispatch).wait() == 0
+
+    assert "Traceback" not in project.drain("--concurrency", 4)
+
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        assert sorted(connection.execute("SELECT cents FROM prices")) == [(n,) for n in range(40)]
+    assert 1 <= api.get("/connections").json() <= 4

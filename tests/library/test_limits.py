@@ -1,3 +1,4 @@
+import hashlib
 import asyncio
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
@@ -247,10 +248,18 @@ def test_a_key_comes_from_the_arguments_as_they_were_at_the_call(app, define):
     assert [handle.duplicate for handle in app.dispatch_many(calls)] == [False] * 3
 
 
-def test_a_function_cannot_put_a_redacted_value_in_a_key(define):
+@pytest.mark.parametrize("secret", ["sk_live_SECRET", "4711", "a", 42])
+def test_a_function_cannot_put_a_redacted_value_in_a_key(define, secret):
     job = define(redact=["key"], limits=[WithoutOverlapping(lambda key: f"api:{key}")])
     with pytest.raises(InvalidArguments, match="would show the redacted 'key'"):
-        job.dispatch("sk_live_SECRET")
+        job.dispatch(secret)
+
+
+def test_a_short_secret_that_is_in_its_hash_by_chance_is_taken(app, queue, define):
+    digest = WithoutOverlapping(lambda key: hashlib.sha256(str(key).encode()).hexdigest())
+    job = define(redact=["key"], limits=[digest])
+    app.dispatch_many(job.call(str(pin)) for pin in range(300))
+    assert app.total_size() == 300
 
 
 def test_a_large_job_is_admitted_like_any_other(app, queue, define, ran):

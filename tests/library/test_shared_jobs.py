@@ -1,0 +1,86 @@
+"""A shared job belongs to the app that loads it, or to the only one."""
+
+import sys
+import textwrap
+
+import pytest
+
+from tests.support import wait_until
+
+PACKAGE = """
+from qworker import shared_job
+
+@shared_job(tries=2, backoff=0, queue="chores")
+def prune(days: int) -> int:
+    return 100 // days
+
+@prune.on_failure
+def gave_up(failure, days: int) -> None:
+    print(f"gave up on {days} after {failure.attempts} attempts")
+"""
+
+
+@pytest.fixture
+def python(project):
+    (project.path / "chores.py").write_text(PACKAGE)
+
+    def run(code):
+        process = project.start(sys.executable, "-c", textwrap.dedent(code))
+        return process.wait(), process.output
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ("import chores", ""),
+        ("", ", imports=['chores']"),
+        ("other = App('other')", ", imports=['chores']"),
+    ],
+)
+def test_a_worker_runs_what_a_producer_has_dispatched(project, python, source, options):
+    project.write(source, app_options=options)
+    _, output = python(f"""
+        import chores, {project.module}
+        print(chores.prune.dispatch(4).id, chores.prune.using(tags=["zero"]).dispatch(0).id)
+    """)
+    worker = project.work("--queue", "chores")
+    worker.wait_for_output("gave up on 0 after 2 attempts")
+    wait_until(lambda: project.json("show", output.split()[0])["result"] == 25)
+    assert [job["name"] for job in project.json("jobs")] == ["chores.prune"]
+
+
+@pytest.mark.parametrize(
+    ("apps", "words"),
+    [
+        ("", "has no app; import the module that creates your App"),
+        ("a, b = App('a'), App('b')", "could belong to a or b; choose one by naming 'chores'"),
+    ],
+)
+def test_without_one_app_the_error_says_how_to_choose(python, apps, words):
+    code, output = python(f"""
+        from qworker import App
+        from chores import prune
+        {apps}
+        assert prune(4) == 25
+        prune.dispatch(4)
+    """)
+    assert code == 1 and words in output
+
+
+def test_a_test_chooses_the_app(python):
+    assert python("""
+        from qworker import App
+        from qworker.testing import fake, sandbox
+        from chores import prune
+
+        a, b = App("a"), App("b")
+        with fake(a) as queue:
+            prune.dispatch(4)
+            queue.assert_dispatched(prune.call(4), queue="chores")
+        with sandbox(b) as queue:
+            handle = prune.dispatch(4)
+            queue.drain()
+            print(handle.result(0))
+    """) == (0, "25\n")

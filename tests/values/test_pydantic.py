@@ -1,0 +1,169 @@
+"""Any valid pydantic model arrives as it was."""
+
+import enum
+import ipaddress
+from datetime import datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+from uuid import UUID, uuid4
+from zoneinfo import ZoneInfo
+
+import pydantic
+import pytest
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr
+
+from tests.values.carrying import assert_same, carried, refusal, signature_taking, stored
+
+T = TypeVar("T")
+
+
+class Mode(enum.Enum):
+    FAST = "fast"
+
+
+class Text(BaseModel):
+    kind: Literal["text"] = "text"
+    body: str
+
+
+class Image(BaseModel):
+    kind: Literal["image"] = "image"
+    url: pydantic.HttpUrl
+
+
+class Prompt(BaseModel):
+    temperature: float = 0
+    limit: int = None
+    parts: list[Annotated[Text | Image, Field(discriminator="kind")]] = []
+
+
+class Aliased(BaseModel):
+    user_id: int = Field(serialization_alias="userId")
+    placed: datetime = Field(validation_alias="placedAt")
+
+
+class Converting(BaseModel):
+    cents: int
+    tags: list[str]
+
+    @pydantic.field_validator("cents")
+    @classmethod
+    def from_euros(cls, euros):
+        return euros * 100
+
+    @pydantic.field_serializer("tags")
+    def joined(self, tags):
+        return ",".join(tags)
+
+    @pydantic.computed_field
+    def euros(self) -> float:
+        return self.cents / 100
+
+
+class Loose(BaseModel):
+    model_config = ConfigDict(extra="allow", use_enum_values=True, frozen=True)
+    mode: Mode
+    anything: Any = None
+
+
+class Login(BaseModel):
+    password: SecretStr
+    otp: str = Field(exclude=True)
+    _session: str = PrivateAttr("")
+
+
+class Page(BaseModel, Generic[T]):
+    rows: list[T]
+
+
+class Network(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+    address: ipaddress.IPv4Address
+    id: UUID = Field(default_factory=uuid4)
+
+
+NINE = datetime(2027, 3, 27, 9, tzinfo=ZoneInfo("Europe/Berlin"))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Prompt(temperature=1, parts=[Image(url="https://example.com/a"), Text(body="a")]),
+        Aliased(user_id=1, placedAt=NINE),
+        Converting(cents=3, tags=["a", "b"]),
+        Loose(mode=Mode.FAST, anything=(1, NINE), more={1: uuid4()}),
+        Login(password="hunter2!", otp="123456"),
+        Page[datetime](rows=[NINE]),
+        Network(address=ipaddress.IPv4Address("192.0.2.1")),
+        pydantic.RootModel[list[UUID]]([uuid4()]),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_model_arrives_as_it_was(model):
+    arrived = carried(type(model), model)
+    assert_same(arrived, model)
+    assert arrived.model_fields_set == model.model_fields_set
+
+
+def test_a_default_that_was_never_validated_arrives_as_the_declared_type():
+    arrived = carried(Prompt, Prompt())
+    assert_same((arrived.temperature, arrived.limit), (0.0, None))
+    assert arrived.model_dump(exclude_unset=True) == {}
+
+
+def test_a_union_of_models_works_at_any_depth():
+    parts = {"a": [Text(body="a"), Image(url="https://example.com/a")]}
+    assert_same(carried(dict[str, list[Text | Image]], parts), parts)
+
+
+def test_a_dict_or_a_subclass_is_refused_for_a_model():
+    class Markdown(Text):
+        flavour: str = "plain"
+
+    assert "is of type dict, where Text is expected" in refusal(Text, {"body": "a"})
+    assert "Text | Markdown" in refusal(Text, Markdown(body="a"))
+
+
+def test_a_model_outlives_a_deploy_that_adds_or_renames_a_field():
+    class Added(BaseModel):
+        body: str
+        kind: str
+        language: str = "en"
+
+    class Renamed(BaseModel):
+        content: str = Field(validation_alias="body")
+
+    payload = stored(Text, Text(body="a"))
+    assert signature_taking(Added).decode(payload)["value"] == Added(body="a", kind="text")
+    assert signature_taking(Renamed).decode(payload)["value"].content == "a"
+
+
+def test_a_model_that_format_1_stored_is_read():
+    payload = b'{"value":{"kind":"text","body":"a","$unset":[["kind"]]}}'
+    arrived = signature_taking(Text).decode(payload)["value"]
+    assert (arrived, arrived.model_fields_set) == (Text(body="a"), {"body"})
+
+
+def test_what_a_model_keeps_to_itself_arrives_and_no_command_shows_it(project):
+    jobs = project.define("""
+        import pydantic
+
+        class Login(pydantic.BaseModel):
+            user: str
+            password: pydantic.SecretStr
+            otp: str = pydantic.Field(exclude=True)
+            _session: str = pydantic.PrivateAttr("")
+
+        @app.job
+        def log_in(login: Login):
+            note("got", secrets=[login.password.get_secret_value(), login.otp, login._session])
+            raise ValueError
+    """)
+    login = jobs.Login(user="ada", password="SECRET-1", otp="SECRET-2")
+    login._session = "SECRET-3"
+    job_id = jobs.log_in.dispatch(login).id
+    shown = [project.run("show", job_id).output, project.drain()]
+    for command in (["show", job_id], ["show", job_id, "--json"], ["failed", "list", "--json"]):
+        shown.append(project.run(*command).output)
+        assert "ada" in shown[-1]
+    assert "SECRET" not in "".join(shown)
+    assert project.journal("got")[0]["secrets"] == ["SECRET-1", "SECRET-2", "SECRET-3"]
