@@ -1,5 +1,5 @@
-import hashlib
 import asyncio
+import hashlib
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
