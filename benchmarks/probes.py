@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from itertools import chain, cycle, islice
 from pathlib import Path
 
-from benchmarks.job import JOURNAL, SCENARIO
+from benchmarks.job import CONVERTS_MODEL, JOURNAL, SCENARIO
 from benchmarks.journal import now
 from benchmarks.timing import call_each, for_at_most, from_many_tasks, seconds_per_call
 
@@ -27,19 +27,27 @@ RECORDS = [
     for n in range(SCENARIO.payload_records)
 ]
 PAYLOAD = (TEXT or RECORDS,) if TEXT or RECORDS else ()
+if SCENARIO.model_lines:
+    from benchmarks.order import order_with
+
+    PAYLOAD = (order_with(SCENARIO.model_lines),)
 LATENCY_SAMPLES = 100
 DISPATCHING_TASKS = 64
 
 
+def arguments(number: int) -> tuple:
+    return (number, PAYLOAD[0].model_dump(mode="json")) if CONVERTS_MODEL else (number, *PAYLOAD)
+
+
 def single_calls() -> Iterator[tuple]:
     for number, queue in zip(range(SCENARIO.jobs), cycle(SCENARIO.queues)):
-        yield queue, (number, *PAYLOAD)
+        yield queue, arguments(number)
 
 
 def grouped_calls() -> Iterator[tuple]:
     size = SCENARIO.jobs_per_call
     for first, queue in zip(range(0, SCENARIO.jobs, size), cycle(SCENARIO.queues)):
-        yield queue, ((number, *PAYLOAD) for number in range(first, first + size))
+        yield queue, map(arguments, range(first, first + size))
 
 
 def fastest_sender() -> tuple:

@@ -17,6 +17,7 @@ class Scenario:
     job_seconds: float = 0
     payload_bytes: int = 0  # of text
     payload_records: int = 0
+    model_lines: int = 0  # of an order that is a pydantic model
     gate: str = ""  # a WithoutOverlapping key
     workflow: Literal["", "chain", "batch"] = ""
     failed_jobs: int = 0

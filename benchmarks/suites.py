@@ -253,6 +253,7 @@ DEFAULT = {
         drains("100 KB of text", bounds={"must": 1.2, "goal": 2}, **TEXT),
     ],
     "records": payloads("a list of 1,000 records", **RECORDS),
+    "model": payloads("a pydantic order of 10 lines", model_lines=10, jobs=30_000),
     "2ms": short_io_jobs(),
     "latency": [
         race("Pickup latency p50", cases(measure.pickup_latency), "ms", must=1.3, goal=0.8)

@@ -23,9 +23,9 @@ def install(worker):
     execute, note_ending = Executor.execute, Holdings.note_ending
     settlement_for = Policy.settlement_for
 
-    def told_execute(self, run):
+    def told_execute(self, run, *rest):
         _tell("entered", run, worker=worker)
-        return execute(self, run)
+        return execute(self, run, *rest)
 
     def told_note_ending(self, run):
         note_ending(self, run)

@@ -56,7 +56,7 @@ def test_a_damaged_record_ends_visibly_and_its_neighbours_run(own_server):
         # In the past, so that after travelling nothing lies in the command line's future.
         client.shift_clock(-1_000_000)
         with app.store.using(client):
-            check_in(Sandbox(app, client), job, is_delayed, changes)
+            check_in(Sandbox(app, client, None), job, is_delayed, changes)
 
     def check_in(queue, job, is_delayed, changes):
         before, victim = job.dispatch(1, []), job.using(delay=is_delayed * 60).dispatch(2, ["é"])
