@@ -36,6 +36,10 @@ def define(app, home, note, is_async, **options):
             if turn == "C":
                 os.mkfifo(home / "go")
             note("turned", id=job.id, held=held)
+            if turn == "recall":
+                # As its worker would, were that slow to tell Redis.
+                _loop()._board.begin_recall()
+                (home / "go").touch()
             if turn == "crash":
                 ctypes.string_at(0)
             if turn == "C":

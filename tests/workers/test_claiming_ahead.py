@@ -82,6 +82,15 @@ def test_short_jobs_are_claimed_ahead_in_their_order_and_within_the_bound(projec
     assert handles[-1].result(0) == "done"
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+def test_jobs_that_a_runner_hands_back_at_a_recall_keep_their_order(project, is_async):
+    handles = dispatch(define(project, is_async), "recall")
+    project.drain()
+
+    assert project.journal("turned")
+    assert [run["id"] for run in project.journal("ran")] == [handle.id for handle in handles]
+
+
 @pytest.mark.parametrize(
     "options",
     [

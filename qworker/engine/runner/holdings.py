@@ -41,6 +41,12 @@ class Holdings:
         del self.ended[: len(ended)]
         return ended
 
+    def keep_queue_order(self, ended: list[Run]) -> None:
+        """Each run that never began goes to the front of its queue, so the last claimed goes first.
+        One that met a recall in its slot has ended before those that waited behind it."""
+        from_last = {run: place for place, run in enumerate(reversed(self.runs.values()), 1)}
+        ended.sort(key=lambda run: 0 if run.began else from_last[run])
+
     def let_go(self, settling: list[Run]) -> None:
         """They stay on the board until the reply, in case the runner dies before that."""
         for run in settling:

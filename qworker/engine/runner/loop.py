@@ -226,9 +226,11 @@ class Loop:
     def _plan(self) -> tuple[list[Run], int, Ahead | None]:
         """What the next exchange settles, for how many free slots it claims, and what ahead."""
         holdings, lookahead, may_claim = self._holdings, self._lookahead, self._may_claim()
-        if not may_claim and not self._may_begin():
+        if is_handing_back := not may_claim and not self._may_begin():
             self.hand_back(self.slots.withdraw_waiting())
         ended = holdings.take_ended()
+        if is_handing_back:
+            holdings.keep_queue_order(ended)
         if ended and (reason := self._observer.before_settling(ended)):
             self.leave(reason)
             may_claim = False
