@@ -17,7 +17,7 @@ from qworker.codec.forms.form import Misfit
 from qworker.codec.forms.scalars import Float
 from qworker.codec.sizes import MAX_DEPTH, is_too_deep, survey, too_large
 from qworker.errors import InvalidArguments
-from qworker.util.marks import ATTRIBUTES, HIDDEN, MARK_START
+from qworker.util.marks import ATTRIBUTES, DEFAULTED, HIDDEN, MARK_START
 from qworker.util.text import one_line
 
 to_json = msgspec.json.Encoder().encode
@@ -48,6 +48,7 @@ class Codec:
                 self._decode_natively, self.native = decoder_for(native), native
         # Its values are JSON's own, and never have a mark.
         self.is_plain = self.native is not None and is_plain(annotation)
+        self._needs_trial = any(form.needs_trial for form in catalog.forms)
         self._has_floats = any(isinstance(form, Float) for form in catalog.forms)
 
     def encode(self, value: Any, what: str, limit: int) -> bytes:
@@ -67,7 +68,12 @@ class Codec:
                     data = _within(limit, to_json(value), what)
                     if self._decode_natively(data) == value:
                         return data
-            return self._encode_with_trial(value, what, limit)
+            data = _within(limit, to_json(self._form.write(value, False)), what)
+            if is_too_deep(data):
+                raise RecursionError
+            if self._needs_trial or _has_unusual_mark(data):
+                self._try_out(data)
+            return data
         except InvalidArguments:
             raise
         except RecursionError:
@@ -93,10 +99,7 @@ class Codec:
                 pass  # The form may yet read it, or else says why not.
         return self._form.read(msgspec.json.decode(data))
 
-    def _encode_with_trial(self, value: Any, what: str, limit: int) -> bytes:
-        data = _within(limit, to_json(self._form.write(value, False)), what)
-        if is_too_deep(data):
-            raise RecursionError
+    def _try_out(self, data: bytes) -> None:
         again = to_json(self._form.write(self._decode(data), False))
         if again != data:
             path = _first_change(msgspec.json.decode(data), msgspec.json.decode(again))
@@ -104,11 +107,14 @@ class Codec:
                 "would arrive with another value, since its class does not rebuild it as it is; "
                 "pass the values that the job needs"
             ).within(path)
-        return data
 
 
 def _has_mark(data: Any) -> bool:
     return MARK_START in (data.encode() if isinstance(data, str) else bytes(data))
+
+
+def _has_unusual_mark(data: bytes) -> bool:
+    return data.count(b'"$') > data.count(b'"%b":' % DEFAULTED.encode())
 
 
 def _within(limit: int, data: bytes, what: str) -> bytes:

@@ -17,8 +17,11 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     kind: type = type(value)
     if (names := field_names(kind)) is None:
         return None
-    fields = {name: getattr(value, name) for name in names if hasattr(value, name)}
-    return fields | extra if (extra := getattr(value, "__pydantic_extra__", None)) else fields
+    if is_model(kind):
+        held: dict[str, Any] = vars(value)
+        fields = held if len(held) == len(names) else {n: held[n] for n in names if n in held}
+        return fields | (value.__pydantic_extra__ or {})
+    return {name: getattr(value, name) for name in names if hasattr(value, name)}
 
 
 @functools.lru_cache(maxsize=1024)

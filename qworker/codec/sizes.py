@@ -4,17 +4,19 @@ A value that holds one list many times over is small in memory, and can be endle
 """
 
 import collections
+import functools
 import gc
+from collections.abc import Callable
 from operator import length_hint
 from typing import Any, NamedTuple
 
 from qworker.codec.annotations import PLAIN_TYPES
-from qworker.codec.fields import fields_of
+from qworker.codec.fields import field_names, fields_of
 from qworker.errors import InvalidArguments
 
 MAX_DEPTH = 100
 
-_BASES: tuple[Any, ...] = (str, bytes, list, tuple, dict, set, frozenset)
+_BASES: tuple[type, ...] = (str, bytes, list, tuple, dict, set, frozenset)
 _BUILT_IN = frozenset({int, float, bool, type(None), range, *_BASES})
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _SQUARE = bytes.maketrans(b"{}", b"[]")
@@ -47,7 +49,8 @@ def survey(value: Any, limit: int) -> Survey:
         if not kinds <= _BUILT_IN:
             ids = list(map(id, level))
             distinct = dict(zip(ids, level, strict=True))
-            contents = {key: _contents(each) for key, each in distinct.items()}
+            openers = {kind: _opener(kind) for kind in kinds}
+            contents = {key: openers[type(each)](each) for key, each in distinct.items()}
             level = list(map(contents.__getitem__, ids))
         size += sum(map(length_hint, level))
         if size > limit or not (level := gc.get_referents(*level)):
@@ -55,14 +58,16 @@ def survey(value: Any, limit: int) -> Survey:
     raise RecursionError
 
 
-def _contents(value: Any) -> Any:
-    """What JSON would hold of an object, as a built-in value."""
-    kind = type(value)
+@functools.lru_cache(maxsize=1024)
+def _opener(kind: type) -> Callable[[Any], Any]:
+    """Gives what JSON would hold of such an object, as a built-in value."""
     if kind in _BUILT_IN:
-        return value
+        return lambda value: value
     if issubclass(kind, _BASES):
-        return next(base(value) for base in _BASES if issubclass(kind, base))
-    return list(value) if kind is collections.deque else fields_of(value)
+        return next(base for base in _BASES if issubclass(kind, base))
+    if kind is collections.deque:
+        return list
+    return fields_of if field_names(kind) else lambda _: None
 
 
 def is_too_deep(data: bytes) -> bool:

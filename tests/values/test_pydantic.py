@@ -123,6 +123,10 @@ def test_a_dict_or_a_subclass_is_refused_for_a_model():
     assert "Text | Markdown" in refusal(Text, Markdown(body="a"))
 
 
+def test_a_model_that_was_constructed_without_a_field_is_refused():
+    assert "lacks 'body'" in refusal(Text, Text.model_construct())
+
+
 def test_a_model_outlives_a_deploy_that_adds_or_renames_a_field():
     class Added(BaseModel):
         body: str

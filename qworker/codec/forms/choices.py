@@ -24,7 +24,7 @@ class Union(Form):
         }
         clear = (form for label, form in members.items() if label not in self._ambiguous)
         self.as_is = frozenset().union(*(form.as_is for form in clear))
-        self._has_choice = len(members.keys() - {"NoneType"}) > 1
+        self._has_choice = self.needs_trial = len(members.keys() - {"NoneType"}) > 1
 
     def write(self, value: Any, strict: bool) -> Any:
         if type(value) in self.as_is:
@@ -71,6 +71,8 @@ def _most_telling(misfits: list[Misfit]) -> Misfit | None:
 
 
 class Literal(Form):
+    needs_trial = False
+
     def __init__(self, choices: tuple[Any, ...], inner: Form) -> None:
         self._choices, self._inner = {(type(each), each) for each in choices}, inner
         self.label = f"Literal[{', '.join(map(repr, choices))}]"

@@ -16,7 +16,7 @@ from qworker.util.marks import PAIRS
 class Items(Form):
     """Any number of items of one form, which arrive in a `kind`."""
 
-    json_types = frozenset({list})
+    json_types, needs_trial = frozenset({list}), False
 
     def __init__(self, kind: type, item: Form, label: str, *, in_any_order: bool = False) -> None:
         self._kind, self._item, self.label, self._in_any_order = kind, item, label, in_any_order
@@ -45,6 +45,8 @@ class Items(Form):
 class Members(Items):
     """A set's members are written in order, so that equal sets give equal JSON."""
 
+    needs_trial = True
+
     def write(self, value: Any, strict: bool) -> Any:
         if not isinstance(value, Set):
             raise self.refusal(value)
@@ -54,7 +56,7 @@ class Members(Items):
 class Row(Form):
     """A tuple with a form for each place."""
 
-    json_types = frozenset({list})
+    json_types, needs_trial = frozenset({list}), False
 
     def __init__(self, places: list[Form], label: str) -> None:
         self._places, self.label = places, label
@@ -83,7 +85,7 @@ class Entries(Form):
 
     def __init__(self, kind: type, key: Form, item: Form, label: str, has_text_keys: bool) -> None:
         self._kind, self._key, self._item, self.label = kind, key, item, label
-        self._has_text_keys = has_text_keys
+        self._has_text_keys, self.needs_trial = has_text_keys, not has_text_keys
         # JSON has no way to tell the key 1 from the key "1".
         self._needs_pairs = set(key.json_types) not in ({str}, {int}, {float})
 

@@ -29,6 +29,7 @@ class Form:
     json_types: frozenset[type]  # what it writes
     as_is: frozenset[type] = frozenset()  # values of these types are written and read unchanged
     is_native = True  # msgspec reads what it writes, if that has no mark
+    needs_trial = True  # what it writes may be read as something else, or not at all
 
     def write(self, value: Any, strict: bool) -> Any:
         """Unless `strict`, it also takes a value that converts with nothing lost."""

@@ -39,7 +39,8 @@ _UNSET = "$unset"
 
 
 class Model(Record):
-    is_native = False
+    # Its own code runs again only if it is written with a mark, and that calls for a trial anyway.
+    is_native = needs_trial = False
 
     def fill(self, annotation: Any, form_of: FormOf) -> None:
         if not self.kind.__pydantic_complete__ and self.kind.model_fields:
@@ -66,6 +67,8 @@ class Model(Record):
             data = self._write_fields(values, False)
         except Misfit as misfit:
             data = self._write_with_source(value, misfit)
+        if not values.keys() >= self._required:
+            raise Misfit(f"lacks {min(self._required - values.keys())!r}, which {self.label} needs")
         data[DEFAULTED] = sorted(self._names - value.__pydantic_fields_set__)
         if value.__pydantic_extra__:
             try:
@@ -171,7 +174,8 @@ class _Held(Wrapper):
 
     def write(self, value: Any, strict: bool) -> Any:
         try:
-            if not is_marked(data := self._inner.write(value, self._strict), AS):
+            data = self._inner.write(value, self._strict)
+            if type(data) is not dict or not is_marked(data, AS):
                 return data
             first = self.refusal(value)
         except Misfit as misfit:
@@ -182,7 +186,7 @@ class _Held(Wrapper):
         raise first
 
     def read(self, data: Any) -> Any:
-        if is_marked(data, AS) and (form := self._others.get(data[AS])):
+        if type(data) is dict and is_marked(data, AS) and (form := self._others.get(data[AS])):
             return form.read(data[VALUE])
         return self._inner.read(data)
 

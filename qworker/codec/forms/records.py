@@ -96,6 +96,8 @@ class Record(Form):
 
 
 class TypedDict(Record):
+    needs_trial = False
+
     def fill(self, annotation: Any, form_of: FormOf) -> None:
         self.fields = []
         for name, hint in field_annotations(annotation).items():

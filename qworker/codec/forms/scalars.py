@@ -22,6 +22,8 @@ JSON_SCALARS: frozenset[type] = frozenset({str, int, bool, type(None)})
 class Scalar(Form):
     """It leaves the value to msgspec, which writes those that JSON lacks as text."""
 
+    needs_trial = False
+
     def __init__(self, kind: type) -> None:
         self.kind, self.label = kind, kind.__name__
         self.json_types = frozenset({kind if kind in (*JSON_SCALARS, float) else str})
@@ -151,6 +153,7 @@ class Member(Form):
         value_types = frozenset(type(member.value) for member in kind)
         self._is_by_name = not value_types <= JSON_SCALARS
         self.json_types = frozenset({str}) if self._is_by_name else value_types
+        self.needs_trial = self._is_by_name or issubclass(kind, enum.Flag)
 
     def write(self, value: Any, strict: bool) -> Any:
         if type(value) is not self._kind:

@@ -15,7 +15,7 @@ JSON_TYPES = JSON_SCALARS | {float, list, dict}
 class Untyped(Form):
     """It takes JSON's own types. `unread` says why an annotation, if any, cannot be read."""
 
-    label, json_types, as_is = "Any", JSON_TYPES, JSON_SCALARS
+    label, json_types, as_is, needs_trial = "Any", JSON_TYPES, JSON_SCALARS, False
 
     def __init__(self, unread: str = "") -> None:
         self._unread = unread
