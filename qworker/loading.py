@@ -64,7 +64,7 @@ def _import_job_files(path: Path, package: str) -> None:
         return
     name = package if path.stem == "__init__" else f"{package}.{path.stem}"
     if path.suffix == ".py":
-        if os.path.isfile(path) and defines_jobs(path):
+        if os.path.isfile(path) and defines_jobs(path, package):
             _import(name)
     elif not path.suffix and os.path.isdir(path) and not _leads_back(path):
         for child in sorted(path.glob("*")):

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from qworker.app import App
-from qworker.engine.project import read_project
+from qworker.engine.project import reach_project, read_project
 from qworker.errors import ConfigError, NotFound
 from qworker.loading import load_app
 from qworker.store import Store, embedded
@@ -92,9 +92,11 @@ def given(option: str) -> str | None:
     return click.get_current_context().meta.get(f"qworker.{option}")
 
 
-def project_settings(directory: Path) -> dict[str, Any]:
+def project_settings(
+    directory: Path, read: Callable[[Path], dict[str, Any]] = read_project
+) -> dict[str, Any]:
     try:
-        return read_project(directory)
+        return read(directory)
     except ConfigError as error:
         raise click.UsageError(str(error)) from None
 
@@ -113,7 +115,7 @@ def app_reference(settings: Mapping[str, Any]) -> str:
 def find_app(*, with_jobs: bool = True) -> App:
     # What the app prints as it is imported must not end up in a command's JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        reference = app_reference(project_settings(Path()))
+        reference = app_reference(project_settings(Path(), reach_project))
         return load_app(reference, url=given("url"), with_jobs=with_jobs)
 
 

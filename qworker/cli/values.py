@@ -3,11 +3,14 @@
 import contextlib
 import json
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from qworker.codec import Codec
+from qworker.codec.fields import fields_of, is_model
 from qworker.errors import InvalidArguments
 from qworker.jobs.definition import Definition
 from qworker.util import durations
@@ -47,6 +50,8 @@ def _read(codec: Codec, text: str) -> Any:
         return None
     if kinds in ([str], [bytes]):
         return text if kinds == [str] else text.encode(errors="surrogateescape")
+    if len(kinds) == 1 and hasattr(kinds[0], "get_secret_value") and not word.startswith("{"):
+        return codec.decode(json.dumps(text))
     if kinds == [timedelta]:
         return timedelta(seconds=durations.parse(text))
     if kinds == [bool] and word in _WORDS:
@@ -56,13 +61,38 @@ def _read(codec: Codec, text: str) -> Any:
             return kinds[0](text)
     spelling = {"true": "true", "false": "false", "none": "null"}.get(word, text)
     try:
-        msgspec.json.decode(spelling)
+        given = msgspec.json.decode(spelling)
     except ValueError:
         return codec.decode(json.dumps(text if Any in kinds else text.strip()))
+    if codec.native is None:
+        json.loads(spelling, parse_float=_check_digits)
     try:
-        return codec.decode(spelling)
+        value = codec.decode(spelling)
     except msgspec.ValidationError:
         if word.startswith(("[", "{")):
             raise
         # Such as a Path or an enum whose text is a number.
         return codec.decode(json.dumps(text.strip()))
+    _check_fields(given, value)
+    return value
+
+
+def _check_digits(number: str) -> None:
+    if Decimal(number) != Decimal(repr(float(number))):
+        raise ValueError("a number has more digits than a float holds; put a Decimal in quotes")
+
+
+def _check_fields(given: Any, value: Any) -> None:
+    """A worker passes over a field that a deploy has removed. Here it is a typing error."""
+    if isinstance(given, list) and isinstance(value, list | tuple):
+        for pair in zip(given, value, strict=False):
+            _check_fields(*pair)
+    # Models and structs have settings of their own for unknown fields.
+    elif isinstance(given, dict) and not (is_model(type(value)) or isinstance(value, Struct)):
+        fields = value if isinstance(value, dict) else fields_of(value)
+        if fields is None or (fields is value and len(fields) == len(given)):
+            fields = given | (fields or {})
+        for key, item in given.items():
+            if key not in fields and not key.startswith("$"):
+                raise ValueError(f"it has no field {key!r}, only {', '.join(map(str, fields))}")
+            _check_fields(item, fields.get(key))

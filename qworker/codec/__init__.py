@@ -12,12 +12,13 @@ from typing import Any
 import msgspec
 
 from qworker.codec.annotations import Unresolved, decodable, is_plain, members_of
+from qworker.codec.forms.attributes import remade_attributes
 from qworker.codec.forms.catalog import Catalog
 from qworker.codec.forms.form import Misfit
 from qworker.codec.forms.scalars import Float
 from qworker.codec.sizes import MAX_DEPTH, is_too_deep, survey, too_large
 from qworker.errors import InvalidArguments
-from qworker.util.marks import ATTRIBUTES, DEFAULTED, HIDDEN, MARK_START
+from qworker.util.marks import DEFAULTED, MARK_START
 from qworker.util.text import one_line
 
 to_json = msgspec.json.Encoder().encode
@@ -79,7 +80,12 @@ class Codec:
         except RecursionError:
             problem = f" is nested more than {MAX_DEPTH} deep, or contains itself; flatten it"
         except Misfit as misfit:
-            problem = f"{misfit.path} {misfit}"
+            problem = f"{' at ' * misfit.path.startswith(('.', '['))}{misfit.path} {misfit}"
+        except UnicodeEncodeError:
+            problem = (
+                " has text with a lone surrogate, as a file name that is not UTF-8 has; "
+                "pass os.fsencode(text), annotated as bytes"
+            )
         except Exception as error:  # A value's own code may raise anything, as a query may.
             problem = f" cannot be stored ({type(error).__name__}: {error})"
         raise InvalidArguments(one_line(what + problem))
@@ -131,8 +137,9 @@ def _first_change(sent: Any, back: Any) -> str:
                 return f"[{index}]{_first_change(one, other)}"
     if type(sent) is dict:
         back = back if type(back) is dict else {}
-        if ATTRIBUTES in sent and sent[ATTRIBUTES] != back.get(ATTRIBUTES):
-            return "".join(f".{name}" for name in list(sent[ATTRIBUTES][HIDDEN]["remade"])[:1])
+        for name, fingerprint in remade_attributes(sent).items():
+            if remade_attributes(back).get(name) != fingerprint:
+                return f".{name}"
         for key, one in sent.items():
             if one != back.get(key):
                 return ("" if key[:1] == "$" else f".{key}") + _first_change(one, back.get(key))

@@ -18,18 +18,18 @@ _PLAIN = (str, int, float, list, dict, type(None))
 
 
 def why_refused(value: Any, expected: str | None, unread: str = "") -> str:
-    """`expected` is None if there is no annotation. `unread` says why one cannot be read."""
+    """`expected` is None if there is no annotation. `unread` says why one is of no use."""
     kind = type(value)
-    name = "None" if value is None else kind.__name__
-    start = "is None" if value is None else f"is of type {name}"
+    start = "is None" if value is None else f"is of type {kind.__name__}"
+    declarable = "None" if value is None else (storable_base(kind) or kind).__name__
+    declarable += "[...]" if isinstance(value, set | frozenset) else ""
     if fix := _fix_for_unstorable(value):
         return f"{start}, which cannot be stored; {fix}"
     if expected:
-        if issubclass(kind, _PLAIN) and not hasattr(value, "_fields"):
-            name = "None" if value is None else _base_of(kind).__name__
+        advice = f"{start}, where {expected} is expected; convert it"
+        is_declared = declarable in expected.split(" | ")
         return (
-            f"{start}, where {expected} is expected; convert it, "
-            f"or make the annotation {expected} | {name}"
+            advice if is_declared else f"{advice}, or make the annotation {expected} | {declarable}"
         )
     if issubclass(kind, (*_AS_TEXT, *_TIMES)):
         start += " and would arrive as str"
@@ -38,16 +38,16 @@ def why_refused(value: Any, expected: str | None, unread: str = "") -> str:
     else:
         start += " and would arrive without its class"
     if unread:
-        return (
-            f"{start}; its annotation cannot be read at run time ({unread}), so define or import "
-            "that at the top of the module"
-        )
-    return f"{start}; annotate it as {name} (within a dict, by a TypedDict), or convert it"
+        return f"{start}; {unread}"
+    return f"{start}; annotate it as {declarable} (within a dict, by a TypedDict), or convert it"
 
 
-def _base_of(kind: type) -> type:
-    is_own = kind is bool or issubclass(kind, enum.Enum)
-    return kind if is_own else next(base for base in _PLAIN if issubclass(kind, base))
+def storable_base(kind: type) -> type | None:
+    """What to declare for a value of a built-in type, or of a subclass that has no form."""
+    if issubclass(kind, enum.Enum | PurePath) or hasattr(kind, "_fields"):
+        return None
+    bases = (bool, *_PLAIN, *_AS_TEXT, datetime.datetime, *_TIMES, *_AS_LIST)
+    return next((base for base in bases if issubclass(kind, base)), None)
 
 
 def _fix_for_unstorable(value: Any) -> str | None:
@@ -65,6 +65,8 @@ def _fix_for_unstorable(value: Any) -> str | None:
         return None
     if issubclass(kind, Mapping):
         return "pass a dict, annotated as one"
+    if kind.__module__ in ("ipaddress", "zoneinfo"):
+        return None
     if hasattr(kind, "__get_pydantic_core_schema__") or fields_of(value) is not None:
         return None
     return "pass an id, plain values or a dataclass, annotated as such"

@@ -34,8 +34,12 @@ else:
 class Unresolved:
     """In place of an annotation that names something which does not exist at run time."""
 
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
+    def __init__(self, written: Any, error: Exception) -> None:
+        self.written = str(getattr(written, "__forward_arg__", written))
+        self.advice = (
+            f"its annotation cannot be read at run time ({error}), so define or import that at "
+            "the top of the module"
+        )
 
 
 def unwrapped(function: Any) -> Any:
@@ -97,7 +101,7 @@ def _resolved(written: Any, namespace: dict[str, Any], local: dict[str, Any]) ->
     try:
         return typing.get_type_hints(only, namespace, local, include_extras=True)["it"]
     except (AttributeError, NameError, SyntaxError, TypeError) as error:
-        return Unresolved(str(error))
+        return Unresolved(written, error)
 
 
 def allowing(annotation: Any, default: Any) -> Any:

@@ -24,6 +24,12 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     return {name: getattr(value, name) for name in names if hasattr(value, name)}
 
 
+def excluded_fields(kind: Any) -> list[str]:
+    """Those that pydantic leaves out of what it writes, and so may be secret."""
+    fields = kind.model_fields if is_model(kind) else getattr(kind, "__pydantic_fields__", {})
+    return [name for name, info in fields.items() if info.exclude]
+
+
 @functools.lru_cache(maxsize=1024)
 def field_names(kind: Any) -> tuple[str, ...] | None:
     if is_model(kind):

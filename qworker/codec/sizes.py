@@ -16,7 +16,7 @@ from qworker.errors import InvalidArguments
 
 MAX_DEPTH = 100
 
-_BASES: tuple[type, ...] = (str, bytes, list, tuple, dict, set, frozenset)
+_BASES: tuple[Any, ...] = (str, bytes, list, tuple, dict, set, frozenset)
 _BUILT_IN = frozenset({int, float, bool, type(None), range, *_BASES})
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _SQUARE = bytes.maketrans(b"{}", b"[]")
@@ -59,12 +59,12 @@ def survey(value: Any, limit: int) -> Survey:
 
 
 @functools.lru_cache(maxsize=1024)
-def _opener(kind: type) -> Callable[[Any], Any]:
+def _opener(kind: Any) -> Callable[[Any], Any]:
     """Gives what JSON would hold of such an object, as a built-in value."""
     if kind in _BUILT_IN:
         return lambda value: value
     if issubclass(kind, _BASES):
-        return next(base for base in _BASES if issubclass(kind, base))
+        return lambda value: next(base(value) for base in _BASES if issubclass(kind, base))
     if kind is collections.deque:
         return list
     return fields_of if field_names(kind) else lambda _: None

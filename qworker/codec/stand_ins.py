@@ -53,7 +53,7 @@ def items_of(value: Any, *, in_any_order: bool) -> list[Any] | None:
     if issubclass(kind, Set):
         return list(value) if in_any_order else None
     if is_instance_of(value, "numpy", "ndarray"):
-        value = value.tolist() if value.dtype.kind in _PLAIN_DTYPES else None
+        value = value.tolist() if value.dtype.kind in f"{_PLAIN_DTYPES}O" else None
     return items if type(items := built_in(value)) is list else None
 
 

@@ -8,7 +8,7 @@ from typing import Any, ForwardRef, TypeVar, overload
 
 import msgspec
 
-from qworker.codec import Codec
+from qworker.codec import Codec, to_json
 from qworker.codec.annotations import annotation_of, unwrapped, written_annotations
 from qworker.coordination.locks import Patience, checked_key
 from qworker.coordination.owner import OwnerSource
@@ -26,11 +26,14 @@ from qworker.store.operations.cache import (
 from qworker.store.operations.gates import Turn, Unlock
 from qworker.store.operations.request import Invoke, Operation
 from qworker.util.durations import Duration, milliseconds
+from qworker.util.marks import without_marks
 
 T = TypeVar("T")
 
 # In bytes of JSON, unless the app's `max_payload` is more. Redis serves nobody while it stores one.
 _LARGEST_VALUE = 8 * 2**20
+# Before the JSON, so that a reader without the type can tell marks from a dict's own keys.
+_HAS_MARKS = b" "
 
 _codec_of_type = functools.lru_cache(maxsize=1024)(Codec)
 _codecs_by_place: dict[tuple[str, str], Codec] = {}
@@ -145,7 +148,7 @@ class Cache:
             if data is None:
                 data = yield from self._fill(key, spans, compute, codec, Patience(key, wait))
             try:
-                return codec.decode(data)
+                return _decode(codec, data)
             except msgspec.ValidationError:
                 # Stored by code that gave it another type.
                 yield from ForgetCached(key)
@@ -166,9 +169,7 @@ class Cache:
                 found := (yield from ClaimComputation(owner.enrol(), holder, key, stale > 0)), Turn
             ):
                 if found is Turn.HELD:
-                    found = codec.encode(
-                        (yield Invoke(compute)), f"the value for {key!r}", self._limit
-                    )
+                    found = self._encode(codec, (yield Invoke(compute)), f"the value for {key!r}")
                     # The caller needs the value, not its being cached.
                     with contextlib.suppress(StoreFull):
                         yield from StoreComputed(holder, key, found, ttl, stale)
@@ -183,15 +184,17 @@ class Cache:
     def _get(self, key: str, default: Any, kind: Any) -> Operation[Any]:
         data = yield from GetCached(checked_key(key))
         try:
-            return default if data is None else _codec_of_type(kind).decode(data)
+            return default if data is None else _decode(_codec_of_type(kind), data)
         except msgspec.ValidationError as error:
             raise InvalidArguments(f"the value of {key!r} does not fit `type`: {error}") from None
 
     def _put(self, key: str, value: Any, ttl: Duration | None, kind: Any) -> Operation[None]:
-        data = _codec_of_type(kind).encode(
-            value, f"the value for {key!r} (see `type=`)", self._limit
-        )
+        data = self._encode(_codec_of_type(kind), value, f"the value for {key!r} (see `type=`)")
         yield from PutCached(checked_key(key), data, _lifetime(ttl))
+
+    def _encode(self, codec: Codec, value: Any, what: str) -> bytes:
+        data = codec.encode(value, what, self._limit)
+        return _HAS_MARKS + data if not codec.is_plain and b'"$' in data else data
 
     def _increment(self, key: str, amount: int, ttl: Duration | None) -> Operation[int]:
         if type(amount) is not int or abs(amount) >= 2**63:
@@ -200,6 +203,12 @@ class Cache:
         if total is None:
             raise InvalidArguments(f"{key!r} does not hold a 64-bit whole number; forget it first")
         return total
+
+
+def _decode(codec: Codec, data: bytes) -> Any:
+    if codec.is_plain and data.startswith(_HAS_MARKS):
+        data = to_json(without_marks(msgspec.json.decode(data), reveal=True))
+    return codec.decode(data)
 
 
 def _lifetime(ttl: Duration | None) -> int:

@@ -1,6 +1,7 @@
 """Makes the text of a key or tag from a job's arguments, the same in every process."""
 
 import collections
+import contextlib
 import datetime
 import decimal
 import enum
@@ -13,7 +14,7 @@ from pathlib import PurePath
 from typing import Any
 
 from qworker.codec.annotations import signature_of
-from qworker.codec.fields import fields_of
+from qworker.codec.fields import excluded_fields, fields_of
 from qworker.errors import ConfigError, InvalidArguments
 from qworker.util.text import printable, suggestion
 
@@ -119,7 +120,8 @@ def stable_text(value: Any) -> str:
     if isinstance(value, decimal.Decimal):
         return format(value.normalize(decimal.Context(prec=decimal.MAX_PREC)), "f")
     if isinstance(value, datetime.datetime) and value.tzinfo:
-        return value.astimezone(datetime.UTC).isoformat()
+        with contextlib.suppress(OverflowError):  # On the first or last day that there is.
+            return value.astimezone(datetime.UTC).isoformat()
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, bytes | bytearray):
@@ -131,6 +133,8 @@ def stable_text(value: Any) -> str:
     if isinstance(value, Mapping):
         return f"{{{','.join(sorted(f'{_quoted(k)}:{_quoted(v)}' for k, v in value.items()))}}}"
     if (fields := fields_of(value)) is not None:
+        for name in fields.keys() & excluded_fields(type(value)):
+            fields[name] = digest(stable_text(fields[name]))
         return type(value).__name__ + stable_text(fields)
     if hasattr(value, "get_secret_value"):  # pydantic's secrets all have the same `str`.
         return digest(stable_text(value.get_secret_value()))

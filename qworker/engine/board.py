@@ -37,7 +37,8 @@ _MOST_KEPT = 16 * 2**20
 
 def new_shared_memory() -> int:
     """A descriptor that needs no file system, which may be full or read-only."""
-    if sys.platform == "linux":
+    # macOS lacks it, and so does conda's Python on Linux.
+    if hasattr(os, "memfd_create"):
         return os.memfd_create("qworker-board")
     # `multiprocessing.shared_memory` would start a process to watch over the name.
     import _posixshmem  # type: ignore[import-not-found]

@@ -1,5 +1,6 @@
 """Reads `[tool.qworker]` from a project's pyproject.toml, which may set any option of `work`."""
 
+import sys
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,19 @@ from typing import Any
 from qworker.engine.options import WorkOptions
 from qworker.errors import ConfigError
 from qworker.util.text import suggestion
+
+
+def reach_project(directory: Path) -> dict[str, Any]:
+    """For what imports the app without a worker. If the table names another folder as its
+    `directory`, that becomes importable too, and its settings go first."""
+    settings = read_project(directory)
+    if "directory" not in settings:
+        return settings
+    inner = (directory / Path(str(settings["directory"])).expanduser()).absolute()
+    if str(inner) not in sys.path:
+        # Behind the working directory, if that is there.
+        sys.path.insert(1, str(inner))
+    return settings | read_project(inner)
 
 
 def read_project(directory: Path) -> dict[str, Any]:

@@ -190,7 +190,8 @@ def _check_callable(function: Any) -> None:
         parameters = signature_of(function).parameters
     except (TypeError, ValueError):
         raise ConfigError(
-            f"{name} does not say what parameters it has; call it from a function of your own"
+            f"{name} does not say what parameters it has; call it from a function of your own, "
+            "or if it only adapts an `async def`, make that the job"
         ) from None
     if next(iter(parameters), "") in ("self", "cls"):
         raise ConfigError(

@@ -111,7 +111,14 @@ class Dispatcher:
         if summary.problem:
             raise JobError(summary.problem, summary.status)
         definition = self.definitions.get(summary.name)
-        return (definition.signature.result if definition else PLAIN).decode(summary.result)
+        # A decorator may skip a job, whatever that declares.
+        if not definition or summary.result == b"null":
+            return PLAIN.decode(summary.result)
+        try:
+            return definition.signature.result.decode(summary.result)
+        except msgspec.ValidationError as error:
+            problem = f"{summary.name} succeeded, but its result no longer fits: {error}"
+            raise JobError(problem, summary.status) from None
 
     def is_in_transaction(self) -> bool:
         return self.open_transaction() is not None

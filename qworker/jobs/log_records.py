@@ -4,8 +4,8 @@ import contextvars
 import logging
 from typing import Any
 
-from qworker.jobs.running import NO_JOB, RunningJob, running
-from qworker.jobs.stand_ins import without_secrets
+from qworker.jobs.running import NO_JOB, running
+from qworker.jobs.scrubbed import Scrub, without_secrets
 
 # True while the app's handlers have the record of a retry or a failure.
 is_logging_failure = contextvars.ContextVar("qworker_is_logging_failure", default=False)
@@ -21,7 +21,7 @@ def label_records() -> None:
         job = running.get(NO_JOB)
         record.__dict__.setdefault("job_id", job.id)
         if job.record.meta.redact:
-            _scrub(record, job)
+            scrub_record(record, job.scrub)
         return plain_filter(logger, record)
 
     # One logger's filter would miss the others' records, and a record factory that set `job_id`
@@ -29,17 +29,17 @@ def label_records() -> None:
     logging.Logger.filter = label  # type: ignore[method-assign, assignment]
 
 
-def _scrub(record: logging.LogRecord, job: RunningJob) -> None:
+def scrub_record(record: logging.LogRecord, scrub: Scrub) -> None:
     # The formatters of structlog and of JSON loggers need their dictionary.
     is_structured = type(record.msg) is dict and not record.args
     message = record.msg if is_structured else _message_of(record)
-    record.msg, record.args = without_secrets(message, job.scrub), ()
+    record.msg, record.args = without_secrets(message, scrub), ()
     for name in vars(record).keys() - _NOT_EXTRA:
-        setattr(record, name, without_secrets(getattr(record, name), job.scrub))
+        setattr(record, name, without_secrets(getattr(record, name), scrub))
     if record.exc_info:
-        record.exc_text = job.scrub(logging.Formatter().formatException(record.exc_info))
+        record.exc_text = scrub(logging.Formatter().formatException(record.exc_info))
         try:
-            record.exc_info = without_secrets(record.exc_info, job.scrub)
+            record.exc_info = without_secrets(record.exc_info, scrub)
         except Exception:
             # An exception is the app's own object, so even looking at it can raise.
             record.exc_info = None

@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from qworker.codec.fields import fields_of
 from qworker.jobs.signature import Values
 from qworker.store.format.records import Record
+from qworker.util.text import HIDDEN
 
 # Hiding shorter text would garble the message and protect nothing.
 _SHORTEST_SECRET = 3
@@ -16,12 +18,29 @@ def secrets_of(record: Record, values: Values | None) -> list[str]:
     raw = record.raw_args(reveal=True)
     texts = {text for name in record.meta.redact for text in leaves(raw.get(name))}
     for name in record.meta.redact:
-        if isinstance(value := (values or {}).get(name), bytes):
+        for value in _bytes_in((values or {}).get(name)):
             texts |= {repr(value)[2:-1], value.decode(errors="replace")}
     spellings = {s for text in texts for s in (text, repr(text)[1:-1], json.dumps(text)[1:-1])}
     # A message may show only some lines of a key file.
     spellings |= {line.strip() for text in texts for line in text.splitlines()}
     return sorted((s for s in spellings if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def replaced(text: str, secrets: list[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, HIDDEN)
+    return text
+
+
+def _bytes_in(value: Any) -> Iterator[bytes]:
+    """They are stored as base64, which is not how a message would show them."""
+    value = value.get_secret_value() if hasattr(value, "get_secret_value") else value
+    value = fields_of(value) or value
+    if isinstance(value, bytes | bytearray):
+        yield bytes(value)
+    elif isinstance(value, dict | list | tuple | set | frozenset):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _bytes_in(item)
 
 
 def leaves(value: Any) -> Iterator[str]:

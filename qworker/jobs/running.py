@@ -15,12 +15,11 @@ from qworker.codec import PLAIN
 from qworker.coordination.owner import Owner
 from qworker.events import call_quietly
 from qworker.jobs.flow_handles import BatchHandle, ChainHandle
-from qworker.jobs.redaction import secrets_of
+from qworker.jobs.redaction import replaced, secrets_of
 from qworker.jobs.signature import Values
 from qworker.store import Store
 from qworker.store.format.records import Record
 from qworker.store.format.states import State, Summary
-from qworker.util.text import HIDDEN
 from qworker.util.threads import start_app_thread
 
 _callbacks_lock = threading.Lock()
@@ -89,12 +88,14 @@ class RunningJob(Struct, eq=False):
             # A thread each: a slow callback must not hold up a timeout or another job's stop.
             start_app_thread(call_quietly, callback)
 
-    def scrub(self, text: str) -> str:
+    @property
+    def secrets(self) -> list[str]:
         if self.record.meta.redact and self._secrets is None:
             self._secrets = secrets_of(self.record, self.values)
-        for secret in self._secrets or ():
-            text = text.replace(secret, HIDDEN)
-        return text
+        return self._secrets or []
+
+    def scrub(self, text: str) -> str:
+        return replaced(text, self.secrets)
 
 
 # Stands for the code that runs outside any job.

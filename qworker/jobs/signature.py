@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, Unpack, get_args, get_origin
 
 import msgspec
 from msgspec import NODEFAULT, UNSET
@@ -29,7 +29,7 @@ class Signature:
         self._function, self._name, self.provided = function, name, provided
         # Code that stands before the function can tell `f(1)` from `f(a=1)` and from a default.
         self.is_decorated = is_decorated(function)
-        self.declared = without(signature_of(function), provided)
+        self.declared = without(signature_of(_with_bound_arguments(function)), provided)
         self._check_provided()
         parameters = self.declared.parameters.values()
         self._by_place = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -70,8 +70,13 @@ class Signature:
         codecs = {}
         for name, parameter in self.declared.parameters.items():
             annotation = annotation_of(self._function, name)
+            # A decorator may have declared it, in `__signature__`.
+            if annotation is Any and parameter.annotation is not parameter.empty:
+                annotation = parameter.annotation
             item = Any if isinstance(annotation, Unresolved) else annotation
-            if parameter.kind is parameter.VAR_POSITIONAL:
+            if parameter.kind is parameter.VAR_KEYWORD and get_origin(annotation) is Unpack:
+                annotation = get_args(annotation)[0]
+            elif parameter.kind is parameter.VAR_POSITIONAL:
                 annotation = tuple.__class_getitem__((item, ...))
             elif parameter.kind is parameter.VAR_KEYWORD:
                 annotation = dict.__class_getitem__((str, item))
@@ -120,6 +125,8 @@ class Signature:
                 hint = f" {unknown!r} is provided by a decorator, so it cannot be dispatched."
             elif self.is_decorated and not unknown and "missing" in str(error):
                 hint = " If a decorator supplies it, name it in the job's provided=[...]."
+            elif self.is_decorated and unknown:
+                hint += " If only a decorator takes it, call the function from a job that does."
             raise InvalidArguments(
                 f"{self._name}({', '.join(self.names)}): {error}.{hint}"
             ) from None
@@ -206,6 +213,13 @@ class Signature:
 
 def is_decorated(function: Callable[..., Any]) -> bool:
     return hasattr(function, "__wrapped__") or not inspect.isfunction(function)
+
+
+def _with_bound_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`update_wrapper` makes a partial show the parameters that it has already filled."""
+    if isinstance(function, functools.partial):
+        return functools.partial(function.func, *function.args, **function.keywords)
+    return function
 
 
 def without(declared: inspect.Signature, names: Collection[str]) -> inspect.Signature:

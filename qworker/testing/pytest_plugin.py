@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pytest
 
 from qworker.app import App
-from qworker.engine.project import read_project
+from qworker.engine.project import reach_project
 from qworker.loading import load_app
 from qworker.testing.faking import FakeQueue, fake
 from qworker.testing.sandboxing import Sandbox, sandbox
@@ -15,7 +15,8 @@ from qworker.testing.sandboxing import Sandbox, sandbox
 @pytest.fixture
 def qworker_app(pytestconfig: pytest.Config) -> App:
     """The app that QWORKER_APP or pyproject.toml names. Override it to supply another."""
-    reference = os.environ.get("QWORKER_APP") or read_project(pytestconfig.rootpath).get("app")
+    settings = reach_project(pytestconfig.rootpath)
+    reference = os.environ.get("QWORKER_APP") or settings.get("app")
     if not reference:
         pytest.fail("name the app under [tool.qworker], or define a qworker_app fixture")
     return load_app(reference)

@@ -4,9 +4,10 @@ from typing import Any
 
 from qworker.util import text
 
-# Each of these three stands beside VALUE, and says how to read it.
+# Each of these four stands beside VALUE, and says how to read it.
 TYPE = "$type"  # as this member of a union
 ZONE = "$zone"  # in this time zone
+CLASS = "$class"  # as this class, which no annotation names
 AS = "$as"  # by this rule, since a model's field holds what its annotation does not describe
 VALUE = "$value"
 
@@ -28,17 +29,22 @@ def is_marked(data: Any, mark: str) -> bool:
     return type(data) is dict and len(data) == 2 and type(data.get(mark)) is str and VALUE in data
 
 
+def is_hidden(data: Any) -> bool:
+    return type(data) is dict and data.keys() == {HIDDEN}
+
+
 def without_marks(data: Any, *, reveal: bool = False) -> Any:
     """Plain JSON, for people and for code that does not know the annotations."""
     if type(data) is list:
         return [without_marks(item, reveal=reveal) for item in data]
     if type(data) is not dict:
         return data
-    if data.keys() == {HIDDEN}:
+    if is_hidden(data):
         return without_marks(data[HIDDEN], reveal=True) if reveal else text.HIDDEN
     if data.keys() == {PAIRS}:
         return without_marks(data[PAIRS], reveal=reveal)
-    if any(is_marked(data, mark) for mark in (TYPE, ZONE, AS)):
+    if any(is_marked(data, mark) for mark in (TYPE, ZONE, CLASS, AS)):
         return without_marks(data[VALUE], reveal=reveal)
-    left_out = (DEFAULTED, SOURCE) if reveal else (DEFAULTED, SOURCE, ATTRIBUTES)
+    left_out = [DEFAULTED, SOURCE] if DEFAULTED in data else []
+    left_out += [] if reveal else [ATTRIBUTES]
     return {k: without_marks(v, reveal=reveal) for k, v in data.items() if k not in left_out}

@@ -48,9 +48,9 @@ def define(
     zone = _zone_name(str(timezone).strip())
     if cron is not None:
         cron = " ".join(str(cron).split())
-        cron = _RANGE_TO_SUNDAY.sub(r"\1-7", _NICKNAMES.get(cron.lower(), cron))
+        cron = _NICKNAMES.get(cron.lower(), cron)
         try:
-            next(CronSim(cron, datetime.now(UTC)))
+            next(_ticks(cron, datetime.now(UTC)))
         except (CronSimError, StopIteration) as error:
             raise ConfigError(
                 f"{cron!r} is not a usable cron expression ({str(error) or 'it never fires'}); "
@@ -81,10 +81,14 @@ def _zones() -> dict[str, str]:
     return {zone.lower(): zone for zone in zoneinfo.available_timezones()}
 
 
+def _ticks(cron: str, start: datetime) -> Iterator[datetime]:
+    return CronSim(_RANGE_TO_SUNDAY.sub(r"\1-7", cron), start)
+
+
 def _ticks_after(spec: Schedule, moment: float) -> Iterator[int]:
     assert spec.cron
     zone = UTC if spec.timezone == "UTC" else zoneinfo.ZoneInfo(spec.timezone)
-    for tick in CronSim(spec.cron, datetime.fromtimestamp(moment // 1000, zone)):
+    for tick in _ticks(spec.cron, datetime.fromtimestamp(moment // 1000, zone)):
         # In the hour that repeats, cronsim also offers that hour's first pass.
         if tick.timestamp() * 1000 > moment:
             yield round(tick.timestamp() * 1000)

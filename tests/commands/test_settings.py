@@ -115,10 +115,11 @@ def test_a_project_file_that_names_a_directory_keeps_its_other_settings(project)
     jobs.job.using(queue="high").dispatch()
     project.drain(env=NO_APP)
     assert [entry["tries"] for entry in project.journal()] == [2, 3]
+    assert jobs.job.name in project.run("jobs", env=NO_APP).output
 
 
 def test_jobs_are_found_in_folders_without_an_init_file_and_scripts_there_do_not_run(project):
-    project.write("", app_options=", imports=['shop']")
+    project.write("task = app.job(tries=3)", app_options=", imports=['shop']")
     job = f"from {project.module} import app\n@app.job\ndef send(): pass"
     files = {
         "__init__.py": "",
@@ -129,6 +130,10 @@ def test_jobs_are_found_in_folders_without_an_init_file_and_scripts_there_do_not
         "billing/old copy/invoices.py": job,
         "billing/chart.py/README": "a folder can be named like a module",
         "billing/report.py": "raise SystemExit(row.job)  # @app.job is only in this comment",
+        "billing/cron.py": "raise SystemExit\n@scheduler.scheduled_job('cron')\ndef tick(): pass",
+        "billing/legacy.py": "print 'Python 2'  # ada@example.com's nightly job",
+        "billing/aliased.py": f"from {project.module} import task\n@task\ndef send(): pass",
+        "billing/called.py": f"from {project.module} import app as q\ndef f(): pass\nq.job(f)",
         "billing/node_modules/tool.py": job,
         "migrations/env.py": "raise SystemExit('only Alembic may run this')",
     }
@@ -137,6 +142,8 @@ def test_jobs_are_found_in_folders_without_an_init_file_and_scripts_there_do_not
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(source)
     assert {job["name"] for job in project.json("jobs")} == {
+        "shop.billing.aliased.send",
+        "shop.billing.called.f",
         "shop.billing.invoices.send",
         "shop.billing.tax.rates.send",
     }

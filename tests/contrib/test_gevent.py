@@ -6,6 +6,7 @@ from qworker import Status
 from tests.support import wait_until
 
 GEVENT = "import gevent.monkey; gevent.monkey.patch_all()"
+DJANGO = "import django.db, django.conf; django.conf.settings.configure()"
 JOBS = """
 import socket, threading
 
@@ -111,9 +112,16 @@ def test_commands_that_import_the_app_work(project, serve):
         ("import eventlet; eventlet.monkey_patch()", "the app calls eventlet.monkey_patch()"),
         (GEVENT.replace("()", "(thread=False)"), "but not to threading"),
         (f"{GEVENT}; import uvloop; uvloop.install()", "use asyncio's own loop"),
+        (f"{DJANGO}; {GEVENT}", "after Django was imported"),
     ],
-    ids=["eventlet", "gevent in part", "gevent with uvloop"],
+    ids=["eventlet", "gevent in part", "gevent with uvloop", "gevent after Django"],
 )
 def test_patches_that_cannot_work_are_refused(project, patch, advice):
     patched(project, patch)
     assert advice in project.drain(code=1)
+
+
+def test_django_may_be_imported_after_the_patches(project):
+    handle = patched(project, f"{GEVENT}; {DJANGO}").awaits.dispatch()
+    project.drain()
+    assert handle.result(0) == 0

@@ -275,3 +275,48 @@ def test_a_log_library_shows_no_secret(project, library):
     for text in (output, *(file.read_text() for file in project.path.glob("*.log"))):
         assert "leaked [redacted]" in text and "ZeroDivisionError" in text
         assert "sesame" not in text and "0123456789" not in text
+
+
+def test_a_lifespan_may_set_logging_up(project):
+    jobs = project.define("""
+        import contextlib, logging
+
+        @contextlib.contextmanager
+        def lifespan(app):
+            from loguru import logger
+            logger.add("loguru.txt")
+            logging.basicConfig(filename="logging.txt")
+            yield {"logger": logger}
+
+        app = App(app.name, lifespan=lifespan)
+
+        @app.job(redact=["password"])
+        def job(password: str):
+            current_job().state["logger"].info("leaked {}", password)
+            logging.error("leaked %s", password)
+    """)
+    jobs.job.dispatch(SECRET)
+    project.drain()
+    for name in ("loguru.txt", "logging.txt"):
+        assert "leaked [redacted]" in (project.path / name).read_text()
+
+
+def test_asyncio_shows_no_secret_in_an_error_that_nobody_awaited(project):
+    jobs = project.define("""
+        import gc
+
+        @app.job(redact=["password"])
+        async def job(password: str):
+            async def log_in():
+                raise ValueError(f"leaked {password}")
+
+            for task in [asyncio.create_task(log_in()) for _ in range(2)]:
+                await task
+
+        @app.job
+        def collect():
+            gc.collect()
+    """)
+    jobs.app.dispatch_many([jobs.job.call(SECRET), jobs.collect.call(), jobs.collect.call()])
+    output = project.drain()
+    assert "never retrieved" in output and "sesame" not in output

@@ -111,6 +111,7 @@ class AsyncCalendar:
 
 CALLABLES = {
     "a partial": functools.partial(add_days, 1),
+    "a named partial": functools.update_wrapper(functools.partial(add_days, 1), add_days),
     "an object": Calendar(),
     "an async object": AsyncCalendar(),
     "a bound method": Calendar().following,
@@ -131,6 +132,7 @@ def test_any_callable_is_a_job(app, queue, kind):
     ("function", "options", "words"),
     [
         (functools.partial(add_days, 1), {}, "has no name of its own"),
+        (async_to_sync(next_day), {"name": "next"}, "make that the job"),
         (max, {}, "does not say what parameters it has"),
         (add_days, {"provided": ["dya"]}, "Did you mean 'day'"),
         (add_days, {"provided": ["day"]}, "nothing provides 'day'"),
@@ -141,11 +143,14 @@ def test_what_cannot_be_a_job_is_refused_where_it_is_defined(app, function, opti
         app.job(function, **options)
 
 
-def test_a_release_passes_through_a_retrying_decorator(app, queue):
+@pytest.mark.parametrize(
+    "options", [{}, {"retry": tenacity.retry_if_not_exception_type((Fail, Release))}]
+)
+def test_a_release_passes_through_a_retrying_decorator(app, queue, options):
     attempts = []
 
     @app.job
-    @tenacity.retry(stop=tenacity.stop_after_attempt(3))
+    @tenacity.retry(stop=tenacity.stop_after_attempt(3), **options)
     def job():
         attempts.append(current_job().attempt)
         raise Release(60)

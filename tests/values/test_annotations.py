@@ -1,11 +1,14 @@
 """An annotation that exists only for type checkers leaves only its own parameter untyped."""
 
+import dataclasses
 import sys
 from datetime import date
+from typing import NotRequired, TypedDict
 
 import pytest
 
 from qworker import InvalidArguments
+from tests.values.carrying import carried
 
 JOBS = """
     import dataclasses
@@ -41,6 +44,19 @@ def test_the_other_parameters_keep_their_types(project, customer):
     assert project.journal("booked")[0]["seen"] == repr(({"id": 1}, day, jobs.Visit(day, 2)))
     assert handle.result(0) == day
     assert "book" in project.run("jobs").output
+
+
+def test_a_field_that_cannot_be_read_keeps_its_qualifier():
+    class Booking(TypedDict):
+        customer: "NotRequired[Customer]"  # noqa: F821
+
+    @dataclasses.dataclass
+    class Visit:
+        customer: "dataclasses.InitVar[Customer]"  # noqa: F821
+
+        def __post_init__(self, customer): ...
+
+    assert carried(tuple[Booking, Visit], ({}, Visit(1))) == ({}, Visit(2))
 
 
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="it has no type statement")

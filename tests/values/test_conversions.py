@@ -5,9 +5,10 @@ import dataclasses
 import enum
 import types
 from collections.abc import Mapping, Sequence
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from typing import Any, Generic, Literal, NewType, TypedDict, TypeVar
+from ipaddress import IPv4Address
+from typing import Any, Generic, Literal, NewType, Self, TypedDict, TypeVar, Unpack
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -70,7 +71,21 @@ class Counted:
         self.count = len(self.words)
 
 
-@attrs.frozen
+@dataclasses.dataclass
+class Node:
+    day: date
+    children: list[Self]
+
+    def __post_init__(self):
+        for child in self.children:
+            child.parent = self
+
+
+class Span(timedelta):
+    seconds = -1
+
+
+@attrs.frozen(cache_hash=True)
 class Price:
     cents: int = attrs.field(converter=lambda euros: euros * 100)
     _due: date | None = None
@@ -97,6 +112,8 @@ CONVERTED = [
     (float | None, 1, 1.0),
     (int | float, 1, 1),
     (list[float], [1, 2.5], [1.0, 2.5]),
+    (timedelta, Span(hours=-2), timedelta(hours=-2)),
+    (list[str], np.array(["a"], dtype=object), ["a"]),
     (Decimal, 5, Decimal(5)),
     (NewType("Id", int), 3, 3),
     (list[int], (1, 2), [1, 2]),
@@ -134,6 +151,9 @@ def test_a_value_arrives_as_the_declared_type(annotation, value, expected):
         (Page[date], Page([date(2027, 1, 1)])),
         (Counted, Counted(["a", "b"])),
         (Price, Price(3, date(2027, 1, 1))),
+        (set[Price], {Price(3)}),
+        (Node, Node(date.min, [Node(date.max, [])])),
+        (list[IPv4Address | ZoneInfo], [IPv4Address("192.0.2.1"), BERLIN]),
         (Event, Event(datetime(2027, 1, 1, tzinfo=BERLIN))),
         (time, time(9, tzinfo=BERLIN)),
         (collections.Counter[str], collections.Counter("aab")),
@@ -166,7 +186,9 @@ def test_a_refusal_names_an_annotation_that_works(annotation, value, words):
     [
         (dict, {"since": date(2027, 1, 1)}, "['since'] is of type date and would arrive as str"),
         (Colour, "blue", "no member of Colour has that value"),
-        (list[int], {1, 2}, "is of type set"),
+        (list[int], {1, 2}, "make the annotation list[int] | set[...]"),
+        (Span, Span(1), "annotate it as timedelta"),
+        (list[str], ["\udc80"], "pass os.fsencode(text)"),
         (list[int], (n for n in range(2)), "is of type generator, which cannot be stored"),
         (list[float], np.array([np.nan]), "[0] is nan"),
         (int, np.timedelta64(1, "ns"), "is of type timedelta64"),
@@ -222,6 +244,25 @@ def test_a_result_arrives_as_the_declared_type(app, queue):
     handle = mean.dispatch()
     queue.drain()
     assert_same(handle.result(0), {"big": 1.5, "none": 0.0})
+
+
+def test_a_job_may_return_none_whatever_it_declares(app, queue):
+    @app.job
+    def skipped() -> int: ...
+
+    handle = skipped.dispatch()
+    queue.drain()
+    assert handle.result(0) is None
+
+
+def test_keywords_may_be_declared_by_a_typed_dict(app, queue):
+    @app.job(unique=True)
+    def job(moment: datetime, **where: Unpack[Filter]) -> date:
+        return where["since"]
+
+    handle = job.dispatch(datetime.min.replace(tzinfo=timezone(timedelta(hours=1))), since=date.max)
+    queue.drain()
+    assert handle.result(0) == date.max
 
 
 def test_equal_values_are_one_unique_job(app, queue):

@@ -2,7 +2,11 @@
 
 import enum
 import ipaddress
-from datetime import datetime
+import sys
+import threading
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
+from math import inf
 from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
@@ -11,6 +15,8 @@ import pydantic
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr
 
+from qworker import InvalidArguments
+from qworker.admin import failed
 from tests.values.carrying import assert_same, carried, refusal, signature_taking, stored
 
 T = TypeVar("T")
@@ -23,6 +29,15 @@ class Mode(enum.Enum):
 class Text(BaseModel):
     kind: Literal["text"] = "text"
     body: str
+
+
+class Markdown(Text):
+    flavour: str = "plain"
+
+
+class Grouped(BaseModel):
+    by: defaultdict[str, list[int]]
+    part: Text
 
 
 class Image(BaseModel):
@@ -91,6 +106,10 @@ NINE = datetime(2027, 3, 27, 9, tzinfo=ZoneInfo("Europe/Berlin"))
         Aliased(user_id=1, placedAt=NINE),
         Converting(cents=3, tags=["a", "b"]),
         Loose(mode=Mode.FAST, anything=(1, NINE), more={1: uuid4()}),
+        Loose(mode=Mode.FAST, anything={"mode": Mode.FAST, "part": Text(body="a"), "cap": inf}),
+        Loose(mode=Mode.FAST, anything=[SecretStr("a"), pydantic.HttpUrl("https://example.com")]),
+        Loose(mode=Mode.FAST, anything={"$class": "os:system", "$value": "true"}),
+        Grouped(by={"a": [1]}, part=Markdown(body="a")),
         Login(password="hunter2!", otp="123456"),
         Page[datetime](rows=[NINE]),
         Network(address=ipaddress.IPv4Address("192.0.2.1")),
@@ -116,15 +135,73 @@ def test_a_union_of_models_works_at_any_depth():
 
 
 def test_a_dict_or_a_subclass_is_refused_for_a_model():
-    class Markdown(Text):
-        flavour: str = "plain"
-
     assert "is of type dict, where Text is expected" in refusal(Text, {"body": "a"})
     assert "Text | Markdown" in refusal(Text, Markdown(body="a"))
 
 
 def test_a_model_that_was_constructed_without_a_field_is_refused():
     assert "lacks 'body'" in refusal(Text, Text.model_construct())
+
+
+def test_a_private_attribute_arrives_as_it_was_or_the_model_is_refused():
+    class Counter:
+        count = 0
+
+    class Order(BaseModel):
+        _mode: Mode | None = PrivateAttr(None)
+        _counter: Counter = PrivateAttr(default_factory=Counter)
+
+    order = Order()
+    order._mode = Mode.FAST
+    assert carried(Order, order)._mode is Mode.FAST
+    order._counter.count = 1
+    assert "at ._counter would arrive with another value" in refusal(Order, order)
+
+
+def test_what_was_valid_at_dispatch_is_not_checked_again():
+    calls = []
+
+    class Invite(BaseModel):
+        expires: pydantic.FutureDatetime
+        _lock: Any = PrivateAttr(default_factory=threading.Lock)
+        _check = pydantic.field_validator("expires")(lambda value: calls.append(value) or value)
+
+    soon = datetime.now(UTC) + timedelta(days=1)
+    payload = stored(Invite, Invite(expires=soon)).replace(b'"%d-' % soon.year, b'"2000-')
+    assert signature_taking(Invite).decode(payload)["value"].expires.year == 2000
+    assert calls == [soon]
+
+
+@pytest.mark.parametrize("name", ["os:system", "this:s", "unittest.__main__:main", "os:_Environ"])
+def test_stored_data_names_no_code_but_a_class_with_a_form(name):
+    payload = stored(Loose, Loose(mode=Mode.FAST, anything=Mode.FAST))
+    payload = payload.replace(f"{__name__}:Mode".encode(), name.encode())
+    with pytest.raises(InvalidArguments, match="is not loaded; import it"):
+        signature_taking(Loose).decode(payload)
+    assert not {"this", "unittest.__main__"} & sys.modules.keys()
+
+
+def test_secrets_stay_hidden_in_a_tag_a_dataclass_and_a_copy_that_was_not_validated(app, queue):
+    @pydantic.dataclasses.dataclass
+    class Card:
+        number: str = Field(exclude=True)
+
+    @app.job(tags=["{card}"])
+    def pay(login: Login, card: Card):
+        raise ValueError
+
+    login = Login(password="", otp="").model_copy(update={"password": "SECRET"})
+    pay.dispatch(login, Card("SECRET"))
+    queue.drain(raise_errors=False)
+    [entry] = failed.newest(app.store, failed.Filter(), None)
+    assert entry.tags and "SECRET" not in repr((entry, queue.failures))
+
+
+def test_a_cached_model_is_plain_json_for_a_reader_without_its_type(app):
+    app.cache.put("model", Aliased(user_id=1, placedAt=NINE), type=Aliased)
+    app.cache.put("dict", {"$zone": "UTC", "$value": 1})
+    assert app.cache.get("model") == {"user_id": 1, "placed": NINE.isoformat()}
+    assert app.cache.get("dict") == {"$zone": "UTC", "$value": 1}
 
 
 def test_a_model_outlives_a_deploy_that_adds_or_renames_a_field():
@@ -171,3 +248,13 @@ def test_what_a_model_keeps_to_itself_arrives_and_no_command_shows_it(project):
         assert "ada" in shown[-1]
     assert "SECRET" not in "".join(shown)
     assert project.journal("got")[0]["secrets"] == ["SECRET-1", "SECRET-2", "SECRET-3"]
+
+
+def test_redacted_bytes_are_hidden_wherever_they_are(app, queue):
+    @app.job(redact=["keys"])
+    def sign(keys: list[bytes | pydantic.SecretBytes]):
+        raise ValueError(keys[0], keys[1].get_secret_value())
+
+    sign.dispatch([b"SECRET-1", pydantic.SecretBytes(b"SECRET-2")])
+    queue.drain(raise_errors=False)
+    assert queue.failures[0].error == "ValueError: (b'[redacted]', b'[redacted]')"

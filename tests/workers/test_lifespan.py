@@ -47,6 +47,17 @@ async def coroutine():
 async def decorated():
     await coroutine()
 
+@app.job
+async def breaks_it():
+    (HOME / "break").touch()
+    while not current_job().interrupted:
+        await asyncio.sleep(0.01)
+    return current_job().state["file"].read() or "still open"
+
+@app.job
+async def on_a_thread():
+    return await asyncio.to_thread(lambda: threading.current_thread().name)
+
 @app.job(timeout=0.5)
 @logged
 async def stuck():
@@ -59,7 +70,7 @@ async def stuck():
 
 def define(project, lifespan):
     app = "app = App(app.name, lifespan=lifespan)"
-    return project.define(f"import contextlib, functools\n{lifespan}\n{app}\n{JOBS}")
+    return project.define(f"import contextlib, functools, threading\n{lifespan}\n{app}\n{JOBS}")
 
 
 def steps_of(project):
@@ -124,8 +135,12 @@ def test_one_that_is_never_left_does_not_keep_a_worker_from_stopping(project):
     project.work("--grace", 1).ready().stop()
 
 
-def test_if_it_ends_by_itself_a_new_runner_enters_it_again(project):
+@pytest.mark.parametrize("slots", [1, 2])
+@pytest.mark.parametrize("group", ["asyncio.TaskGroup", "anyio.create_task_group"])
+def test_if_its_task_raises_it_outlasts_the_running_jobs_and_is_entered_anew(project, group, slots):
     lifespan = """
+import anyio
+
 async def watch():
     while not (HOME / "break").exists():
         await asyncio.sleep(0.01)
@@ -134,18 +149,28 @@ async def watch():
 
 @contextlib.asynccontextmanager
 async def lifespan(app):
-    async with asyncio.TaskGroup() as group:
-        task = group.create_task(watch())
-        note("entered")
-        yield {"name": app.name}
-        task.cancel()
+    with open(os.devnull) as file:
+        async with GROUP() as group:
+            group.start_soon(watch) if "anyio" in "GROUP" else group.create_task(watch())
+            note("entered")
+            yield {"file": file}
 """
-    jobs = define(project, lifespan)
-    worker = project.work("--concurrency", 2).ready()
-    project.flag("break")
+    jobs = define(project, lifespan.replace("GROUP", group))
+    worker = project.work("--concurrency", slots)
+    assert jobs.breaks_it.dispatch().result(20) == "still open"
     project.wait_for("entered", 2)
+    worker.wait_for_output(f"the lifespan of {project.name} raised")
     worker.wait_for_output("the feed is gone")
-    assert jobs.coroutine.dispatch().result(20) is None
+
+
+def test_jobs_use_the_thread_pool_that_it_sets(project):
+    pool = "concurrent.futures.ThreadPoolExecutor(thread_name_prefix='own')"
+    lifespan = LIFESPANS["async"].replace(
+        'note("entered")', f"asyncio.get_running_loop().set_default_executor({pool})"
+    )
+    handle = define(project, f"import concurrent.futures\n{lifespan}").on_a_thread.dispatch()
+    project.drain()
+    assert handle.result(0) == "own_0"
 
 
 def test_it_can_use_the_embedded_server(make_project):

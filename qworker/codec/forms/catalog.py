@@ -4,8 +4,10 @@ import collections
 import collections.abc as abc
 import dataclasses
 import enum
+import functools
 import os
 import typing
+import zoneinfo
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,8 +16,9 @@ import msgspec
 from qworker.codec.annotations import Unresolved, is_union, substituted
 from qworker.codec.fields import is_model
 from qworker.codec.forms import choices, containers, models, records
+from qworker.codec.forms.described import Classified
 from qworker.codec.forms.form import Form
-from qworker.codec.forms.scalars import SCALARS, FilePath, Member
+from qworker.codec.forms.scalars import SCALARS, FilePath, Member, Spelled
 from qworker.codec.forms.untyped import UNTYPED, Opaque, Untyped
 
 # What a value of each of these annotations arrives as.
@@ -34,6 +37,7 @@ _DICTS: dict[Any, type] = {
 }
 # These say nothing about the value. By name, since typing_extensions has its own.
 _QUALIFIERS = ("Final", "Required", "NotRequired", "ReadOnly")
+_NAMES_ITSELF = "its annotation names itself in quotes, so use a dataclass or a `type` statement"
 
 
 class Catalog:
@@ -42,6 +46,7 @@ class Catalog:
     def __init__(self) -> None:
         self.forms: list[Form] = []
         self._named: dict[tuple[Any, str], Form] = {}
+        self._filling: list[Form] = []
 
     def form_of(self, annotation: Any) -> Form:
         form = self._find(annotation)
@@ -52,7 +57,11 @@ class Catalog:
         kind: Any = typing.get_origin(annotation) or annotation
         arguments = typing.get_args(annotation)
         if isinstance(annotation, Unresolved):
-            return Untyped(annotation.reason)
+            return Untyped(annotation.advice)
+        if isinstance(annotation, typing.ForwardRef | str):
+            return Untyped(_NAMES_ITSELF)
+        if annotation is typing.Self and self._filling:
+            return choices.Itself(self._filling[-1])
         if kind is typing.Annotated:
             inner = self.form_of(arguments[0])
             has_rules = any(isinstance(each, msgspec.Meta) for each in arguments)
@@ -96,7 +105,7 @@ class Catalog:
                 bindings = dict(zip(alias.__type_params__, arguments, strict=False))
                 form.stand_for(self.form_of(substituted(alias.__value__, bindings)))
             except NameError as error:
-                form.stand_for(Untyped(str(error)))
+                form.stand_for(Untyped(Unresolved(alias, error).advice))
         return self._named[key]
 
     def _container(self, annotation: Any, kind: type, arguments: tuple[Any, ...]) -> Form | None:
@@ -124,16 +133,29 @@ class Catalog:
             return Member(kind)
         if issubclass(kind, PurePath) or kind is os.PathLike:
             return FilePath(Path if kind is os.PathLike else kind)
+        if kind is zoneinfo.ZoneInfo or kind.__module__ == "ipaddress":
+            return Spelled(kind)
         if record := _record_class(kind):
             if (key := (kind, repr(annotation))) not in self._named:
-                form = self._named[key] = record(kind)
+                form = self._named[key] = record(kind, _CLASSIFIED)
+                self._filling.append(form)
                 form.fill(annotation, self.form_of)
+                self._filling.pop()
             return self._named[key]
         if hasattr(kind, "get_secret_value"):
-            return models.Secret(kind)
+            return models.Secret(annotation, kind, _CLASSIFIED)
         if hasattr(kind, "__get_pydantic_core_schema__"):
             return models.Validated(annotation, kind.__name__)
         return Opaque(kind)
+
+
+@functools.lru_cache(maxsize=1024)
+def _form_of_class(kind: Any) -> Form | None:
+    form = Catalog().form_of(kind)
+    return None if isinstance(form, Opaque | Untyped) else form
+
+
+_CLASSIFIED = Classified(_form_of_class)
 
 
 def _record_class(kind: type) -> type[records.Record] | None:

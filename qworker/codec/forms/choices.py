@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from qworker.codec.forms.form import Form, Misfit, WrongType
-from qworker.util.marks import TYPE, VALUE, is_marked
+from qworker.util.marks import HIDDEN, TYPE, VALUE, is_hidden, is_marked
 
 
 class Union(Form):
@@ -104,6 +104,16 @@ class Wrapper(Form):
         return self._inner.read(data)
 
 
+class Hidden(Wrapper):
+    """For what pydantic itself would not write out, so that no command or page shows it."""
+
+    def write(self, value: Any, strict: bool) -> Any:
+        return {HIDDEN: self._inner.write(value, strict)}
+
+    def read(self, data: Any) -> Any:
+        return self._inner.read(data[HIDDEN] if is_hidden(data) else data)
+
+
 class Constrained(Wrapper):
     """An annotation with `msgspec.Meta`."""
 
@@ -119,6 +129,12 @@ class Constrained(Wrapper):
         except msgspec.ValidationError as error:
             raise Misfit(f"breaks its constraint ({error})") from None
         return value
+
+
+class Itself(Wrapper):
+    """`Self`, in a field of the class that it stands for."""
+
+    is_native = False
 
 
 class Alias(Wrapper):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from qworker.codec.advice import why_refused
 
 
@@ -20,6 +22,10 @@ class WrongType(Misfit):
 
     def __str__(self) -> str:
         return why_refused(*self.args)
+
+
+class Unavailable(msgspec.ValidationError):
+    """This process lacks what the value needs. Not a Misfit, after which other ways are tried."""
 
 
 class Form:

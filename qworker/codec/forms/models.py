@@ -6,34 +6,36 @@ some fields out and renames others, and its validators would run on their own ou
 
 import contextlib
 import functools
+import typing
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from qworker.codec.forms.choices import Wrapper
-from qworker.codec.forms.form import Form, Misfit
-from qworker.codec.forms.records import (
-    Field,
-    FormOf,
-    Record,
-    other_attributes,
+from qworker.codec.forms.attributes import (
     read_attributes,
+    remade_attributes,
     write_attributes,
 )
-from qworker.codec.forms.untyped import DESCRIBED, JSON_TYPES
+from qworker.codec.forms.choices import Hidden, Wrapper
+from qworker.codec.forms.described import DESCRIBED
+from qworker.codec.forms.form import Form, Misfit
+from qworker.codec.forms.records import Field, FormOf, Record
+from qworker.codec.forms.untyped import JSON_TYPES
 from qworker.util.marks import (
     AS,
-    ATTRIBUTES,
     DEFAULTED,
     HIDDEN,
     SOURCE,
     VALUE,
+    is_hidden,
     is_marked,
     without_marks,
 )
 
 _EXTRA = "$extra"
+# The rule for a value that is read as it was, whatever its annotation says.
+_DESCRIBED = "described"
 # In format 1, beside a model's own JSON: the path of each field that was not set.
 _UNSET = "$unset"
 
@@ -48,7 +50,9 @@ class Model(Record):
         keeps_values = bool(self.kind.model_config.get("use_enum_values"))
         self.fields = []
         for name, info in self.kind.model_fields.items():
-            form: Form = _Held(form_of(info.annotation), info.annotation, keeps_values)
+            form: Form = _Held(
+                form_of(info.annotation), self._others, info.annotation, keeps_values
+            )
             form = Hidden(form) if info.exclude else form
             self.fields.append(Field(name, name, form, False, info.default))
         self._names = frozenset(self.kind.model_fields)
@@ -72,13 +76,16 @@ class Model(Record):
         data[DEFAULTED] = sorted(self._names - value.__pydantic_fields_set__)
         if value.__pydantic_extra__:
             try:
-                data[_EXTRA] = DESCRIBED.write(value.__pydantic_extra__, False)
+                data[_EXTRA] = self._others.write(value.__pydantic_extra__, False)
             except Misfit as misfit:
                 raise misfit.within(".model_extra") from None
         if value.__pydantic_private__ or not values.keys() <= self._names:
-            data |= write_attributes(other_attributes(value) | (value.__pydantic_private__ or {}))
-            if ATTRIBUTES in data and data[ATTRIBUTES][HIDDEN]["remade"] and SOURCE not in data:
-                data[SOURCE] = {HIDDEN: _own_json(value)}
+            data |= write_attributes(value, self._others)
+            if (remade := remade_attributes(data)) and SOURCE not in data:
+                fresh = self.kind.model_construct(**{n: values[n] for n in self._names & {*values}})
+                # Then it is its validators that make them.
+                if remade_attributes(write_attributes(fresh, self._others)) != remade:
+                    data[SOURCE] = {HIDDEN: _own_json(value)}
         return data
 
     def read(self, data: Any) -> Any:
@@ -88,8 +95,8 @@ class Model(Record):
         try:
             values = self._read_fields(data)
         except Misfit:
-            return self._from_other_fields(data, {})
-        extra = DESCRIBED.read(data[_EXTRA]) if _EXTRA in data else {}
+            return self._from_other_fields(data)
+        extra = self._others.read(data[_EXTRA]) if _EXTRA in data else {}
         is_usual = len(values) == len(self._names) == len(data) - 1
         if is_usual and not self.kind.__private_attributes__:
             model = self.kind.__new__(self.kind)
@@ -105,7 +112,7 @@ class Model(Record):
         if any(key not in self._names and key[:1] != "$" for key in data) or not (
             SOURCE in data or self._required <= values.keys()
         ):
-            return self._from_other_fields(data, values)
+            return self._from_other_fields(data)
         return self._rebuilt(data, values, extra)
 
     def _rebuilt(self, data: dict[str, Any], values: dict[str, Any], extra: dict[str, Any]) -> Any:
@@ -116,7 +123,7 @@ class Model(Record):
         else:
             model, names = self.kind.model_construct(**values), frozenset(values)
         vars(model).update(values)
-        for name, value in read_attributes(data).items():
+        for name, value in read_attributes(data, self._others).items():
             is_private = name in self.kind.__private_attributes__
             (model.__pydantic_private__ if is_private else vars(model))[name] = value
         if self._takes_extra:
@@ -141,10 +148,13 @@ class Model(Record):
                 return data | {SOURCE: {HIDDEN: source}}
         raise misfit from None
 
-    def _from_other_fields(self, data: dict[str, Any], values: dict[str, Any]) -> Any:
+    def _from_other_fields(self, data: dict[str, Any]) -> Any:
         """A deploy has changed the fields, so the model's validators decide what becomes of it."""
-        given = {}
-        for name, value in (without_marks(data, reveal=True) | values).items():
+        given, values = {}, without_marks(data, reveal=True)
+        for name, item in data.items():
+            with contextlib.suppress(Misfit):
+                values |= self._read_fields({name: item})
+        for name, value in values.items():
             alias = getattr(self.kind.model_fields.get(name), "validation_alias", None)
             if name[:1] != "$" and name not in data[DEFAULTED]:
                 given[alias if isinstance(alias, str) else name] = value
@@ -167,10 +177,12 @@ class Model(Record):
 class _Held(Wrapper):
     """A model's field. Its validators may have left it with a value of any type."""
 
-    def __init__(self, declared: Form, annotation: Any, strict: bool) -> None:
+    def __init__(self, declared: Form, described: Form, annotation: Any, strict: bool) -> None:
         super().__init__(declared)
         self.as_is, self._strict = declared.as_is, strict
-        self._others = {"described": DESCRIBED, "pydantic": Validated(annotation, self.label)}
+        self._others = {_DESCRIBED: described, "pydantic": Validated(annotation, self.label)}
+        if _has_secret(annotation):
+            self._others = {rule: Hidden(form) for rule, form in self._others.items()}
 
     def write(self, value: Any, strict: bool) -> Any:
         try:
@@ -182,7 +194,7 @@ class _Held(Wrapper):
             first = misfit
         for rule, form in self._others.items():
             with contextlib.suppress(Misfit):
-                return {AS: rule, VALUE: form.write(value, False)}
+                return {AS: rule, VALUE: form.write(value, rule == _DESCRIBED)}
         raise first
 
     def read(self, data: Any) -> Any:
@@ -209,49 +221,50 @@ class Validated(Form):
         with contextlib.suppress(Exception):  # A type's own code may raise anything.
             try:
                 # First, since pydantic's JSON would drop a time zone.
-                data = DESCRIBED.write(value, strict)
+                data = DESCRIBED.write(value, True)
             except Misfit:
                 data = self._adapter.dump_python(value, mode="json", warnings="error")
                 if _is_same(self.read(data), value):
                     return data
             else:
-                back = self.read(msgspec.json.decode(msgspec.json.encode(data)))
+                stored = msgspec.json.decode(msgspec.json.encode(data))
+                back = self.read(stored)
+                # It is valid now, and is not checked again: a time in the future may have passed.
+                if type(back) is type(value) is type(DESCRIBED.read(stored)):
+                    return {AS: _DESCRIBED, VALUE: data}
                 if _is_same(back, value) or (not strict and str(back) == value):
                     return data
         raise self.refusal(value)
 
     def read(self, data: Any) -> Any:
+        if is_marked(data, AS):
+            return DESCRIBED.read(data[VALUE])
         with _pydantic_errors(self.label):
             return self._adapter.validate_python(DESCRIBED.read(data), strict=False)
 
 
-class Hidden(Wrapper):
-    """For what pydantic itself would not write out, so that no command or page shows it."""
+class Secret(Form):
+    """SecretStr and its kin. `held` is the form of what they hold."""
 
-    def write(self, value: Any, strict: bool) -> Any:
-        return {HIDDEN: self._inner.write(value, strict)}
+    is_native, json_types = False, frozenset({dict})
 
-    def read(self, data: Any) -> Any:
-        is_hidden = type(data) is dict and data.keys() == {HIDDEN}
-        return self._inner.read(data[HIDDEN] if is_hidden else data)
-
-
-class Secret(Hidden):
-    """SecretStr and its kin."""
-
-    is_native = False
-
-    def __init__(self, kind: Any) -> None:
-        super().__init__(DESCRIBED)
-        self._kind, self.label, self.json_types = kind, kind.__name__, frozenset({dict})
+    def __init__(self, annotation: Any, kind: Any, held: Form) -> None:
+        self._kind, self.label, self._held = kind, kind.__name__, Hidden(held)
+        self._bare = Validated(annotation, self.label)
 
     def write(self, value: Any, strict: bool) -> Any:
         if type(value) is not self._kind:
             raise self.refusal(value)
-        return super().write(value.get_secret_value(), strict)
+        return self._held.write(value.get_secret_value(), strict)
 
     def read(self, data: Any) -> Any:
-        return self._kind(super().read(data))
+        # Without its mark, someone has typed it.
+        return self._kind(self._held.read(data)) if is_hidden(data) else self._bare.read(data)
+
+
+def _has_secret(annotation: Any) -> bool:
+    parts = typing.get_args(annotation)
+    return hasattr(annotation, "get_secret_value") or any(map(_has_secret, parts))
 
 
 @contextlib.contextmanager
@@ -262,7 +275,7 @@ def _pydantic_errors(label: str) -> Iterator[None]:
         if not hasattr(error, "errors"):
             raise
         # pydantic's own message quotes the input, which may be a secret.
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        problems = (f"{'.'.join(map(str, e['loc'])) or 'it'}: {e['msg']}" for e in error.errors())
         raise Misfit(f"is not valid: {label} refuses {'; '.join(problems)}") from None
 
 

@@ -4,7 +4,6 @@ Each is made empty and then filled, since a field may hold the class itself.
 """
 
 import dataclasses
-import functools
 import typing
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,12 +11,17 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import NODEFAULT
 
-from qworker.codec.annotations import allowing, field_annotations
-from qworker.codec.fields import field_names
+from qworker.codec.annotations import Unresolved, allowing, field_annotations
+from qworker.codec.fields import excluded_fields
+from qworker.codec.forms.attributes import (
+    CACHED_HASH,
+    read_attributes,
+    write_attributes,
+)
+from qworker.codec.forms.choices import Hidden
 from qworker.codec.forms.containers import entries_of
 from qworker.codec.forms.form import Form, Misfit
-from qworker.codec.forms.untyped import DESCRIBED
-from qworker.util.marks import ATTRIBUTES, HIDDEN, TYPE, VALUE, is_marked
+from qworker.util.marks import ATTRIBUTES, TYPE, VALUE, is_marked
 
 FormOf = Callable[[Any], Form]
 
@@ -31,11 +35,13 @@ class Field(NamedTuple):
 
 
 class Record(Form):
+    """`others` is the form of whatever an object holds beyond its annotations."""
+
     json_types = frozenset({dict})
     fields: list[Field]
 
-    def __init__(self, kind: Any) -> None:
-        self.kind, self.label = kind, kind.__name__
+    def __init__(self, kind: Any, others: Form) -> None:
+        self.kind, self.label, self._others = kind, kind.__name__, others
 
     def fill(self, annotation: Any, form_of: FormOf) -> None:
         """`annotation` is the class, with its type arguments if it has any."""
@@ -102,7 +108,7 @@ class TypedDict(Record):
         self.fields = []
         for name, hint in field_annotations(annotation).items():
             # The class cannot see these two in an annotation that is text.
-            said = {typing.Required: True, typing.NotRequired: False}.get(typing.get_origin(hint))
+            said = {"Required": True, "NotRequired": False}.get(_outer_name(hint))
             is_required = name in self.kind.__required_keys__ if said is None else said
             self.fields.append(Field(name, name, form_of(hint), is_required))
 
@@ -147,8 +153,8 @@ class NamedRow(Record):
 class Struct(Record):
     """It is written as msgspec would write it."""
 
-    def __init__(self, kind: Any) -> None:
-        super().__init__(kind)
+    def __init__(self, kind: Any, others: Form) -> None:
+        super().__init__(kind, others)
         config = kind.__struct_config__
         self._tag = {} if config.tag is None else {config.tag_field: config.tag}
         self.json_types = frozenset({list if config.array_like else dict})
@@ -196,28 +202,33 @@ class Instance(Record):
                 self._computed.add(field.name)
             hint = hints.get(field.name, field.type or Any)
             is_required = field.init and not make_default
-            self.fields.append(self._field(field.name, hint, form_of, is_required, field.default))
+            stored = self._field(field.name, hint, form_of, is_required, field.default)
+            is_excluded = field.name in excluded_fields(self.kind)
+            self.fields.append(stored._replace(form=Hidden(stored.form)) if is_excluded else stored)
         # What was passed for an InitVar is gone.
-        takes_more = any(
-            hint is dataclasses.InitVar or isinstance(hint, dataclasses.InitVar)
-            for hint in hints.values()
-        )
+        takes_more = "InitVar" in map(_outer_name, hints.values())
         after_init = "__post_init__" if is_dataclass else "__attrs_post_init__"
         self._after_init = after_init if hasattr(self.kind, after_init) and not takes_more else ""
         self.is_native = is_dataclass and not (self._after_init and self._computed)
+        hash_code = getattr(self.kind.__hash__, "__code__", None)
+        self._caches_hash = CACHED_HASH in getattr(hash_code, "co_names", ())
 
     def write(self, value: Any, strict: bool) -> Any:
         if type(value) is not self.kind or hasattr(self.kind, "__mapper__"):
             raise self.refusal(value)
+        if isinstance(value, list | dict | set) and value:
+            raise Misfit("has items besides its fields, which would be lost; put them in a field")
         values = {field.name: getattr(value, field.name, NODEFAULT) for field in self.fields}
         data = self._write_fields(values, strict)
         if not getattr(value, "__dict__", values).keys() <= values.keys():
-            data |= write_attributes(other_attributes(value))
+            data |= write_attributes(value, self._others)
         return data
 
     def read(self, data: Any) -> Any:
         data = self._unmarked(data)
         values, instance = self._read_fields(data), self.kind.__new__(self.kind)
+        if self._caches_hash:
+            object.__setattr__(instance, CACHED_HASH, None)
         for field in self.fields:
             if field.name in values:
                 object.__setattr__(instance, field.name, values[field.name])
@@ -229,8 +240,16 @@ class Instance(Record):
             for name in self._computed & values.keys():
                 object.__setattr__(instance, name, values[name])
         if ATTRIBUTES in data:
-            vars(instance).update(read_attributes(data))
+            vars(instance).update(read_attributes(data, self._others))
         return instance
+
+
+def _outer_name(hint: Any) -> str:
+    """`Required` for `Required[Customer]`, even if there is no Customer at run time."""
+    if isinstance(hint, Unresolved):
+        return hint.written.partition("[")[0].rpartition(".")[2]
+    outer = type(hint) if isinstance(hint, dataclasses.InitVar) else typing.get_origin(hint) or hint
+    return str(getattr(outer, "__name__", ""))
 
 
 def _default_maker(field: Any) -> Callable[[Any], Any] | None:
@@ -243,32 +262,3 @@ def _default_maker(field: Any) -> Callable[[Any], Any] | None:
     if hasattr(default, "takes_self"):
         return default.factory if default.takes_self else lambda _: default.factory()
     return None if repr(default) == "NOTHING" else lambda _: default
-
-
-def other_attributes(instance: Any) -> dict[str, Any]:
-    """Those that are neither fields, nor caches that fill themselves, nor Python's own."""
-    kind: type = type(instance)
-    return {
-        name: value
-        for name, value in vars(instance).items()
-        if name not in (field_names(kind) or ())
-        and not name.startswith("__")
-        and type(getattr(kind, name, None)).__name__ != functools.cached_property.__name__
-    }
-
-
-def write_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
-    """Of one that cannot be stored, such as a lock, only the type is noted. The class has to make
-    it anew, or else the trial at dispatch finds it missing."""
-    stored, remade = {}, {}
-    for name, value in attributes.items():
-        try:
-            stored[name] = DESCRIBED.write(value, True)
-        except Misfit:
-            remade[name] = type(value).__name__
-    return {ATTRIBUTES: {HIDDEN: {"stored": stored, "remade": remade}}} if attributes else {}
-
-
-def read_attributes(data: dict[str, Any]) -> dict[str, Any]:
-    stored = data[ATTRIBUTES][HIDDEN]["stored"] if ATTRIBUTES in data else {}
-    return {name: DESCRIBED.read(item) for name, item in stored.items()}

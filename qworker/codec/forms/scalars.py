@@ -1,5 +1,6 @@
 """The forms of single values: text, numbers, times, paths and the members of enums."""
 
+import contextlib
 import datetime as dt
 import decimal
 import enum
@@ -11,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from qworker.codec.forms.form import Form, Misfit
+from qworker.codec.forms.form import Form, Misfit, Unavailable
 from qworker.codec.stand_ins import built_in
 from qworker.util.marks import VALUE, ZONE, is_marked
 
@@ -97,7 +98,8 @@ class Parted(Scalar):
     def _convert(self, value: Any) -> Any:
         if not isinstance(value, self.kind):
             return value
-        return self.kind(**{part: getattr(value, part) for part in self._parts})
+        # The base's own, since a subclass may give a part another meaning.
+        return self.kind(**{p: getattr(self.kind, p).__get__(value) for p in self._parts})
 
 
 class Zoned(Parted):
@@ -120,7 +122,7 @@ class Zoned(Parted):
         try:
             zone = zoneinfo.ZoneInfo(data[ZONE])
         except (KeyError, ValueError, OSError):
-            raise Misfit(f"is in the unknown zone {data[ZONE]!r}; install tzdata") from None
+            raise Unavailable(f"the zone {data[ZONE]!r} is unknown; install tzdata") from None
         try:
             stored = self.kind.fromisoformat(data[VALUE])  # type: ignore[attr-defined]
         except (TypeError, ValueError):
@@ -143,6 +145,21 @@ class FilePath(Scalar):
         if type(data) is not str:
             raise self.unexpected(data)
         return self.kind(data)
+
+
+class Spelled(Scalar):
+    """A class that is made from its own text, such as an IP address."""
+
+    is_native, needs_trial = False, True
+
+    def write(self, value: Any, strict: bool) -> Any:
+        return str(super().write(value, strict))
+
+    def read(self, data: Any) -> Any:
+        with contextlib.suppress(KeyError, OSError, ValueError):
+            if type(data) is str:
+                return self.kind(data)
+        raise Misfit(f"cannot be read as {self.label}")
 
 
 class Member(Form):

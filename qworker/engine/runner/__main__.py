@@ -24,7 +24,7 @@ from qworker.engine.output import Output
 from qworker.engine.runner import starvation
 from qworker.engine.runner.console import install_console
 from qworker.engine.runner.lifespan import Lifespan
-from qworker.engine.runner.logs import capture_logging
+from qworker.engine.runner.logs import capture_logging, open_to_configuration
 from qworker.engine.runner.loop import Loop
 from qworker.engine.runner.patches import adapt_to_patches
 from qworker.engine.runner.streams import own_stream
@@ -102,7 +102,8 @@ class Runner:
             self._inbox.get()
         lifespan = Lifespan(app)
         try:
-            lifespan.enter()
+            with open_to_configuration():
+                lifespan.enter()
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             raise failure(f"the lifespan of {app.name} does not start", error) from None
         return lifespan

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from qworker.engine.board import MOST_AHEAD
 from qworker.engine.runner.execute import Executor
-from qworker.engine.runner.leftovers import outlast_leftovers, track_subprocesses, track_threads
+from qworker.engine.runner.leftovers import outlast_leftovers, track_subprocesses
 from qworker.engine.runner.run import Run
 from qworker.jobs.control import JobTimeout
 from qworker.jobs.running import running
@@ -50,7 +50,6 @@ class Coroutines:
         self._executor, self._variables, self._wake = executor, variables, wake
         self._is_round_due = self._has_ended_some = False
         self._loop = loop
-        track_threads(self._loop)
         if wake:
             track_subprocesses()
         self._finished = self._loop.create_future()

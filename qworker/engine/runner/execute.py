@@ -12,6 +12,7 @@ import msgspec
 
 from qworker.engine.board import Board
 from qworker.engine.runner.changes import Changes
+from qworker.engine.runner.log_secrets import remember_secrets
 from qworker.engine.runner.outcomes import (
     Erred,
     Outcome,
@@ -95,6 +96,8 @@ async def _call(run: Run, complete: Complete | None) -> Any:
         if run.is_overdue:
             raise JobTimeout
         function, args, kwargs = _prepare(run, definition)
+        if run.record.meta.redact:
+            remember_secrets(run)
         run.has_begun = True
         if app.middleware or definition.middleware or app.dispatcher.events.listeners:
             with _surroundings(run, definition):

@@ -7,6 +7,7 @@ import functools
 import inspect
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import Any
 
@@ -75,15 +76,11 @@ def track_subprocesses() -> None:
     subprocess.Popen.__init__ = start_noted  # type: ignore[method-assign, assignment]
 
 
-def track_threads(loop: asyncio.AbstractEventLoop) -> None:
-    """Cancelling `to_thread` or `run_in_executor` does not stop the call, so each is noted."""
-    run_in_executor = loop.run_in_executor
-
-    class DefaultPool(concurrent.futures.ThreadPoolExecutor):
-        def submit(self, *call: Any, **keywords: Any) -> Any:
-            return _noted(super().submit(*call, **keywords))
-
-    spare_pool = DefaultPool(thread_name_prefix="asyncio")
+def new_event_loop() -> asyncio.AbstractEventLoop:
+    """Cancelling `to_thread` or `run_in_executor` does not stop the call, so it notes each."""
+    loop = asyncio.new_event_loop()
+    run_in_executor, set_default_executor = loop.run_in_executor, loop.set_default_executor
+    spare_pool = _noting(ThreadPoolExecutor(thread_name_prefix="asyncio"))
 
     def run_noted(executor: Any, func: Any, *args: Any) -> Any:
         noting: Any = executor and SimpleNamespace(submit=lambda *c: _noted(executor.submit(*c)))
@@ -95,8 +92,18 @@ def track_threads(loop: asyncio.AbstractEventLoop) -> None:
                 raise
             return run_in_executor(spare_pool, func, *args)
 
-    loop.set_default_executor(DefaultPool(thread_name_prefix="asyncio"))
-    loop.run_in_executor = run_noted  # type: ignore[method-assign, assignment]
+    vars(loop).update(
+        run_in_executor=run_noted,
+        set_default_executor=lambda executor: set_default_executor(_noting(executor)),
+    )
+    loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix="asyncio"))
+    return loop
+
+
+def _noting(pool: ThreadPoolExecutor) -> ThreadPoolExecutor:
+    submit = pool.submit
+    vars(pool).setdefault("submit", lambda *call, **keywords: _noted(submit(*call, **keywords)))
+    return pool
 
 
 def _noted(future: concurrent.futures.Future[Any]) -> concurrent.futures.Future[Any]:

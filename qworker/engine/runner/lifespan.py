@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from qworker.app import App
+from qworker.engine.runner.leftovers import new_event_loop
 from qworker.errors import ConfigError
 from qworker.jobs.state import using_state
+from qworker.util.logger import own_logger
 
 
 class Lifespan:
@@ -18,7 +20,7 @@ class Lifespan:
         self._stack = contextlib.ExitStack()
         # That on which an async lifespan was entered, and so the one for the jobs' coroutines.
         self.event_loop: asyncio.AbstractEventLoop | None = None
-        # Called if it ends by itself, as when a task in its task group raises.
+        # Called if it has to end, as when a task in its task group raises.
         self.on_lost: Callable[[], None] = lambda: None
 
     def enter(self) -> None:
@@ -30,7 +32,11 @@ class Lifespan:
             self._stack = stack.pop_all()
 
     def leave(self) -> None:
-        self._stack.close()
+        try:
+            self._stack.close()
+        except (Exception, SystemExit):
+            with contextlib.suppress(Exception):  # The app's handlers may raise too.
+                own_logger().exception("the lifespan of %s raised", self._app.name)
 
     def _open(self, manager: Any, stack: contextlib.ExitStack) -> Any:
         if isinstance(manager, contextlib.AbstractAsyncContextManager):
@@ -40,14 +46,25 @@ class Lifespan:
         raise ConfigError(f"the lifespan must return a context manager, not {manager!r}")
 
     def _open_on_loop(self, manager: Any, stack: contextlib.ExitStack) -> Any:
-        loop = self.event_loop = asyncio.new_event_loop()
+        if asyncio._get_running_loop():
+            raise ConfigError("an async test needs `await queue.adrain()` for an async lifespan")
+        loop = self.event_loop = new_event_loop()
         opened, may_close = loop.create_future(), asyncio.Event()
+        cancels: list[asyncio.CancelledError] = []
 
         # One task does both, as task groups and cancel scopes require.
         async def hold() -> None:
             async with manager as state:
                 opened.set_result(state)
-                await may_close.wait()
+                # What it holds stays open for the jobs that are running.
+                while not may_close.is_set():
+                    try:
+                        await may_close.wait()
+                    except asyncio.CancelledError as cancel:
+                        cancels[:] = [cancel]
+                        self.on_lost()
+                if cancels:
+                    raise cancels[0]
 
         def close() -> None:
             may_close.set()
@@ -56,9 +73,10 @@ class Lifespan:
 
         holder = loop.create_task(hold())
         loop.run_until_complete(asyncio.wait([opened, holder], return_when=asyncio.FIRST_COMPLETED))
-        if holder.done():
+        if holder.done() or cancels:
+            may_close.set()
             with contextlib.closing(loop):
-                holder.result()
-        holder.add_done_callback(lambda _: may_close.is_set() or self.on_lost())
+                loop.run_until_complete(holder)
+            raise ConfigError("the lifespan was cancelled as soon as it had started")
         stack.callback(close)
         return opened.result()

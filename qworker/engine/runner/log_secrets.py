@@ -3,12 +3,24 @@
 None of them has a hook that the app's own configuration would not replace, so each is wrapped.
 """
 
+import collections
+import logging
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from qworker.jobs.running import NO_JOB, running
-from qworker.jobs.stand_ins import Scrub, without_secrets
+from qworker.jobs.log_records import scrub_record
+from qworker.jobs.redaction import replaced
+from qworker.jobs.running import NO_JOB, RunningJob, running
+from qworker.jobs.scrubbed import Scrub, without_secrets
+
+# asyncio tells of a task's error when the task is collected: outside its job, or in another.
+_recent_secrets: collections.deque[str] = collections.deque(maxlen=10_000)
+_LONGEST_KEPT = 1000
+
+
+def remember_secrets(job: RunningJob) -> None:
+    _recent_secrets.extend(secret for secret in job.secrets if len(secret) <= _LONGEST_KEPT)
 
 
 def hide_secrets_from_loggers() -> None:
@@ -17,6 +29,13 @@ def hide_secrets_from_loggers() -> None:
     _wrap("structlog._base", "BoundLoggerBase", "_process_event", _scrub_result)
     _wrap("loguru._handler", "Handler", "emit", _scrub_loguru_record)
     _wrap("rich.traceback", "Traceback", "extract", _leave_out_variables)
+    logging.getLogger("asyncio").addFilter(_scrub_recent_secrets)
+
+
+def _scrub_recent_secrets(record: logging.LogRecord) -> bool:
+    if secrets := sorted(set(_recent_secrets.copy()), key=len, reverse=True):
+        scrub_record(record, lambda text: replaced(text, secrets))
+    return True
 
 
 def _wrap(module: str, owner: str, name: str, with_secrets: Callable[..., Any]) -> None:
@@ -24,7 +43,8 @@ def _wrap(module: str, owner: str, name: str, with_secrets: Callable[..., Any]) 
     kind: Any = getattr(sys.modules.get(module), owner, None)
     if not (method := kind and vars(kind).get(name)):
         return
-    plain = getattr(method, "__func__", method)
+    if (plain := getattr(method, "__func__", method)).__module__ == __name__:
+        return  # It has been wrapped already.
 
     def call(*args: Any, **keywords: Any) -> Any:
         job = running.get(NO_JOB)

@@ -1,7 +1,10 @@
 """Brings each `logging` record into the worker's output once, whatever handlers the app has."""
 
+import contextlib
 import logging
 import weakref
+from collections.abc import Iterator
+from typing import Any
 
 from qworker.engine.output import Output
 from qworker.engine.runner.console import screening
@@ -52,6 +55,24 @@ def capture_logging(output: Output) -> None:
         _keep_last(logging.root, _Handler(output))
         if logging.root.level == logging.WARNING:
             logging.root.setLevel(output.level)
+
+
+@contextlib.contextmanager
+def open_to_configuration() -> Iterator[None]:
+    """For a lifespan, which may set up logging and import log libraries, as a module may."""
+    plain_config = logging.basicConfig
+
+    def configure(**options: Any) -> None:
+        # It does nothing while the root logger has a handler.
+        logging.root.handlers = [h for h in logging.root.handlers if not isinstance(h, _Handler)]
+        plain_config(**options)
+
+    logging.basicConfig = configure
+    try:
+        yield
+    finally:
+        logging.basicConfig = plain_config
+        hide_secrets_from_loggers()
 
 
 def _keep_last(logger: logging.Logger, last: logging.Handler) -> None:

@@ -5,6 +5,7 @@ through `_on_ended`. Those that were claimed ahead run while the next exchange i
 """
 
 import contextlib
+import contextvars
 import math
 import os
 import threading
@@ -73,7 +74,7 @@ class Loop:
         self._may_overlap = False  # jobs may begin while the present exchange is under way
         self._is_idle = self._is_winding_down = self._is_paused = False
         self._is_stop_announced = self._is_untidy = False
-        self._announcing = threading.RLock()
+        self._announcing, self._variables = threading.RLock(), contextvars.copy_context()
         self.reporter = Reporter(app, output)
         self.runs = self._holdings.runs
         self.stop_reason = ""
@@ -88,7 +89,7 @@ class Loop:
                 self._announce_stop()
             self._events.emit(events.WorkerStopping(os.getpid(), self.stop_reason))
         finally:
-            events.call_quietly(self._lifespan.leave)
+            self._lifespan.leave()
             self.slots.close()
             self._waiter.close()
             self.reporter.failure_log.close()
@@ -98,7 +99,7 @@ class Loop:
         self.stop_reason = self.stop_reason or reason
         # On a thread of its own: a slow listener must not hold up a timeout.
         with contextlib.suppress(RuntimeError):  # Without one, `run` announces it at the end.
-            start_app_thread(self._announce_stop)
+            start_app_thread(self._variables.copy().run, self._announce_stop)
         for run in list(self.runs.values()):
             run.interrupt()
         self._waiter.wake()

@@ -35,8 +35,24 @@ def adapt_to_patches() -> None:
                 "the app applies gevent's patches, and its event loop would let no greenlet run; "
                 "use asyncio's own loop, not one such as uvloop"
             )
+    if _shares_django_connections():
+        raise ConfigError(
+            "the app calls gevent.monkey.patch_all() after Django was imported, so all jobs would "
+            "share one database connection and its transaction; move that call to the top of the "
+            "module that creates the App, before anything imports Django"
+        )
     follow_gevent()
     _keep_event_loops_apart()
+
+
+def _shares_django_connections() -> bool:
+    """Django keeps them in a thread-local, which has to be gevent's to tell greenlets apart."""
+    if "django.db" not in sys.modules or not sys.modules["django.conf"].settings.configured:
+        return False
+    connections = sys.modules["django.db"].connections
+    return (
+        sys.modules["gevent"].spawn(lambda: connections["default"]).get() is connections["default"]
+    )
 
 
 def _keep_event_loops_apart() -> None:

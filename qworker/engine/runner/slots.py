@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from qworker.engine.runner.coroutines import Coroutines
 from qworker.engine.runner.execute import Executor
+from qworker.engine.runner.leftovers import new_event_loop
 from qworker.engine.runner.run import Run
 
 # In seconds.
@@ -90,7 +91,7 @@ class Slots:
             if not self.coroutines:
                 wake = self._wake_loop if self._is_shared else None
                 self.coroutines = Coroutines(
-                    loop or asyncio.new_event_loop(),
+                    loop or new_event_loop(),
                     self._executor,
                     self._variables,
                     self._next_after,

@@ -24,7 +24,7 @@ _EXPLANATIONS = {
     Reason.MEMORY: "it is over --memory, or halfway to --memory-limit",
     Reason.DAMAGE: "a job has damaged it",
     Reason.BLOCKED: "its event loop is blocked",
-    Reason.LIFESPAN: "its lifespan has ended",
+    Reason.LIFESPAN: "its lifespan has to end",
     Reason.NO_THREAD: "the system gives it no more threads",
     Reason.TIMEOUT: "a job had to be stopped",
 }
@@ -59,6 +59,8 @@ class Departures:
                 self._output.info(
                     "worker", f"replacing runner {runner.pid}: {_EXPLANATIONS[reason]}"
                 )
+            if reason == Reason.LIFESPAN:
+                self._pool.hold_off()
             if lifecycle.state is WorkerState.WINDING_DOWN and self._pool.room:
                 self.spawn_finisher([])
 

@@ -45,5 +45,5 @@ class Imports:
                 self._warned.add(runner)
                 self._output.warning(
                     f"runner {runner.pid} is still importing the app after {human(round(taken))}; "
-                    "see what the app waits for as it is imported"
+                    "see what the app waits for as it is imported, or in its lifespan"
                 )

@@ -1,0 +1,70 @@
+"""Stores what an object holds besides its fields."""
+
+import contextlib
+import functools
+import re
+import zlib
+from typing import Any
+
+from qworker.codec.fields import field_names, fields_of
+from qworker.codec.forms.form import Form, Misfit
+from qworker.util.marks import ATTRIBUTES, HIDDEN
+
+# Where attrs keeps a hash, which is good for one process only.
+CACHED_HASH = "_attrs_cached_hash"
+
+
+def write_attributes(instance: Any, form: Form) -> dict[str, Any]:
+    """Of one that cannot be stored, such as a lock, only a fingerprint is noted. The class has to
+    make it anew and alike, or else the trial at dispatch finds that it differs."""
+    attributes, stored = _other_attributes(instance), {}
+    for name, value in attributes.items():
+        if not _leads_to(instance, value):
+            with contextlib.suppress(Misfit):
+                stored[name] = form.write(value, True)
+    remade = {name: _fingerprint(each) for name, each in attributes.items() if name not in stored}
+    return {ATTRIBUTES: {HIDDEN: {"stored": stored, "remade": remade}}} if attributes else {}
+
+
+def read_attributes(data: dict[str, Any], form: Form) -> dict[str, Any]:
+    return {name: form.read(item) for name, item in _part(data, "stored").items()}
+
+
+def remade_attributes(data: dict[str, Any]) -> dict[str, Any]:
+    return _part(data, "remade")
+
+
+def _part(data: dict[str, Any], name: str) -> dict[str, Any]:
+    return data[ATTRIBUTES][HIDDEN][name] if ATTRIBUTES in data else {}
+
+
+def _other_attributes(instance: Any) -> dict[str, Any]:
+    """Those that are neither fields, nor caches that fill themselves, nor Python's own."""
+    kind: type = type(instance)
+    public = {
+        name: value
+        for name, value in getattr(instance, "__dict__", {}).items()
+        if name not in (field_names(kind) or ())
+        and not name.startswith(("__", CACHED_HASH))
+        and type(getattr(kind, name, None)).__name__ != functools.cached_property.__name__
+    }
+    return public | (getattr(instance, "__pydantic_private__", None) or {})
+
+
+def _leads_to(target: Any, start: Any) -> bool:
+    """As a child's `parent` leads to the child, which JSON cannot say."""
+    seen, waiting = set(), [start]
+    while waiting and (value := waiting.pop()) is not target:
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, dict | list | tuple | set | frozenset):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif (fields := fields_of(value)) is not None:
+            waiting += (fields | _other_attributes(value)).values()
+    return value is target
+
+
+def _fingerprint(value: Any) -> str:
+    text = re.sub(r"0x[0-9a-f]+", "", repr((value, getattr(value, "__dict__", None))))
+    return f"{type(value).__name__} {zlib.crc32(text.encode(errors='replace')):x}"
