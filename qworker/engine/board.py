@@ -33,13 +33,20 @@ _ROOM_FOR_THE_REST = 256 * 1024
 _LARGEST_AREA = 2**36
 # Pages that large settlements have used are given back, if all rows together could keep more.
 _MOST_KEPT = 16 * 2**20
+_CLOSE_ON_EXEC = 1  # Linux's MFD_CLOEXEC
 
 
 def new_shared_memory() -> int:
     """A descriptor that needs no file system, which may be full or read-only."""
-    # macOS lacks it, and so does conda's Python on Linux.
     if hasattr(os, "memfd_create"):
         return os.memfd_create("qworker-board")
+    # conda's Python is built for a C library that lacks it, and runs on one that has it.
+    import ctypes
+
+    if create := getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None):
+        if (created := int(create(b"qworker-board", _CLOSE_ON_EXEC))) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return created
     # `multiprocessing.shared_memory` would start a process to watch over the name.
     import _posixshmem  # type: ignore[import-not-found]
 

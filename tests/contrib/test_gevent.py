@@ -44,6 +44,11 @@ async def overruns_async(how: str):
         note("cleaned up")
 
 @app.job
+async def blocks():
+    note("arrived")
+    time.sleep(60)
+
+@app.job
 def stops(how: str):
     job, stop = current_job(), threading.Event()
     job.on_interrupt(lambda: (app.size(), stop.set()))
@@ -125,3 +130,11 @@ def test_django_may_be_imported_after_the_patches(project):
     handle = patched(project, f"{GEVENT}; {DJANGO}").awaits.dispatch()
     project.drain()
     assert handle.result(0) == 0
+
+
+def test_a_plain_job_runs_a_loop_of_its_own_while_a_coroutine_blocks(project):
+    jobs = patched(project)
+    jobs.blocks.dispatch()
+    handle = jobs.meets.dispatch(1, 2)
+    project.work("--concurrency", 2)
+    assert handle.result(20) == 1

@@ -106,6 +106,9 @@ class Catalog:
                 form.stand_for(self.form_of(substituted(alias.__value__, bindings)))
             except NameError as error:
                 form.stand_for(Untyped(Unresolved(alias, error).advice))
+        else:
+            # It may contain itself, which msgspec would follow without end.
+            self._named[key].is_native = False
         return self._named[key]
 
     def _container(self, annotation: Any, kind: type, arguments: tuple[Any, ...]) -> Form | None:

@@ -114,8 +114,7 @@ class Coroutines:
         """For other threads: the job whose code, or whose task, the loop is in at this moment."""
         frame = sys._current_frames().get(MAIN_THREAD)
         # Under uvloop or in a greenlet the frames show nothing, and only a job's own task is known.
-        task = asyncio.current_task(self._loop)
-        run = next((each for each in runs if task and each.task is task), None)
+        run = next((each for each in runs if _is_executing(each.task)), None)
         # asyncio has no public way to ask for the context of a callback.
         while frame and not run:
             if frame.f_code is _RUNNING_A_CALLBACK:
@@ -177,6 +176,10 @@ class Coroutines:
         self._has_ended_some = True
         if not self._is_round_due:
             self._ask_for_round()
+
+
+def _is_executing(task: asyncio.Task[Any] | None) -> bool:
+    return bool(task and getattr(task.get_coro(), "cr_running", False))
 
 
 async def _ending_of(run: Run, awaitable: Awaitable[Any]) -> Ending:

@@ -56,18 +56,23 @@ def _shares_django_connections() -> bool:
 
 
 def _keep_event_loops_apart() -> None:
-    """asyncio notes the running loop for the whole thread. A plain job would take the coroutines'
+    """asyncio notes the running loop and task for the whole thread. A plain job would take them
     for its own, and `asyncio.run` and Django's ORM would refuse to work in it."""
     hub, greenlet = sys.modules["gevent"].get_hub(), sys.modules["greenlet"]
-    loops: weakref.WeakKeyDictionary[Any, asyncio.AbstractEventLoop] = weakref.WeakKeyDictionary()
+    paused: weakref.WeakKeyDictionary[Any, tuple[Any, Any]] = weakref.WeakKeyDictionary()
 
     def on_switch(event: str, greenlets: tuple[Any, Any]) -> None:
         origin, target = greenlets
         # Other switches, such as SQLAlchemy's, stay within one coroutine.
         if origin is hub:
-            asyncio._set_running_loop(loops.pop(target, None))
+            loop, task = paused.pop(target, (None, None))
+            asyncio._set_running_loop(loop)
+            if task:
+                asyncio._enter_task(loop, task)
         elif target is hub and (loop := asyncio._get_running_loop()):
-            loops[origin] = loop
+            if task := asyncio.current_task(loop):
+                asyncio._leave_task(loop, task)
+            paused[origin] = loop, task
             asyncio._set_running_loop(None)
         if earlier:
             earlier(event, greenlets)
