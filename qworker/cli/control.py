@@ -2,6 +2,7 @@
 
 import os
 import socket
+from pathlib import Path
 
 import click
 
@@ -17,6 +18,7 @@ from qworker.cli.options import (
     note_if_embedded,
     open_app_if_named,
     open_store,
+    project_settings,
 )
 from qworker.cli.printing import progress_bar, report, say
 from qworker.errors import QworkerError
@@ -55,9 +57,9 @@ def restart(wait: bool, rolling: bool, timeout: float, as_json: bool) -> None:
 
 def _warn_of_other_folders(store: Store) -> None:
     local = [worker for worker in status.workers(store) if worker.host == socket.gethostname()]
-    for folder in {runner.directory for worker in local for runner in worker.runners} - {
-        os.getcwd()
-    }:
+    named = Path(str(project_settings(Path()).get("directory", "."))).expanduser()
+    here = {os.getcwd(), str(named.resolve())}
+    for folder in {runner.directory for worker in local for runner in worker.runners} - here:
         say(
             f"Warning: runners on this host load their code from {folder}, not from here. If that "
             "is an old release, start the worker with --directory set to the `current` symlink.",

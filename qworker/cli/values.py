@@ -64,7 +64,7 @@ def _read(codec: Codec, text: str) -> Any:
         given = msgspec.json.decode(spelling)
     except ValueError:
         return codec.decode(json.dumps(text if Any in kinds else text.strip()))
-    if codec.native is None:
+    if codec.has_decimals and codec.native is None:
         json.loads(spelling, parse_float=_check_digits)
     try:
         value = codec.decode(spelling)

@@ -12,10 +12,10 @@ from typing import Any
 import msgspec
 
 from qworker.codec.annotations import Unresolved, decodable, is_plain, members_of
-from qworker.codec.forms.attributes import remade_attributes
+from qworker.codec.changes import changes
 from qworker.codec.forms.catalog import Catalog
 from qworker.codec.forms.form import Misfit
-from qworker.codec.forms.scalars import Float
+from qworker.codec.forms.scalars import DecimalNumber, Float
 from qworker.codec.sizes import MAX_DEPTH, is_too_deep, survey, too_large
 from qworker.errors import InvalidArguments
 from qworker.util.marks import DEFAULTED, MARK_START
@@ -50,6 +50,7 @@ class Codec:
         # Its values are JSON's own, and never have a mark.
         self.is_plain = self.native is not None and is_plain(annotation)
         self._needs_trial = any(form.needs_trial for form in catalog.forms)
+        self.has_decimals = any(isinstance(form, DecimalNumber) for form in catalog.forms)
         self._has_floats = any(isinstance(form, Float) for form in catalog.forms)
 
     def encode(self, value: Any, what: str, limit: int) -> bytes:
@@ -106,13 +107,17 @@ class Codec:
         return self._form.read(msgspec.json.decode(data))
 
     def _try_out(self, data: bytes) -> None:
-        again = to_json(self._form.write(self._decode(data), False))
-        if again != data:
-            path = _first_change(msgspec.json.decode(data), msgspec.json.decode(again))
+        if (back := self._written_again(data)) == data:
+            return
+        versions = map(msgspec.json.decode, (data, back, self._written_again(data)))
+        if (path := next(changes(*versions), None)) is not None:
             raise Misfit(
                 "would arrive with another value, since its class does not rebuild it as it is; "
                 "pass the values that the job needs"
             ).within(path)
+
+    def _written_again(self, data: bytes) -> bytes:
+        return to_json(self._form.write(self._decode(data), False))
 
 
 def _has_mark(data: Any) -> bool:
@@ -127,23 +132,6 @@ def _within(limit: int, data: bytes, what: str) -> bytes:
     if len(data) > limit:
         raise too_large(what, len(data), limit)
     return data
-
-
-def _first_change(sent: Any, back: Any) -> str:
-    """The path to where two JSON values differ."""
-    if type(sent) is type(back) is list:
-        for index, (one, other) in enumerate(zip(sent, back, strict=False)):
-            if one != other:
-                return f"[{index}]{_first_change(one, other)}"
-    if type(sent) is dict:
-        back = back if type(back) is dict else {}
-        for name, fingerprint in remade_attributes(sent).items():
-            if remade_attributes(back).get(name) != fingerprint:
-                return f".{name}"
-        for key, one in sent.items():
-            if one != back.get(key):
-                return ("" if key[:1] == "$" else f".{key}") + _first_change(one, back.get(key))
-    return ""
 
 
 PLAIN = Codec()

@@ -18,7 +18,7 @@ HIDDEN = "$hidden"  # a value that is never shown
 # These stand among the fields of an object.
 DEFAULTED = "$defaulted"  # the fields of a pydantic model that were not set
 ATTRIBUTES = "$attributes"  # what it holds besides its fields
-SOURCE = "$source"  # pydantic's own JSON of a model, for what only its validators can rebuild
+SOURCE = "$source"  # pydantic's own JSON of the fields that only its validators can rebuild
 
 # JSON that lacks these bytes has no mark, unless it holds a pydantic model.
 MARK_START = b'{"$'

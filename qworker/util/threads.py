@@ -26,6 +26,10 @@ def follow_gevent() -> None:
     _hub = _gevent.get_hub()
 
 
+def has_greenlets() -> bool:
+    return _hub is not None
+
+
 def start_native_thread(function: Callable[[], object]) -> None:
     """It runs even while a greenlet does not yield, and must run no code of the app's.
 

@@ -49,6 +49,13 @@ async def blocks():
     time.sleep(60)
 
 @app.job
+def counts_wakings():
+    wakings, each_turn = [], sys.modules["gevent"].get_hub().loop.prepare()
+    each_turn.start(wakings.append, None)
+    time.sleep(0.5)
+    return len(wakings)
+
+@app.job
 def stops(how: str):
     job, stop = current_job(), threading.Event()
     job.on_interrupt(lambda: (app.size(), stop.set()))
@@ -138,3 +145,11 @@ def test_a_plain_job_runs_a_loop_of_its_own_while_a_coroutine_blocks(project):
     handle = jobs.meets.dispatch(1, 2)
     project.work("--concurrency", 2)
     assert handle.result(20) == 1
+
+
+def test_a_resting_event_loop_lets_the_runner_sleep(project):
+    jobs = patched(project)
+    jobs.awaits.dispatch()
+    handle = jobs.counts_wakings.dispatch()
+    project.drain()
+    assert handle.result(0) < 1000

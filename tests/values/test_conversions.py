@@ -3,8 +3,10 @@
 import collections
 import dataclasses
 import enum
+import threading
 import types
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from ipaddress import IPv4Address
@@ -199,6 +201,25 @@ def test_a_refusal_names_an_annotation_that_works(annotation, value, words):
 )
 def test_a_value_that_would_lose_something_is_refused(annotation, value, words):
     assert words in refusal(annotation, value)
+
+
+def test_what_a_class_makes_for_itself_is_made_anew():
+    @attrs.define
+    class Guard:
+        lock: Any = attrs.field(factory=threading.Lock, init=False, eq=False)
+
+    @dataclasses.dataclass
+    class Album:
+        images: list[Image]
+        guard: Guard
+
+        def __post_init__(self):
+            self.by_body = {image.body: image for image in self.images}
+            self.pool = ThreadPoolExecutor()
+
+    arrived = carried(Album, Album([Image("a")], Guard()))
+    assert arrived.by_body["a"] is arrived.images[0]
+    assert arrived.guard.lock.acquire(blocking=False) and type(arrived.pool) is ThreadPoolExecutor
 
 
 def test_a_parameters_own_default_is_taken(app, queue):

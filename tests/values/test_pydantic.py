@@ -1,11 +1,14 @@
 """Any valid pydantic model arrives as it was."""
 
 import enum
+import hmac
 import ipaddress
 import sys
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
+from fractions import Fraction
+from http import HTTPMethod, HTTPStatus
 from math import inf
 from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID, uuid4
@@ -109,6 +112,8 @@ NINE = datetime(2027, 3, 27, 9, tzinfo=ZoneInfo("Europe/Berlin"))
         Loose(mode=Mode.FAST, anything={"mode": Mode.FAST, "part": Text(body="a"), "cap": inf}),
         Loose(mode=Mode.FAST, anything=[SecretStr("a"), pydantic.HttpUrl("https://example.com")]),
         Loose(mode=Mode.FAST, anything={"$class": "os:system", "$value": "true"}),
+        Loose(mode=Mode.FAST, anything={"method": HTTPMethod.GET, HTTPStatus.OK: Counter("aa")}),
+        Loose.model_construct(mode="fast", more=1),
         Grouped(by={"a": [1]}, part=Markdown(body="a")),
         Login(password="hunter2!", otp="123456"),
         Page[datetime](rows=[NINE]),
@@ -144,18 +149,41 @@ def test_a_model_that_was_constructed_without_a_field_is_refused():
 
 
 def test_a_private_attribute_arrives_as_it_was_or_the_model_is_refused():
-    class Counter:
+    class Tally:
         count = 0
 
     class Order(BaseModel):
         _mode: Mode | None = PrivateAttr(None)
-        _counter: Counter = PrivateAttr(default_factory=Counter)
+        _counter: Tally = PrivateAttr(default_factory=Tally)
 
     order = Order()
     order._mode = Mode.FAST
     assert carried(Order, order)._mode is Mode.FAST
     order._counter.count = 1
     assert "at ._counter would arrive with another value" in refusal(Order, order)
+
+
+def test_validators_make_anew_what_cannot_be_stored_and_see_the_real_secret():
+    class Api(BaseModel):
+        token: SecretStr = Field(alias="apiToken")
+        number: Annotated[
+            Fraction, pydantic.PlainValidator(Fraction), pydantic.PlainSerializer(str)
+        ]
+        _signer: Any = None
+
+        @pydantic.model_validator(mode="after")
+        def connect(self):
+            self._signer = hmac.new(self.token.get_secret_value().encode(), digestmod="sha256")
+            return self
+
+    api = Api(apiToken="hunter2", number="1/3")
+    arrived = carried(Api, api)
+    assert (arrived._signer.digest(), arrived.number) == (api._signer.digest(), Fraction(1, 3))
+
+
+def test_a_generic_model_has_to_hold_what_its_annotation_says():
+    assert_same(carried(Page[int], Page(rows=[1])), Page[int](rows=[1]))
+    assert "where Page[Text] is expected" in refusal(Page[Text], Page[int](rows=[1]))
 
 
 def test_what_was_valid_at_dispatch_is_not_checked_again():

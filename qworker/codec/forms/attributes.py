@@ -4,20 +4,27 @@ import contextlib
 import functools
 import re
 import zlib
+from collections.abc import Iterable
 from typing import Any
+
+from msgspec.json import encode as to_json
 
 from qworker.codec.fields import field_names, fields_of
 from qworker.codec.forms.form import Form, Misfit
-from qworker.util.marks import ATTRIBUTES, HIDDEN
+from qworker.util.marks import ATTRIBUTES, HIDDEN, is_hidden
 
 # Where attrs keeps a hash, which is good for one process only.
 CACHED_HASH = "_attrs_cached_hash"
+_DEEPEST_STATE = 4
 
 
-def write_attributes(instance: Any, form: Form) -> dict[str, Any]:
+def write_attributes(instance: Any, form: Form, fields: Iterable[str] = ()) -> dict[str, Any]:
     """Of one that cannot be stored, such as a lock, only a fingerprint is noted. The class has to
-    make it anew and alike, or else the trial at dispatch finds that it differs."""
-    attributes, stored = _other_attributes(instance), {}
+    make it anew and alike, or else the trial at dispatch finds that it differs.
+
+    `fields` names any that count as attributes too."""
+    attributes = _other_attributes(instance) | {name: getattr(instance, name) for name in fields}
+    stored = {}
     for name, value in attributes.items():
         if not _leads_to(instance, value):
             with contextlib.suppress(Misfit):
@@ -26,8 +33,21 @@ def write_attributes(instance: Any, form: Form) -> dict[str, Any]:
     return {ATTRIBUTES: {HIDDEN: {"stored": stored, "remade": remade}}} if attributes else {}
 
 
-def read_attributes(data: dict[str, Any], form: Form) -> dict[str, Any]:
-    return {name: form.read(item) for name, item in _part(data, "stored").items()}
+def restore_attributes(instance: Any, data: dict[str, Any], form: Form) -> None:
+    made = _other_attributes(instance)
+    for name, item in stored_attributes(data).items():
+        # One that the class has made alike stays, since it may point into the fields.
+        with contextlib.suppress(KeyError, Misfit, RecursionError):
+            if to_json(form.write(made[name], True)) == to_json(item):
+                continue
+        if name in getattr(type(instance), "__private_attributes__", ()):
+            instance.__pydantic_private__[name] = form.read(item)
+        else:
+            object.__setattr__(instance, name, form.read(item))
+
+
+def stored_attributes(data: dict[str, Any]) -> dict[str, Any]:
+    return _part(data, "stored")
 
 
 def remade_attributes(data: dict[str, Any]) -> dict[str, Any]:
@@ -35,7 +55,8 @@ def remade_attributes(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def _part(data: dict[str, Any], name: str) -> dict[str, Any]:
-    return data[ATTRIBUTES][HIDDEN][name] if ATTRIBUTES in data else {}
+    held = data.get(ATTRIBUTES)
+    return held[HIDDEN][name] if held and is_hidden(held) else {}
 
 
 def _other_attributes(instance: Any) -> dict[str, Any]:
@@ -66,5 +87,15 @@ def _leads_to(target: Any, start: Any) -> bool:
 
 
 def _fingerprint(value: Any) -> str:
-    text = re.sub(r"0x[0-9a-f]+", "", repr((value, getattr(value, "__dict__", None))))
+    text = re.sub(r"0x[0-9a-f]+", "", _state_of(value, _DEEPEST_STATE))
     return f"{type(value).__name__} {zlib.crc32(text.encode(errors='replace')):x}"
+
+
+def _state_of(value: Any, depth: int) -> str:
+    """Its text and, where that gives only an address, the text of what it holds."""
+    text = repr(value)
+    if not depth or " at 0x" not in text or callable(value):
+        return text
+    held = value if isinstance(value, dict | list | tuple) else getattr(value, "__dict__", {})
+    parts = held.values() if isinstance(held, dict) else held
+    return text + "".join(_state_of(part, depth - 1) for part in parts)

@@ -15,7 +15,7 @@ import msgspec
 
 from qworker.codec.annotations import Unresolved, is_union, substituted
 from qworker.codec.fields import is_model
-from qworker.codec.forms import choices, containers, models, records
+from qworker.codec.forms import choices, containers, models, pydantic_types, records
 from qworker.codec.forms.described import Classified
 from qworker.codec.forms.form import Form
 from qworker.codec.forms.scalars import SCALARS, FilePath, Member, Spelled
@@ -146,9 +146,9 @@ class Catalog:
                 self._filling.pop()
             return self._named[key]
         if hasattr(kind, "get_secret_value"):
-            return models.Secret(annotation, kind, _CLASSIFIED)
+            return pydantic_types.Secret(annotation, kind, _CLASSIFIED)
         if hasattr(kind, "__get_pydantic_core_schema__"):
-            return models.Validated(annotation, kind.__name__)
+            return pydantic_types.Validated(annotation, kind.__name__)
         return Opaque(kind)
 
 

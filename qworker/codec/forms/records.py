@@ -15,7 +15,7 @@ from qworker.codec.annotations import Unresolved, allowing, field_annotations
 from qworker.codec.fields import excluded_fields
 from qworker.codec.forms.attributes import (
     CACHED_HASH,
-    read_attributes,
+    restore_attributes,
     write_attributes,
 )
 from qworker.codec.forms.choices import Hidden
@@ -219,9 +219,11 @@ class Instance(Record):
         if isinstance(value, list | dict | set) and value:
             raise Misfit("has items besides its fields, which would be lost; put them in a field")
         values = {field.name: getattr(value, field.name, NODEFAULT) for field in self.fields}
-        data = self._write_fields(values, strict)
-        if not getattr(value, "__dict__", values).keys() <= values.keys():
-            data |= write_attributes(value, self._others)
+        # A field that the class fills by itself may hold anything, such as a lock.
+        unfit = [name for name in self._computed if not self._fits(name, values[name], strict)]
+        data = self._write_fields(values | dict.fromkeys(unfit, NODEFAULT), strict)
+        if unfit or not getattr(value, "__dict__", values).keys() <= values.keys():
+            data |= write_attributes(value, self._others, sorted(unfit))
         return data
 
     def read(self, data: Any) -> Any:
@@ -240,8 +242,15 @@ class Instance(Record):
             for name in self._computed & values.keys():
                 object.__setattr__(instance, name, values[name])
         if ATTRIBUTES in data:
-            vars(instance).update(read_attributes(data, self._others))
+            restore_attributes(instance, data, self._others)
         return instance
+
+    def _fits(self, name: str, value: Any, strict: bool) -> bool:
+        try:
+            self._write_fields({name: value}, strict)
+        except Misfit:
+            return False
+        return True
 
 
 def _outer_name(hint: Any) -> str:

@@ -8,12 +8,14 @@ import inspect
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from selectors import PollSelector
 from types import SimpleNamespace
 from typing import Any
 
 from qworker.engine.guard import RUNNER_VARIABLE, descendants
 from qworker.engine.runner.run import Run
 from qworker.jobs.running import running
+from qworker.util.threads import has_greenlets
 
 # Read before any job can change it.
 _OWN_LEASE = os.environ.get(RUNNER_VARIABLE, "")
@@ -78,7 +80,9 @@ def track_subprocesses() -> None:
 
 def new_event_loop() -> asyncio.AbstractEventLoop:
     """Cancelling `to_thread` or `run_in_executor` does not stop the call, so it notes each."""
-    loop = asyncio.new_event_loop()
+    # gevent's own selector goes on watching while its loop rests, and then spins.
+    is_patched = has_greenlets()
+    loop = asyncio.SelectorEventLoop(PollSelector()) if is_patched else asyncio.new_event_loop()
     run_in_executor, set_default_executor = loop.run_in_executor, loop.set_default_executor
     spare_pool = _noting(ThreadPoolExecutor(thread_name_prefix="asyncio"))
 

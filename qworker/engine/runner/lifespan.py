@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -59,7 +60,8 @@ class Lifespan:
                 # What it holds stays open for the jobs that are running.
                 while not may_close.is_set():
                     try:
-                        await may_close.wait()
+                        with _shield() if cancels else contextlib.nullcontext():
+                            await may_close.wait()
                     except asyncio.CancelledError as cancel:
                         cancels[:] = [cancel]
                         self.on_lost()
@@ -80,3 +82,9 @@ class Lifespan:
             raise ConfigError("the lifespan was cancelled as soon as it had started")
         stack.callback(close)
         return opened.result()
+
+
+def _shield() -> contextlib.AbstractContextManager[Any]:
+    """anyio cancels a task again and again, without a pause."""
+    anyio = sys.modules.get("anyio")
+    return anyio.CancelScope(shield=True) if anyio else contextlib.nullcontext()
