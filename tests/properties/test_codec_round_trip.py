@@ -197,6 +197,13 @@ def test_a_value_of_a_supported_type_arrives_unchanged(pair, data):
     assert shape(carried(pair[0], value)) == shape(value)
 
 
+@given(supported, st.data())
+@settings(max_examples=200)
+def test_a_model_keeps_a_supported_value_that_it_does_not_declare(pair, data):
+    model = Model(when=dt.date.min, content=data.draw(pair[1]))
+    assert shape(carried(Model, model)) == shape(model)
+
+
 @given(convertible, st.data())
 @settings(max_examples=200)
 def test_a_stand_in_arrives_as_the_declared_type(pair, data):

@@ -124,7 +124,7 @@ class Catalog:
             has_text_keys = first is SCALARS[str] or isinstance(first, Untyped)
             return containers.Entries(_DICTS[kind], first, second, label, has_text_keys)
         if kind in _SETS:
-            return containers.Members(_SETS[kind], first, label, in_any_order=True)
+            return containers.Members(_SETS[kind], first, label)
         return containers.Items(
             _IN_ORDER.get(kind, list), first, label, in_any_order=kind in _IN_ANY_ORDER
         )

@@ -47,6 +47,9 @@ class Members(Items):
 
     needs_trial = True
 
+    def __init__(self, kind: type, item: Form, label: str) -> None:
+        super().__init__(kind, item, label, in_any_order=True)
+
     def write(self, value: Any, strict: bool) -> Any:
         if not isinstance(value, Set):
             raise self.refusal(value)
