@@ -116,6 +116,8 @@ def test_a_project_file_that_names_a_directory_keeps_its_other_settings(project)
     project.drain(env=NO_APP)
     assert [entry["tries"] for entry in project.journal()] == [2, 3]
     assert jobs.job.name in project.run("jobs", env=NO_APP).output
+    project.work(env=NO_APP).ready()
+    assert "Warning" not in project.run("restart", "--rolling", "--wait", env=NO_APP).output
 
 
 def test_jobs_are_found_in_folders_without_an_init_file_and_scripts_there_do_not_run(project):
