@@ -222,6 +222,13 @@ def test_what_a_class_makes_for_itself_is_made_anew():
     assert arrived.guard.lock.acquire(blocking=False) and type(arrived.pool) is ThreadPoolExecutor
 
 
+def test_a_parent_is_not_gone_through_again_for_each_child(monkeypatch):
+    looks = []
+    monkeypatch.setattr(Node, "__repr__", lambda node: looks.append(node) or "Node")
+    arrived = carried(Node, Node(date.min, [Node(date.max, []) for _ in range(50)]))
+    assert all(child.parent is arrived for child in arrived.children) and not looks
+
+
 def test_a_parameters_own_default_is_taken(app, queue):
     unset = object()
 

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from http import HTTPMethod, HTTPStatus
-from math import inf
+from math import inf, nan
 from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
@@ -184,6 +184,30 @@ def test_validators_make_anew_what_cannot_be_stored_and_see_the_real_secret():
 def test_a_generic_model_has_to_hold_what_its_annotation_says():
     assert_same(carried(Page[int], Page(rows=[1])), Page[int](rows=[1]))
     assert "where Page[Text] is expected" in refusal(Page[Text], Page[int](rows=[1]))
+
+
+def test_a_refusal_deep_in_a_model_tries_the_value_no_more_often_than_a_shallow_one():
+    looks = []
+
+    class Unreadable(dict):
+        def items(self):
+            looks.append(1)
+            return [("a", object())]
+
+    def looks_at(depth):
+        looks.clear()
+        model = Loose(mode=Mode.FAST, anything=Unreadable())
+        for _ in range(depth):
+            model = Loose(mode=Mode.FAST, anything=model)
+        assert ".anything['a'] is of type object" in refusal(Loose, model)
+        return len(looks)
+
+    assert looks_at(6) == looks_at(1) > 0
+
+
+def test_a_nan_deep_in_a_model_is_named():
+    page = Page[Prompt](rows=[Prompt(temperature=nan)])
+    assert "at .rows[0].temperature is nan" in refusal(Page[Prompt], page)
 
 
 def test_what_was_valid_at_dispatch_is_not_checked_again():

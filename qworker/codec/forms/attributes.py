@@ -1,6 +1,7 @@
 """Stores what an object holds besides its fields."""
 
 import contextlib
+import contextvars
 import functools
 import re
 import zlib
@@ -17,6 +18,9 @@ from qworker.util.marks import ATTRIBUTES, HIDDEN, is_hidden
 CACHED_HASH = "_attrs_cached_hash"
 _DEEPEST_STATE = 4
 
+# The objects whose fields are being written, from the outermost.
+enclosing: contextvars.ContextVar[tuple[Any, ...]] = contextvars.ContextVar("enclosing", default=())
+
 
 def write_attributes(instance: Any, form: Form, fields: Iterable[str] = ()) -> dict[str, Any]:
     """Of one that cannot be stored, such as a lock, only a fingerprint is noted. The class has to
@@ -24,12 +28,18 @@ def write_attributes(instance: Any, form: Form, fields: Iterable[str] = ()) -> d
 
     `fields` names any that count as attributes too."""
     attributes = _other_attributes(instance) | {name: getattr(instance, name) for name in fields}
-    stored = {}
+    levels = {id(each): level for level, each in enumerate(enclosing.get())}
+    stored, remade = {}, {}
     for name, value in attributes.items():
+        # Such as its parent, which would otherwise be gone through again for each child.
+        if id(value) in levels:
+            remade[name] = f"enclosing {levels[id(value)]}"
+            continue
         if not _leads_to(instance, value):
             with contextlib.suppress(Misfit):
                 stored[name] = form.write(value, True)
-    remade = {name: _fingerprint(each) for name, each in attributes.items() if name not in stored}
+        if name not in stored:
+            remade[name] = _fingerprint(value)
     return {ATTRIBUTES: {HIDDEN: {"stored": stored, "remade": remade}}} if attributes else {}
 
 

@@ -37,6 +37,8 @@ class Union(Form):
                     return self._marked(label, form.write(value, is_strict))
                 except Misfit as misfit:
                     misfits.append(misfit)
+            if any(misfit.is_final for misfit in misfits):
+                break
         raise _most_telling(misfits) or self.refusal(value)
 
     def read(self, data: Any) -> Any:

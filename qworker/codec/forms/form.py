@@ -11,6 +11,8 @@ class Misfit(ValueError):
     """`path` leads from the whole value to the part that does not fit, as in `[0].price`."""
 
     path = ""
+    # It is in a model that has tried every way. To try again at each level would take for ever.
+    is_final = False
 
     def within(self, step: str) -> "Misfit":
         self.path = step + self.path

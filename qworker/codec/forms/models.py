@@ -18,7 +18,7 @@ from qworker.codec.forms.attributes import (
 )
 from qworker.codec.forms.choices import Hidden
 from qworker.codec.forms.form import Form, Misfit
-from qworker.codec.forms.pydantic_types import Held, is_same, pydantic_errors
+from qworker.codec.forms.pydantic_types import Held, as_stored, is_same, pydantic_errors
 from qworker.codec.forms.records import Field, FormOf, Record
 from qworker.util.marks import (
     AS,
@@ -59,10 +59,10 @@ class Model(Record):
         if hasattr(self.kind, "__mapper__"):
             raise self.refusal(value)
         values = value.__dict__
-        try:
-            data = self._write_fields(values, False)
-        except Misfit as misfit:
-            data = self._write_with_source(value, misfit)
+        misfits: dict[str, Misfit] = {}
+        data = self._write_fields(values, False, value, misfits)
+        if misfits:
+            data[SOURCE] = {HIDDEN: self._source_of(value, data, misfits)}
         if not values.keys() >= self._required:
             raise Misfit(f"lacks {min(self._required - values.keys())!r}, which {self.label} needs")
         # Such as a Page[int] for a Page[Line].
@@ -128,23 +128,19 @@ class Model(Record):
         model.model_fields_set.update({*values, *extra, *(source or ())} - {*data[DEFAULTED]})
         return model
 
-    def _write_with_source(self, model: Any, misfit: Misfit) -> dict[str, Any]:
+    def _source_of(self, model: Any, data: dict[str, Any], misfits: dict[str, Misfit]) -> Any:
         """For a field of a class that only the model's own serializers and validators know."""
-        data: dict[str, Any] = {}
-        unwritten = {}
-        for name, value in vars(model).items():
-            try:
-                data |= self._write_fields({name: value}, False)
-            except Misfit:
-                unwritten[name] = value
         with contextlib.suppress(Exception):  # They are the app's code, and may raise anything.
             own = model.model_dump(mode="json", by_alias=False, round_trip=True, warnings=False)
-            source = {n: own if self.kind.__pydantic_root_model__ else own[n] for n in unwritten}
+            is_root = self.kind.__pydantic_root_model__
+            source = as_stored({name: own if is_root else own[name] for name in misfits})
             defaulted = self._names - model.model_fields_set
             back = vars(self._validated(source | self._read_fields(data), defaulted))
-            if all(is_same(back[name], value) for name, value in unwritten.items()):
-                return data | {SOURCE: {HIDDEN: source}}
-        raise misfit from None
+            if all(is_same(back[name], vars(model)[name]) for name in misfits):
+                return source
+        first = next(iter(misfits.values()))
+        first.is_final = True
+        raise first
 
     def _from_other_fields(self, data: dict[str, Any]) -> Any:
         """A deploy has changed the fields, so the model's validators decide what becomes of it."""

@@ -42,10 +42,13 @@ class Held(Wrapper):
         except Misfit as first:
             misfit = first
         for rule, is_strict in self._attempts:
+            if rule == _DESCRIBED and misfit.is_final:
+                continue
             try:
                 return {AS: rule, VALUE: self._rules[rule].write(value, is_strict)}
             except Misfit as later:
-                misfit = later if (rule, is_strict) == (_DESCRIBED, False) else misfit
+                if later.is_final or (rule, is_strict) == (_DESCRIBED, False):
+                    misfit = later
         raise misfit
 
     def read(self, data: Any) -> Any:
@@ -75,10 +78,10 @@ class Validated(Form):
                 data = DESCRIBED.write(value, True)
             except Misfit:
                 data = self._adapter.dump_python(value, mode="json", warnings="error")
-                if is_same(self.read(data), value):
+                if is_same(self.read(as_stored(data)), value):
                     return data
             else:
-                stored = msgspec.json.decode(msgspec.json.encode(data))
+                stored = as_stored(data)
                 back = self.read(stored)
                 # It is valid now, and is not checked again: a time in the future may have passed.
                 if type(back) is type(value) is type(DESCRIBED.read(stored)):
@@ -129,6 +132,11 @@ def pydantic_errors(label: str) -> Iterator[None]:
         # pydantic's own message quotes the input, which may be a secret.
         problems = (f"{'.'.join(map(str, e['loc'])) or 'it'}: {e['msg']}" for e in error.errors())
         raise Misfit(f"is not valid: {label} refuses {'; '.join(problems)}") from None
+
+
+def as_stored(data: Any) -> Any:
+    """JSON turns NaN into null, for one."""
+    return msgspec.json.decode(msgspec.json.encode(data))
 
 
 def is_same(one: Any, other: Any) -> bool:

@@ -15,6 +15,7 @@ from qworker.codec.annotations import Unresolved, allowing, field_annotations
 from qworker.codec.fields import excluded_fields
 from qworker.codec.forms.attributes import (
     CACHED_HASH,
+    enclosing,
     restore_attributes,
     write_attributes,
 )
@@ -52,17 +53,30 @@ class Record(Form):
     ) -> Field:
         return Field(name, key or name, form_of(allowing(hint, default)), is_required, default)
 
-    def _write_fields(self, values: dict[str, Any], strict: bool) -> dict[str, Any]:
-        data = {}
-        for name, key, form, _, default in self.fields:
-            if (value := values.get(name, NODEFAULT)) is NODEFAULT:
-                continue
-            try:
-                data[key] = value if type(value) in form.as_is else form.write(value, strict)
-            except Misfit as misfit:
-                # A default that is left out arrives all the same.
-                if value is not default or list in self.json_types:
-                    raise misfit.within(f".{name}") from None
+    def _write_fields(
+        self,
+        values: dict[str, Any],
+        strict: bool,
+        owner: Any,
+        misfits: dict[str, Misfit] | None = None,
+    ) -> dict[str, Any]:
+        """With `misfits`, it notes there each field that does not fit, and goes on."""
+        data, token = {}, enclosing.set((*enclosing.get(), owner))
+        try:
+            for name, key, form, _, default in self.fields:
+                if (value := values.get(name, NODEFAULT)) is NODEFAULT:
+                    continue
+                try:
+                    data[key] = value if type(value) in form.as_is else form.write(value, strict)
+                except Misfit as misfit:
+                    # A default that is left out arrives all the same.
+                    if value is default and list not in self.json_types:
+                        continue
+                    if misfits is None:
+                        raise misfit.within(f".{name}") from None
+                    misfits[name] = misfit.within(f".{name}")
+        finally:
+            enclosing.reset(token)
         return data
 
     def _read_fields(self, data: Any) -> dict[str, Any]:
@@ -114,7 +128,7 @@ class TypedDict(Record):
 
     def write(self, value: Any, strict: bool) -> Any:
         values = value if type(value) is dict else entries_of(value, strict, self)
-        data = self._write_fields(values, strict)
+        data = self._write_fields(values, strict, value)
         for key in values.keys() - data.keys():
             raise Misfit(f"has the key {key!r}, which {self.label} lacks; declare it or remove it")
         for field in self.fields:
@@ -143,7 +157,9 @@ class NamedRow(Record):
         is_like = isinstance(value, tuple) and getattr(value, "_fields", names) == names
         if type(value) is not self.kind and (strict or not is_like or len(value) != len(names)):
             raise self.refusal(value)
-        return list(self._write_fields(dict(zip(names, value, strict=True)), strict).values())
+        return list(
+            self._write_fields(dict(zip(names, value, strict=True)), strict, value).values()
+        )
 
     def read(self, data: Any) -> Any:
         values = self._read_fields(self._by_key(self._unmarked(data), self.kind._fields))
@@ -173,7 +189,7 @@ class Struct(Record):
     def write(self, value: Any, strict: bool) -> Any:
         if type(value) is not self.kind:
             raise self.refusal(value)
-        data = self._tag | self._write_fields(msgspec.structs.asdict(value), strict)
+        data = self._tag | self._write_fields(msgspec.structs.asdict(value), strict, value)
         return list(data.values()) if list in self.json_types else data
 
     def read(self, data: Any) -> Any:
@@ -220,10 +236,13 @@ class Instance(Record):
             raise Misfit("has items besides its fields, which would be lost; put them in a field")
         values = {field.name: getattr(value, field.name, NODEFAULT) for field in self.fields}
         # A field that the class fills by itself may hold anything, such as a lock.
-        unfit = [name for name in self._computed if not self._fits(name, values[name], strict)]
-        data = self._write_fields(values | dict.fromkeys(unfit, NODEFAULT), strict)
+        unfit: dict[str, Misfit] = {}
+        data = self._write_fields(values, strict, value, unfit if self._computed else None)
+        for name, misfit in unfit.items():
+            if name not in self._computed:
+                raise misfit
         if unfit or not getattr(value, "__dict__", values).keys() <= values.keys():
-            data |= write_attributes(value, self._others, sorted(unfit))
+            data |= write_attributes(value, self._others, unfit)
         return data
 
     def read(self, data: Any) -> Any:
@@ -244,13 +263,6 @@ class Instance(Record):
         if ATTRIBUTES in data:
             restore_attributes(instance, data, self._others)
         return instance
-
-    def _fits(self, name: str, value: Any, strict: bool) -> bool:
-        try:
-            self._write_fields({name: value}, strict)
-        except Misfit:
-            return False
-        return True
 
 
 def _outer_name(hint: Any) -> str:
