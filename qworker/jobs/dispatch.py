@@ -26,6 +26,7 @@ from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import Dispatch, DispatchOne, first_chunk
 from qworker.store.operations.request import Operation
 from qworker.util.ids import new_id, new_ids
+from qworker.util.marks import without_marks
 from qworker.util.text import one_line
 
 R_co = TypeVar("R_co", covariant=True)
@@ -98,7 +99,9 @@ class Dispatcher:
         definition.check_templates(self.carried)
         names, defined = [definition.name, *definition.aliases], self.definitions
         for name in names:
-            if name in defined and not definition.is_reimport_of(defined[name]):
+            # Itself, if two threads make a shared job's first dispatch together.
+            other = defined.get(name, definition)
+            if other is not definition and not definition.is_reimport_of(other):
                 raise ConfigError(f"two jobs are named {name!r}; give one of them another name=")
         defined.update(dict.fromkeys(names, definition))
 
@@ -113,7 +116,7 @@ class Dispatcher:
         definition = self.definitions.get(summary.name)
         # A decorator may skip a job, whatever that declares.
         if not definition or summary.result == b"null":
-            return PLAIN.decode(summary.result)
+            return without_marks(PLAIN.decode(summary.result), reveal=True)
         try:
             return definition.signature.result.decode(summary.result)
         except msgspec.ValidationError as error:

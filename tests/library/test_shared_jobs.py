@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from qworker.jobs.definition import Definition
 from tests.support import wait_until
 
 PACKAGE = """
@@ -84,3 +85,10 @@ def test_a_test_chooses_the_app(python):
             queue.drain()
             print(handle.result(0))
     """) == (0, "25\n")
+
+
+def test_two_threads_may_both_give_a_shared_job_to_its_app(app):
+    definition = Definition(lambda: None, {"name": "prune"})
+    for _ in ("one thread", "another that had not seen it yet"):
+        app.dispatcher.define(definition)
+    assert app.dispatcher.definitions == {"prune": definition}

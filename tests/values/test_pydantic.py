@@ -249,6 +249,17 @@ def test_secrets_stay_hidden_in_a_tag_a_dataclass_and_a_copy_that_was_not_valida
     assert entry.tags and "SECRET" not in repr((entry, queue.failures))
 
 
+def test_a_result_is_plain_json_for_a_process_that_lacks_its_job(app, queue):
+    @app.job
+    def latest() -> Aliased:
+        return Aliased(user_id=1, placedAt=NINE)
+
+    handle = latest.dispatch()
+    queue.drain()
+    app.dispatcher.definitions.clear()
+    assert handle.result(0) == {"user_id": 1, "placed": NINE.isoformat()}
+
+
 def test_a_cached_model_is_plain_json_for_a_reader_without_its_type(app):
     app.cache.put("model", Aliased(user_id=1, placedAt=NINE), type=Aliased)
     app.cache.put("dict", {"$zone": "UTC", "$value": 1})
