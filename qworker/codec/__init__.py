@@ -18,7 +18,7 @@ from qworker.codec.forms.form import Misfit
 from qworker.codec.forms.scalars import DecimalNumber, Float
 from qworker.codec.sizes import MAX_DEPTH, is_too_deep, survey, too_large
 from qworker.errors import InvalidArguments
-from qworker.util.marks import DEFAULTED, MARK_START
+from qworker.util.marks import DEFAULTED, MARK, MARK_START
 from qworker.util.text import one_line
 
 to_json = msgspec.json.Encoder().encode
@@ -125,7 +125,7 @@ def _has_mark(data: Any) -> bool:
 
 
 def _has_unusual_mark(data: bytes) -> bool:
-    return data.count(b'"$') > data.count(b'"%b":' % DEFAULTED.encode())
+    return data.count(MARK) > data.count(b'"%b":' % DEFAULTED.encode())
 
 
 def _within(limit: int, data: bytes, what: str) -> bytes:

@@ -26,7 +26,7 @@ from qworker.store.operations.cache import (
 from qworker.store.operations.gates import Turn, Unlock
 from qworker.store.operations.request import Invoke, Operation
 from qworker.util.durations import Duration, milliseconds
-from qworker.util.marks import without_marks
+from qworker.util.marks import MARK, without_marks
 
 T = TypeVar("T")
 
@@ -194,7 +194,7 @@ class Cache:
 
     def _encode(self, codec: Codec, value: Any, what: str) -> bytes:
         data = codec.encode(value, what, self._limit)
-        return _HAS_MARKS + data if not codec.is_plain and b'"$' in data else data
+        return _HAS_MARKS + data if not codec.is_plain and MARK in data else data
 
     def _increment(self, key: str, amount: int, ttl: Duration | None) -> Operation[int]:
         if type(amount) is not int or abs(amount) >= 2**63:

@@ -20,6 +20,8 @@ DEFAULTED = "$defaulted"  # the fields of a pydantic model that were not set
 ATTRIBUTES = "$attributes"  # what it holds besides its fields
 SOURCE = "$source"  # pydantic's own JSON of the fields that only its validators can rebuild
 
+# Every mark begins with these bytes.
+MARK = b'"$'
 # JSON that lacks these bytes has no mark, unless it holds a pydantic model.
 MARK_START = b'{"$'
 

@@ -5,7 +5,6 @@ through `_on_ended`. Those that were claimed ahead run while the next exchange i
 """
 
 import contextlib
-import contextvars
 import math
 import os
 import threading
@@ -74,7 +73,7 @@ class Loop:
         self._may_overlap = False  # jobs may begin while the present exchange is under way
         self._is_idle = self._is_winding_down = self._is_paused = False
         self._is_stop_announced = self._is_untidy = False
-        self._announcing, self._variables = threading.RLock(), contextvars.copy_context()
+        self._announcing = threading.RLock()
         self.reporter = Reporter(app, output)
         self.runs = self._holdings.runs
         self.stop_reason = ""
@@ -99,7 +98,7 @@ class Loop:
         self.stop_reason = self.stop_reason or reason
         # On a thread of its own: a slow listener must not hold up a timeout.
         with contextlib.suppress(RuntimeError):  # Without one, `run` announces it at the end.
-            start_app_thread(self._variables.copy().run, self._announce_stop)
+            start_app_thread(self.slots.variables.copy().run, self._announce_stop)
         for run in list(self.runs.values()):
             run.interrupt()
         self._waiter.wake()

@@ -37,7 +37,7 @@ class Slots:
         self._is_shared, self._executor, self._ended, self._wake = size > 1, executor, ended, wake
         self._break_down = break_down
         # Each job gets a copy, so none sees the variables of the one before.
-        self._variables = contextvars.copy_context()
+        self.variables = contextvars.copy_context()
         # These three need no lock, since each `append` and `pop` is atomic.
         self.waiting: collections.deque[Run] = collections.deque()
         self.vacancies = [None] * size
@@ -93,7 +93,7 @@ class Slots:
                 self.coroutines = Coroutines(
                     loop or new_event_loop(),
                     self._executor,
-                    self._variables,
+                    self.variables,
                     self._next_after,
                     wake,
                     self._break_down,
@@ -141,7 +141,7 @@ class Slots:
         return None
 
     def _call_in_turn(self, run: Run | None, inbox: queue.SimpleQueue[Run] | None = None) -> None:
-        execute, variables, complete = self._executor.execute, self._variables, self._complete
+        execute, variables, complete = self._executor.execute, self.variables, self._complete
         while run:
             # With a default, `next` spares the cost of raising StopIteration.
             variables.copy().run(next, execute(run, complete).__await__(), None)

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from qworker.store.format.gates import Gate
-from qworker.util.marks import without_marks
+from qworker.util.marks import MARK, without_marks
 
 # Lua hashes every string that it handles, so a payload over this size travels beside the
 # scripts, to a key of its own. Below it, that would cost more than it saves.
@@ -120,7 +120,7 @@ class Record(Struct, gc=False):
         """As plain JSON. `reveal` includes what is stored as hidden, such as a SecretStr."""
         try:
             args = msgspec.json.decode(self.payload, type=dict[str, Any])
-            if b'"$' not in self.payload:
+            if MARK not in self.payload:
                 return args
             return {name: without_marks(each, reveal=reveal) for name, each in args.items()}
         except (ValueError, RecursionError):
