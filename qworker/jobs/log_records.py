@@ -5,7 +5,7 @@ import logging
 from typing import Any
 
 from qworker.jobs.running import NO_JOB, running
-from qworker.jobs.scrubbed import Scrub, without_secrets
+from qworker.jobs.scrubbed import Scrub, text_of, without_secrets
 
 # True while the app's handlers have the record of a retry or a failure.
 is_logging_failure = contextvars.ContextVar("qworker_is_logging_failure", default=False)
@@ -48,5 +48,5 @@ def scrub_record(record: logging.LogRecord, scrub: Scrub) -> None:
 def _message_of(record: logging.LogRecord) -> str:
     try:
         return record.getMessage()
-    except (TypeError, ValueError):
-        return f"{record.msg} % {record.args}"
+    except Exception:  # `logging` lets no such error reach its caller either.
+        return f"{text_of(record.msg, str)} % {text_of(record.args, str)}"

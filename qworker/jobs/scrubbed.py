@@ -29,13 +29,13 @@ def without_secrets(value: Any, scrub: Scrub, depth: int = 0) -> Any:
         return {key: without_secrets(item, scrub, depth + 1) for key, item in value.items()}
     if type(value) in (list, tuple) and depth < _DEEPEST:
         return type(value)(without_secrets(item, scrub, depth + 1) for item in value)
-    for text in (_text_of(value, repr), _text_of(value, str)):
+    for text in (text_of(value, repr), text_of(value, str)):
         if (clean := scrub(text)) != text:
             return clean
     return value
 
 
-def _text_of(value: object, show: Callable[[object], str]) -> str:
+def text_of(value: object, show: Callable[[object], str]) -> str:
     try:
         return show(value)
     except Exception:
@@ -56,14 +56,14 @@ def _exception_like(
             scrub(error.message), members
         )
     else:
-        copy = type(kind.__name__, (Exception,), names)(scrub(_text_of(error, str)))
+        copy = type(kind.__name__, (Exception,), names)(scrub(text_of(error, str)))
     made[id(error)] = copy
     for link in ("__cause__", "__context__"):
         if (earlier := getattr(error, link)) is not None:
             setattr(copy, link, _exception_like(earlier, scrub, made))
     copy.__suppress_context__ = error.__suppress_context__
     for note in getattr(error, "__notes__", ()):
-        copy.add_note(scrub(_text_of(note, str)))
+        copy.add_note(scrub(text_of(note, str)))
     copy.__traceback__ = _without_variables(error.__traceback__)
     return copy
 

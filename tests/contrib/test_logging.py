@@ -320,3 +320,22 @@ def test_asyncio_shows_no_secret_in_an_error_that_nobody_awaited(project):
     jobs.app.dispatch_many([jobs.job.call(SECRET), jobs.collect.call(), jobs.collect.call()])
     output = project.drain()
     assert "never retrieved" in output and "sesame" not in output
+
+
+class Detached:
+    def __repr__(self):
+        raise RuntimeError("its session is closed")
+
+
+@pytest.mark.parametrize(
+    ("message", "other"), [("leaked %s %s", Detached()), ("leaked %s %c", -1), ("leaked %d %s", 1)]
+)
+def test_a_record_that_cannot_be_formatted_fails_no_job(app, queue, caplog, message, other):
+    @app.job(redact=["password"])
+    def job(password: str):
+        logging.getLogger("shop").warning(message, password, other)
+
+    handle = job.dispatch(SECRET)
+    queue.drain()
+    assert handle.status() == "succeeded"
+    assert "leaked" in caplog.text and "sesame" not in caplog.text
