@@ -1,6 +1,7 @@
 """Finds the spellings in which a job's redacted arguments could show in a message."""
 
 import json
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,8 +19,8 @@ def secrets_of(record: Record, values: Values | None) -> list[str]:
     raw = record.raw_args(reveal=True)
     texts = {text for name in record.meta.redact for text in leaves(raw.get(name))}
     for name in record.meta.redact:
-        for value in _bytes_in((values or {}).get(name)):
-            texts |= {repr(value)[2:-1], value.decode(errors="replace")}
+        for value in bytes_in((values or {}).get(name)):
+            texts.update(texts_of(value))
     spellings = {s for text in texts for s in (text, repr(text)[1:-1], json.dumps(text)[1:-1])}
     # A message may show only some lines of a key file.
     spellings |= {line.strip() for text in texts for line in text.splitlines()}
@@ -32,15 +33,20 @@ def replaced(text: str, secrets: list[str]) -> str:
     return text
 
 
-def _bytes_in(value: Any) -> Iterator[bytes]:
+def texts_of(value: bytes) -> tuple[str, str]:
+    """The ways in which a message shows bytes."""
+    return repr(value)[2:-1], value.decode(errors="replace")
+
+
+def bytes_in(value: Any) -> Iterator[bytes]:
     """They are stored as base64, which is not how a message would show them."""
     value = value.get_secret_value() if hasattr(value, "get_secret_value") else value
     value = fields_of(value) or value
     if isinstance(value, bytes | bytearray):
         yield bytes(value)
-    elif isinstance(value, dict | list | tuple | set | frozenset):
+    elif isinstance(value, dict | list | tuple | set | frozenset | deque):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _bytes_in(item)
+            yield from bytes_in(item)
 
 
 def leaves(value: Any) -> Iterator[str]:

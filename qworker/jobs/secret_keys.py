@@ -8,7 +8,7 @@ from qworker.codec import to_json
 from qworker.coordination.templates import Template, stable_text
 from qworker.errors import InvalidArguments
 from qworker.jobs.definition import Definition
-from qworker.jobs.redaction import leaves
+from qworker.jobs.redaction import bytes_in, leaves, texts_of
 from qworker.jobs.signature import Values
 from qworker.util.marks import without_marks
 
@@ -49,9 +49,11 @@ def _shows(
             return True
 
     key, value = key_with(values[name]), values[name]
+    spellings = (text for each in bytes_in(value) for text in (each.hex(), *texts_of(each)))
+    if any(len(text) > 2 and text[:_MOST_COMPARED].casefold() in key for text in spellings):
+        return True
     if isinstance(value, bytes):
-        spellings = value.hex(), repr(value)[2:-1], value.decode(errors="replace")
-        return any(len(each) > 2 and each[:_MOST_COMPARED].casefold() in key for each in spellings)
+        return False
     stored = msgspec.json.decode(payload).get(name, value if isinstance(value, str) else None)
     return any(
         len(secret) >= _LONG or all(follows(secret, shift, place) for shift in _SHIFTS)

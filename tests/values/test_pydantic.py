@@ -5,7 +5,7 @@ import hmac
 import ipaddress
 import sys
 import threading
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from http import HTTPMethod, HTTPStatus
@@ -321,3 +321,22 @@ def test_redacted_bytes_are_hidden_wherever_they_are(app, queue):
     sign.dispatch([b"SECRET-1", pydantic.SecretBytes(b"SECRET-2")])
     queue.drain(raise_errors=False)
     assert queue.failures[0].error == "ValueError: (b'[redacted]', b'[redacted]')"
+
+
+def test_redacted_bytes_are_hidden_in_a_deque(app, queue):
+    @app.job(redact=["keys"])
+    def sign(keys: deque[bytes]):
+        raise ValueError(keys)
+
+    sign.dispatch([b"SECRET"])
+    queue.drain(raise_errors=False)
+    assert queue.failures[0].error == "ValueError: deque([b'[redacted]'])"
+
+
+@pytest.mark.parametrize("tag", [lambda keys: keys[0], lambda keys: keys[0].decode()])
+def test_a_tag_cannot_show_redacted_bytes_from_a_list(app, tag):
+    @app.job(redact=["keys"], tags=[tag])
+    def sign(keys: list[bytes]): ...
+
+    with pytest.raises(InvalidArguments, match="would show the redacted 'keys'"):
+        sign.dispatch([b"SECRET"])
