@@ -64,7 +64,8 @@ class Job(Generic[P, R_co]):
     @overload
     def dispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
-        return self._route.dispatcher.dispatch(self.call(*args, **kwargs))
+        call = self.call(*args, **kwargs)
+        return call.route.dispatcher.dispatch(call)
 
     @overload
     async def adispatch(
@@ -73,7 +74,8 @@ class Job(Generic[P, R_co]):
     @overload
     async def adispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
     async def adispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
-        return await self._route.dispatcher.adispatch(self.call(*args, **kwargs))
+        call = self.call(*args, **kwargs)
+        return await call.route.dispatcher.adispatch(call)
 
     def using(
         self,
