@@ -17,7 +17,7 @@ from qworker.store.format.records import Record
 from qworker.store.format.states import FATES, State, Summary
 from qworker.store.operations.jobs import PageThroughJobs, StoredJob, inspect_jobs
 from qworker.util.ids import ID_LENGTH
-from qworker.util.marks import without_marks
+from qworker.util.marks import decode_without_marks
 from qworker.util.text import HIDDEN, one_line, printable, shorten
 
 _IDS_PER_REQUEST = 50
@@ -241,6 +241,4 @@ def _add_summary(view: JobView, summary: Summary) -> None:
     if summary.problem:
         view.error = summary.problem
     else:
-        view.result = (
-            HIDDEN if summary.is_secret else without_marks(msgspec.json.decode(summary.result))
-        )
+        view.result = HIDDEN if summary.is_secret else decode_without_marks(summary.result)

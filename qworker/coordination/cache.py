@@ -26,7 +26,7 @@ from qworker.store.operations.cache import (
 from qworker.store.operations.gates import Turn, Unlock
 from qworker.store.operations.request import Invoke, Operation
 from qworker.util.durations import Duration, milliseconds
-from qworker.util.marks import MARK, without_marks
+from qworker.util.marks import MARK, decode_without_marks
 
 T = TypeVar("T")
 
@@ -207,7 +207,7 @@ class Cache:
 
 def _decode(codec: Codec, data: bytes) -> Any:
     if codec.is_plain and data.startswith(_HAS_MARKS):
-        data = to_json(without_marks(msgspec.json.decode(data), reveal=True))
+        data = to_json(decode_without_marks(data, reveal=True))
     return codec.decode(data)
 
 

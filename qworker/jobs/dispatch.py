@@ -26,7 +26,7 @@ from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import Dispatch, DispatchOne, first_chunk
 from qworker.store.operations.request import Operation
 from qworker.util.ids import new_id, new_ids
-from qworker.util.marks import without_marks
+from qworker.util.marks import decode_without_marks
 from qworker.util.text import one_line
 
 R_co = TypeVar("R_co", covariant=True)
@@ -116,7 +116,7 @@ class Dispatcher:
         definition = self.definitions.get(summary.name)
         # A decorator may skip a job, whatever that declares.
         if not definition or summary.result == b"null":
-            return without_marks(PLAIN.decode(summary.result), reveal=True)
+            return decode_without_marks(summary.result, reveal=True)
         try:
             return definition.signature.result.decode(summary.result)
         except msgspec.ValidationError as error:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from qworker.util import text
 
 # Each of these four stands beside VALUE, and says how to read it.
@@ -33,6 +35,12 @@ def is_marked(data: Any, mark: str) -> bool:
 
 def is_hidden(data: Any) -> bool:
     return type(data) is dict and data.keys() == {HIDDEN}
+
+
+def decode_without_marks(stored: bytes, *, reveal: bool = False) -> Any:
+    data = msgspec.json.decode(stored)
+    # Most JSON has none, and is spared a walk in Python.
+    return without_marks(data, reveal=reveal) if MARK in stored else data
 
 
 def without_marks(data: Any, *, reveal: bool = False) -> Any:
