@@ -17,6 +17,7 @@ from pathlib import Path
 from qworker.engine import protocol
 from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
+from qworker.engine.worker.conduit import Conduit
 from qworker.engine.worker.departures import Departures
 from qworker.engine.worker.handshake import Handshake
 from qworker.engine.worker.heartbeat import Heartbeat, Renewal
@@ -26,7 +27,6 @@ from qworker.engine.worker.pool import Pool
 from qworker.engine.worker.processes import RunnerProcess
 from qworker.engine.worker.recalls import Recalls
 from qworker.engine.worker.reconcile import Scaler
-from qworker.engine.worker.relay import Relay
 from qworker.engine.worker.solos import Solos
 from qworker.engine.worker.states import RunnerState, WorkerState
 from qworker.errors import QworkerError
@@ -51,8 +51,8 @@ _SIGNALS = (
 class Worker:
     def __init__(self, options: WorkOptions) -> None:
         self._options = options
-        self._relay = Relay()
-        self._output = output = Output(self._relay.stdout, json=options.json, quiet=options.quiet)
+        self._conduit = Conduit()
+        self._output = output = Output(self._conduit.stdout, json=options.json, quiet=options.quiet)
         self._inbox: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._scaler = Scaler(*options.processes)
         self._cancels: set[str] = set()
@@ -60,7 +60,7 @@ class Worker:
         on_renewal = functools.partial(self._post, self._on_renewal)
         self._heartbeat = heartbeat = Heartbeat(options, output, self._describe, on_renewal)
         on_message = functools.partial(self._post, self._on_message)
-        self._pool = pool = Pool(options, heartbeat.clock, self._relay, on_message)
+        self._pool = pool = Pool(options, heartbeat.clock, self._conduit, on_message)
         self._solos = Solos(pool)
         self._imports = Imports(output, pool)
         self._lifecycle = lifecycle = Lifecycle(options, output, pool, heartbeat)
@@ -75,11 +75,11 @@ class Worker:
             self._work()
         except QworkerError as error:
             # Not left to the command line, which would block on an output that has stalled.
-            self._relay.stderr.write(f"Error: {printable(str(error))}\n")
+            self._conduit.stderr.write(f"Error: {printable(str(error))}\n")
             return 1
         finally:
             self._pool.close()
-            self._relay.close()
+            self._conduit.close()
         return self._lifecycle.exit_code
 
     def _work(self) -> None:
@@ -112,7 +112,7 @@ class Worker:
             self._heartbeat.beat_now()
         lifecycle.check_clock()
         self._imports.check()
-        if dropped := self._relay.unreported_drops():
+        if dropped := self._conduit.unreported_drops():
             self._output.warning(f"{plural(dropped, 'line')} of output could not be written")
         with self._departures.spawning():
             if not lifecycle.is_leaving:
@@ -189,8 +189,8 @@ class Worker:
             printable(shorten(error, 8000)),
             error_rolling,
             self._heartbeat.clock.restart,
-            self._relay.dropped_lines,
-            self._relay.trouble,
+            self._conduit.dropped_lines,
+            self._conduit.trouble,
             self._is_crowded,
         )
 

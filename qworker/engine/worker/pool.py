@@ -10,10 +10,10 @@ import msgspec
 from qworker.engine.options import WorkOptions
 from qworker.engine.protocol import Message, Reason, Stop
 from qworker.engine.worker.clock import RedisClock
+from qworker.engine.worker.conduit import Conduit
 from qworker.engine.worker.deadlines import Enforcer
 from qworker.engine.worker.processes import Guard, Interpreter, RunnerProcess
 from qworker.engine.worker.reconcile import reconcile
-from qworker.engine.worker.relay import Relay
 from qworker.store.format.workers import RunnerInfo
 from qworker.util.text import printable
 
@@ -25,11 +25,11 @@ class Pool:
         self,
         options: WorkOptions,
         clock: RedisClock,
-        relay: Relay,
+        conduit: Conduit,
         deliver: Callable[[RunnerProcess, Message], None],
     ) -> None:
         self._options, self._clock, self._deliver = options, clock, deliver
-        self._relay = relay
+        self._conduit = conduit
         self._interpreter = Interpreter(options.directory)
         self._guard = Guard()
         self._enforcers: dict[RunnerProcess, Enforcer] = {}
@@ -81,7 +81,7 @@ class Pool:
             msgspec.structs.replace(self._options, concurrency=1) if is_solo else self._options
         )
         runner = RunnerProcess(
-            options, self._interpreter, self._relay, self.generation, self._deliver
+            options, self._interpreter, self._conduit, self.generation, self._deliver
         )
         runner.follow, runner.is_solo, runner.rolling = follow, is_solo, self.rolling
         self._enforcers[runner] = Enforcer(runner, options.memory_limit)

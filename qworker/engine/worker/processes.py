@@ -20,7 +20,7 @@ from qworker.engine import guard
 from qworker.engine.board import Board, Reading, new_shared_memory
 from qworker.engine.options import WorkOptions
 from qworker.engine.protocol import Link, Message, Setup
-from qworker.engine.worker.relay import Relay
+from qworker.engine.worker.conduit import Conduit
 from qworker.engine.worker.states import RunnerState
 from qworker.store.operations.exchange import Settlement
 from qworker.util.ids import new_id
@@ -45,7 +45,7 @@ class RunnerProcess:
         self,
         options: WorkOptions,
         interpreter: Interpreter,
-        relay: Relay,
+        conduit: Conduit,
         generation: int,
         deliver: Callable[["RunnerProcess", Message], None],
     ) -> None:
@@ -65,7 +65,7 @@ class RunnerProcess:
         self._outbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         with contextlib.ExitStack() as stack:
             stack.enter_context(theirs)
-            self.taps = relay.open_taps()
+            self.taps = conduit.open_taps()
             for tap in self.taps:
                 stack.callback(os.close, tap.inlet)
             self._area = io.FileIO(new_shared_memory())

@@ -140,7 +140,7 @@ class Tap:
         os.close(source)
 
 
-class Relay:
+class Conduit:
     def __init__(self) -> None:
         # A descriptor that the caller left closed would go to the next socket.
         while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
