@@ -6,7 +6,7 @@ BENCH_VENV ?= .venv-bench
 LOWEST_VENV ?= .venv-lowest
 BIN = $(VENV)/bin
 
-.PHONY: help demo test lowest lint bench chaos soak redis test-tools
+.PHONY: help demo test lowest lint bench chaos chaos-outbox soak redis postgres test-tools
 
 help:
 	@echo "make demo    run real workers through a short story"
@@ -15,6 +15,7 @@ help:
 	@echo "make lint    run only the linters"
 	@echo "make bench   measure qworker beside its peers"
 	@echo "make chaos   run jobs through faults, and check the guarantees"
+	@echo "make chaos-outbox  the same for transactions on Postgres"
 	@echo "make soak    watch memory over a long run"
 
 demo: redis $(VENV)/.installed
@@ -32,11 +33,14 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: redis $(BENCH_VENV)/.installed
+bench: redis postgres $(BENCH_VENV)/.installed
 	$(BENCH_VENV)/bin/python -m benchmarks $(ARGS)
 
 chaos: redis $(VENV)/.installed
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+chaos-outbox: redis postgres $(VENV)/.installed
+	$(BIN)/python -m tests.chaos.outbox $(ARGS)
 
 soak: redis $(VENV)/.installed
 	$(BIN)/python -m tests.chaos.soak $(ARGS)
@@ -44,8 +48,11 @@ soak: redis $(VENV)/.installed
 redis:
 	@sh scripts/system-packages.sh redis
 
+postgres:
+	@sh scripts/system-packages.sh postgres
+
 test-tools:
-	@sh scripts/system-packages.sh redis luacheck openssl chromium
+	@sh scripts/system-packages.sh redis postgres luacheck openssl chromium
 
 $(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
 	@PYTHON="$(BIN)/python" sh scripts/system-packages.sh compiler

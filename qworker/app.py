@@ -3,6 +3,7 @@
 It holds the settings and registries, and hands each call to the part that does the work.
 """
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
@@ -23,6 +24,7 @@ from qworker.jobs.hooks import DispatchHooks
 from qworker.jobs.job import Job
 from qworker.jobs.running import current_owner
 from qworker.jobs.shared import note_app
+from qworker.outbox.table import Table
 from qworker.store import Store
 from qworker.store.operations.gates import SpendStart
 from qworker.store.operations.queues import count_pending
@@ -50,6 +52,26 @@ class Integration(DispatchHooks):
     def prepare(self, app: "App") -> Iterable[str]:
         """Called before a worker or command imports the jobs. Returns more modules to import."""
         return ()
+
+    def has_outbox(self) -> bool:
+        return False
+
+    def outboxes(self, app: "App") -> list[Table]:
+        """The tables that the relay and the commands read, each on a connection of its own."""
+        return []
+
+    def on_timeout(self, job_id: str) -> None:
+        """Called on a thread of its own when a job is overdue, or has ignored a cancel."""
+
+    def under_test(self) -> AbstractContextManager[object]:
+        """Held open by `fake` and `sandbox`."""
+        return contextlib.nullcontext()
+
+    def before_drain(self) -> None:
+        """Called on a test's own thread, before its sandbox runs jobs."""
+
+    async def before_adrain(self) -> None:
+        """The same in an async test."""
 
 
 class App:
@@ -141,14 +163,10 @@ class App:
 
     def dispatch_many(self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
         """Checks every call, then sends them in bulk."""
-        handles, sending = self.dispatcher.send(calls)
-        self.store.run(sending)
-        return handles
+        return self.store.run(self.dispatcher.send(calls))
 
     async def adispatch_many(self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
-        handles, sending = self.dispatcher.send(calls)
-        await self.store.arun(sending)
-        return handles
+        return await self.store.arun(self.dispatcher.send(calls))
 
     def chain(self, *links: Member, catch: Call[Any] | None = None, name: str = "") -> Chain:
         if any(isinstance(link, list | tuple) for link in links):
@@ -203,6 +221,12 @@ class App:
 
     async def atotal_size(self) -> int:
         return await self.store.arun(count_pending())
+
+    def has_outbox(self) -> bool:
+        return any(each.has_outbox() for each in self.integrations)
+
+    def outboxes(self) -> list[Table]:
+        return [table for each in self.integrations for table in each.outboxes(self)]
 
     def _attempt(self, limit: RateLimit, values: dict[str, Any]) -> Operation[Verdict]:
         if not isinstance(limit, RateLimit):

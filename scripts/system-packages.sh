@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs those of the named tools that are missing, with the system's package manager.
-# Usage: system-packages.sh [redis] [luacheck] [openssl] [chromium] [venv] [compiler]
+# Usage: system-packages.sh [redis] [postgres] [luacheck] [openssl] [chromium] [venv] [compiler]
 set -eu
 
 has() {
@@ -18,6 +18,8 @@ lacks() {
 for tool in "$@"; do
     case $tool in
     redis) has redis-server valkey-server || lacks redis-server redis-server redis ;;
+    # Debian keeps its programs off PATH.
+    postgres) has postgres /usr/lib/postgresql/*/bin/postgres || lacks postgres postgresql postgresql ;;
     luacheck) has luacheck || lacks luacheck lua-check luacheck ;;
     openssl) has openssl || lacks openssl openssl openssl ;;
     # Homebrew has no working build of it, so there the browser tests skip.

@@ -1,14 +1,19 @@
 import signal
+import sys
 import uuid
+from pathlib import Path
 
 import django.conf
+import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
 from qworker import App
 from qworker.testing import sandbox
+from tests.support import wait_until
+from tests.support.databases import MariaDB, Postgres, sqlite_database
 from tests.support.project import Project
-from tests.support.servers import RedisServer
+from tests.support.servers import RedisServer, free_port
 
 settings.register_profile(
     "seeded",
@@ -34,8 +39,37 @@ def server(tmp_path_factory):
 def django_settings():
     """Sets Django up in the test's own process."""
     memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
-    django.conf.settings.configure(DATABASES={"default": dict(memory), "other": dict(memory)})
+    django.conf.settings.configure(
+        DATABASES={"default": dict(memory), "other": dict(memory)},
+        INSTALLED_APPS=["qworker.contrib.django"],
+    )
     django.setup()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    if not MariaDB.is_installed():
+        pytest.skip("MariaDB is not on PATH")
+    with MariaDB() as started:
+        yield started
+
+
+@pytest.fixture
+def make_database(request, tmp_path):
+    """Makes an empty one of a kind: sqlite, postgres or mariadb."""
+
+    def make(kind):
+        if kind == "sqlite":
+            return sqlite_database(tmp_path)
+        return request.getfixturevalue(kind).new_database()
+
+    return make
 
 
 @pytest.fixture
@@ -72,3 +106,30 @@ def app(server):
 def queue(app):
     with sandbox(app) as box:
         yield box
+
+
+@pytest.fixture
+def serve():
+    """Runs one of this environment's commands as a web server, and returns a client for it."""
+    clients = []
+
+    def start(project, command):
+        port = free_port()
+        program, *arguments = command.format(port=port).split()
+        process = project.start(Path(sys.executable).with_name(program), *arguments)
+        client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=20, trust_env=False)
+        clients.append(client)
+
+        def answers():
+            assert process.is_running, process.output
+            try:
+                return client.get("/nowhere").status_code in (401, 404)
+            except httpx.TransportError:
+                return False
+
+        wait_until(answers)
+        return client
+
+    yield start
+    for client in clients:
+        client.close()

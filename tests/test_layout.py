@@ -31,7 +31,8 @@ def test_only_the_store_defines_requests():
         return [kind, *(each for sub in kind.__subclasses__() for each in with_subclasses(sub))]
 
     for module in grimp.build_graph("qworker", cache_dir=None).modules:
-        if not module.endswith(("__main__", "django_tasks")):
+        # Django's parts need its settings.
+        if not (module.endswith("__main__") or ".contrib.django" in module):
             importlib.import_module(module)
     own = [kind for kind in with_subclasses(Request) if kind.__module__.startswith("qworker.")]
     assert {kind.__module__.rpartition(".")[0] for kind in own} == {"qworker.store.operations"}

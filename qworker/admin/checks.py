@@ -92,7 +92,7 @@ def _is_stopped(pid: int) -> bool:
 
 
 def doctor(store: Store, app: App | None) -> list[Finding]:
-    overview = status.overview(store)
+    overview = status.overview(store, app)
     return [
         *_server(store),
         *(
@@ -104,6 +104,7 @@ def doctor(store: Store, app: App | None) -> list[Finding]:
             or [Finding("ok", "no worker is older than the last restart")]
         ),
         *_lost_output(overview),
+        *_outboxes(overview),
         *_undefined_jobs(app, overview),
     ]
 
@@ -175,6 +176,20 @@ def _lost_output(overview: status.Overview) -> Iterator[Finding]:
             yield Finding("problem", f"{lost}: {worker.output_trouble}", fix)
         elif worker.dropped_lines:
             yield Finding("note", lost)
+
+
+def _outboxes(overview: status.Overview) -> Iterator[Finding]:
+    for outbox in overview.outboxes:
+        if outbox.trouble:
+            yield Finding("problem", outbox.text)
+        elif outbox.set_aside:
+            yield Finding("problem", outbox.text, "see why with `qworker outbox list`")
+        elif outbox.unsent and not outbox.is_relayed:
+            yield Finding("problem", outbox.text, "run `qworker work`")
+        elif outbox.is_overdue:
+            yield Finding("note", outbox.text, "a worker is sending them; check that they go down")
+        else:
+            yield Finding("ok", outbox.text)
 
 
 def _undefined_jobs(app: App | None, overview: status.Overview) -> Iterator[Finding]:

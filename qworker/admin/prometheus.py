@@ -1,8 +1,11 @@
 """The app's state in Prometheus's text format."""
 
-from collections.abc import Iterator
+import collections
+from collections.abc import Callable, Iterator
 
 from qworker.admin import history, status
+from qworker.admin.outbox import OutboxStatus
+from qworker.app import App
 from qworker.errors import MissingExtra
 from qworker.store import Store
 from qworker.store.format.metrics import (
@@ -27,19 +30,36 @@ __all__ = ["CONTENT_TYPE", "render"]
 # Every eighth bound of the stored buckets: 1 ms, 4 ms, 16 ms, and so on to 70 minutes.
 _BOUNDS = [bound / 1000 for bound in BUCKETS[16:105:8]]
 
+# Each one's name, its meaning, its figure for one outbox, and how those of several combine.
+_OUTBOX_GAUGES: list[
+    tuple[str, str, Callable[[OutboxStatus], float | None], Callable[[list[float]], float]]
+] = [
+    ("unsent_rows", "Committed, and not yet in Redis.", lambda each: each.unsent, sum),
+    ("set_aside_rows", "Rows that could not be admitted.", lambda each: each.set_aside, sum),
+    (
+        "oldest_age_seconds",
+        "How long the oldest unsent row has waited.",
+        lambda each: None if each.unsent is None else each.oldest_age or 0,
+        max,
+    ),
+    ("trouble", "1 while it cannot be read or sent from.", lambda each: bool(each.trouble), max),
+]
 
-def render(store: Store) -> bytes:
+
+def render(store: Store, app: App | None = None) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_AppCollector(store))
+    registry.register(_AppCollector(store, app))
     return generate_latest(registry)
 
 
 class _AppCollector(Collector):
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, app: App | None) -> None:
+        self._store, self._app = store, app
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._gauges(status.overview(self._store))
+        overview = status.overview(self._store, self._app)
+        yield from self._gauges(overview)
+        yield from self._outbox_gauges(overview.outboxes)
         totals = history.totals(self._store)
         runs = CounterMetricFamily(
             "qworker_runs", "Runs, by how they ended.", labels=["app", "queue", "name", "outcome"]
@@ -79,6 +99,18 @@ class _AppCollector(Collector):
         for state in ("working", "paused", "stopping", "silent"):
             workers.add_metric([app, state], sum(w.state == state for w in overview.workers))
         yield workers
+
+    def _outbox_gauges(self, outboxes: list[OutboxStatus]) -> Iterator[Metric]:
+        for name, meaning, figure_of, combine in _OUTBOX_GAUGES if outboxes else ():
+            gauge = GaugeMetricFamily(f"qworker_outbox_{name}", meaning, labels=["app", "database"])
+            # Shards may share a name, and two samples must not share their labels.
+            figures = collections.defaultdict(list)
+            for outbox in outboxes:
+                if (figure := figure_of(outbox)) is not None:
+                    figures[outbox.database].append(figure)
+            for database, each in figures.items():
+                gauge.add_metric([self._store.name, database], combine(each))
+            yield gauge
 
     def _histogram(
         self,

@@ -5,6 +5,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from qworker.admin.jobs import GateView, JobView, describe, gate_view, moment
+from qworker.admin.outbox import OutboxStatus, outboxes
+from qworker.app import App
 from qworker.store import Store
 from qworker.store.format.workers import WorkerInfo, is_outdated
 from qworker.store.operations.gates import list_held_gates
@@ -79,9 +81,11 @@ class Overview(Struct):
     paused: bool
     queues: list[QueueStatus]
     workers: list[WorkerStatus]
+    outboxes: list[OutboxStatus]
 
 
-def overview(store: Store) -> Overview:
+def overview(store: Store, app: App | None = None) -> Overview:
+    """With `app`, its outboxes are counted even while no worker runs."""
     fleet = workers(store)
     listing = store.run(list_queues())
     queues = [
@@ -95,7 +99,7 @@ def overview(store: Store) -> Overview:
         for each in listing.queues
     ]
     total, failed = sum(queue.size for queue in queues), sum(queue.failed for queue in queues)
-    return Overview(total, failed, listing.are_all_paused, queues, fleet)
+    return Overview(total, failed, listing.are_all_paused, queues, fleet, outboxes(store, app))
 
 
 def workers(store: Store) -> list[WorkerStatus]:

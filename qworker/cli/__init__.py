@@ -22,6 +22,7 @@ _MODULES = {
     "checks": ["health", "doctor", "metrics"],
     "dashboard": ["dashboard"],
     "workflows": ["batch", "schedule"],
+    "outbox": ["outbox"],
     "cache": ["cache"],
     "server": ["server"],
 }
@@ -63,8 +64,8 @@ def qworker() -> None:
     """
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None, program: str = "qworker") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A job's text may have characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    qworker(prog_name="qworker")
+    qworker(arguments, program)

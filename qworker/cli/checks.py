@@ -56,4 +56,4 @@ def metrics(as_json: bool, week: bool) -> None:
         return click.echo(to_json(history.history(open_store(), "week" if week else "hour")))
     from qworker.admin import prometheus
 
-    click.echo(prometheus.render(open_store()), nl=False)
+    click.echo(prometheus.render(*open_app_if_named(with_jobs=False)), nl=False)

@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from qworker.admin import failed, history, status
+from qworker.app import App
 from qworker.cli.overview import QUEUE_HEADERS, WORKER_HEADERS, headline, queue_row, worker_row
 from qworker.cli.printing import bar, relative, text_of
 from qworker.cli.tables import build_table
@@ -30,37 +31,40 @@ class _Section(NamedTuple):
     weight: int = 1  # its share of a screen that is too short
 
 
-def show_live(store: Store) -> None:
+def show_live(store: Store, app: App | None) -> None:
     # So that TERM, too, gives the terminal back as it was.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     console = Console()
     with contextlib.suppress(KeyboardInterrupt):
         if not console.is_interactive:
-            for frame in _frames(store, console):
+            for frame in _frames(store, app, console):
                 console.print(Group(frame, ""))
         with Live(console=console, auto_refresh=False, screen=True) as live:
-            for frame in _frames(store, console):
+            for frame in _frames(store, app, console):
                 live.update(frame, refresh=True)
 
 
-def _frames(store: Store, console: Console) -> Iterator[RenderableType]:
+def _frames(store: Store, app: App | None, console: Console) -> Iterator[RenderableType]:
     while True:
         try:
-            yield render(store, console.height if console.is_interactive else sys.maxsize)
+            yield render(store, console.height if console.is_interactive else sys.maxsize, app)
         except StoreUnavailable as error:
             yield Text(text_of(error))
         time.sleep(1)
 
 
-def render(store: Store, height: int) -> RenderableType:
-    overview = status.overview(store)
+def render(store: Store, height: int, app: App | None = None) -> RenderableType:
+    overview = status.overview(store, app)
+    outboxes = [
+        Text(text_of(each.text), no_wrap=True) for each in overview.outboxes if not each.is_quiet
+    ]
     sections = [section for section in _sections(store, overview) if section.rows]
     shown = [len(section.rows) for section in sections]
     # Under the headline, each section also takes a blank line and its headers.
-    while 1 + sum(shown) + 2 * len(shown) > height and max(shown, default=0) > 1:
+    while 1 + len(outboxes) + sum(shown) + 2 * len(shown) > height and max(shown, default=0) > 1:
         longest = max(range(len(shown)), key=lambda i: (shown[i] - 1) / sections[i].weight)
         shown[longest] -= 1
-    parts: list[RenderableType] = [Text(headline(store, overview), style="bold")]
+    parts: list[RenderableType] = [Text(headline(store, overview), style="bold"), *outboxes]
     for ([title, *headers], rows, _), count in zip(sections, shown, strict=True):
         title += f" (+{len(rows) - count})" if rows[count:] else ""
         parts += ["", build_table([title, *headers], rows[:count])]

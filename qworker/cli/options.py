@@ -132,16 +132,18 @@ def open_store() -> Store:
     return started(find_store(), may_create=False)
 
 
-def open_app(*, may_create: bool = False) -> App:
+def open_app(*, may_create: bool = False, with_jobs: bool = True) -> App:
     """With `may_create`, an app that has neither a URL nor an embedded server is given one."""
-    app = find_app()
+    app = find_app(with_jobs=with_jobs)
     started(app.store, may_create)
     return app
 
 
-def open_app_if_named(*, may_create: bool = False) -> tuple[Store, App | None]:
+def open_app_if_named(
+    *, may_create: bool = False, with_jobs: bool = True
+) -> tuple[Store, App | None]:
     """For commands that can do more with the app's code, and still work from --name."""
-    app = None if given("name") else open_app(may_create=may_create)
+    app = None if given("name") else open_app(may_create=may_create, with_jobs=with_jobs)
     return app.store if app else open_store(), app
 
 

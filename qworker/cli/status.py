@@ -6,10 +6,17 @@ import click
 
 from qworker.admin import status as fleet
 from qworker.cli.jobs import describe_holder
-from qworker.cli.options import app_options, json_option, note_if_embedded, open_store
+from qworker.cli.options import (
+    app_options,
+    json_option,
+    note_if_embedded,
+    open_app_if_named,
+    open_store,
+)
 from qworker.cli.overview import QUEUE_HEADERS, WORKER_HEADERS, headline, queue_row, worker_row
 from qworker.cli.printing import report, say, to_json
 from qworker.cli.tables import print_table
+from qworker.util.text import one_line
 
 
 @click.command()
@@ -18,19 +25,21 @@ from qworker.cli.tables import print_table
 @json_option
 def status(watch: bool, as_json: bool) -> None:
     """Show the queues and the workers."""
-    store = open_store()
+    store, app = open_app_if_named(with_jobs=False)
     note_if_embedded(store)
     if watch and not as_json:
         from qworker.cli.live import show_live
 
-        return show_live(store)
+        return show_live(store, app)
     while watch:
-        click.echo(to_json(fleet.overview(store)))
+        click.echo(to_json(fleet.overview(store, app)))
         time.sleep(1)
-    overview = fleet.overview(store)
+    overview = fleet.overview(store, app)
     if as_json:
         return click.echo(to_json(overview))
     say(headline(store, overview))
+    for outbox in overview.outboxes:
+        say(one_line(outbox.text, 1000))
     if overview.queues:
         click.echo()
         print_table(QUEUE_HEADERS, map(queue_row, overview.queues))

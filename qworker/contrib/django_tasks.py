@@ -12,12 +12,14 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 from msgspec import Struct
 
-from qworker.admin.jobs import describe
+from qworker.admin.jobs import JobView, describe
 from qworker.app import App
-from qworker.errors import MissingExtra
+from qworker.errors import InvalidArguments, MissingExtra
 from qworker.jobs.context import current_job
+from qworker.jobs.control import Fail
 from qworker.jobs.job import Job
 from qworker.status import Failure, Status
+from qworker.util.marks import decode_without_marks
 
 try:
     from django.apps import apps
@@ -28,6 +30,8 @@ try:
     from django.tasks.signals import task_enqueued, task_finished, task_started
     from django.utils.json import normalize_json
     from django.utils.module_loading import import_string
+
+    from qworker.contrib.django.lookup import uncommitted_job, unsent_job
 except ImportError as error:
     cause = ImportError(f"django.tasks needs Django 6 and Python 3.12 or later ({error})")
     raise MissingExtra("django", cause) from error
@@ -57,6 +61,7 @@ class Request(Struct, omit_defaults=True):
     kwargs: dict[str, Any] = {}
     enqueued_at: datetime | None = None
     return_value: Any = None
+    run_after: datetime | None = None
 
 
 class Backend(BaseTaskBackend):
@@ -89,7 +94,7 @@ class Backend(BaseTaskBackend):
         self.validate_task(task)
         now = datetime.now(UTC)
         request = Request(task.module_path, self.alias, _as_json(args), _as_json(kwargs), now)
-        at = task.run_after and task.run_after.astimezone()
+        request.run_after, at = task.run_after, task.run_after and task.run_after.astimezone()
         handle = self._job_for(task).using(queue=task.queue_name, at=at).dispatch(request)
         result = _result(request, handle.id, Status.READY, task=task)
         task_enqueued.send(type(self), task_result=result)
@@ -97,17 +102,19 @@ class Backend(BaseTaskBackend):
 
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
         try:
-            [view] = describe(self.app.store, [self.app.handle(str(result_id)).id])
+            [view] = self._views(self.app.handle(str(result_id)).id)
             stored = view.args["request"] if view.args else view.result
             request = msgspec.convert(stored, Request) if stored else Request(view.job, self.alias)
-            task = _declared(request.task).using(backend=self.alias, queue_name=view.queue)
+            task = _task_of(request, self.alias, view.queue)
         except (ValueError, LookupError, ImportError, InvalidTask) as error:
             raise TaskResultDoesNotExist(result_id) from error
+        # It succeeded, but its result could not be kept, and Django has no status for that.
+        status = Status.FAILED if view.error and view.status is Status.SUCCEEDED else view.status
         starts = [*(run.started_at for run in view.history), view.started_at]
         result = _result(
             request,
             view.id,
-            view.status,
+            status,
             view.attempts,
             task=task,
             started_at=starts[0],
@@ -118,6 +125,17 @@ class Backend(BaseTaskBackend):
             reason = view.error or f"the task was {view.status}"
             result.errors.append(_error(view.cause, view.error_type, view.traceback or reason))
         return result
+
+    def _views(self, job_id: str) -> list[JobView]:
+        """Of a job in Redis, or of one that is on its way there."""
+        store = self.app.store
+        if not (job := uncommitted_job(job_id)):
+            if views := describe(store, [job_id]):
+                return views
+            if not (job := unsent_job(self.app, job_id)):
+                return describe(store, [job_id])  # It may just have been sent.
+        args = decode_without_marks(job.payload)
+        return [JobView(id=job.id, job=job.name, queue=job.queue, status=Status.READY, args=args)]
 
     def _define(self, name: str, is_async: bool) -> None:
         if (self.app, name) not in _jobs:
@@ -135,15 +153,11 @@ class Backend(BaseTaskBackend):
         return _jobs[self.app, name]
 
 
-def has_backend(app: App) -> bool:
-    return any(isinstance(each, Backend) and each.app is app for each in task_backends.all())
-
-
 def _run(request: Request) -> Request:
     result, args = _starting(request)
     sender = type(result.task.get_backend())
     task_started.send_robust(sender, task_result=result)
-    request.return_value = _as_json(result.task.func(*args, **result.kwargs))
+    _keep(result.task.func(*args, **result.kwargs), request)
     task_finished.send_robust(sender, task_result=_succeeded(result, request))
     return request
 
@@ -152,9 +166,21 @@ async def _arun(request: Request) -> Request:
     result, args = _starting(request)
     sender = type(result.task.get_backend())
     await task_started.asend_robust(sender, task_result=result)
-    request.return_value = _as_json(await result.task.func(*args, **result.kwargs))
+    _keep(await result.task.func(*args, **result.kwargs), request)
     await task_finished.asend_robust(sender, task_result=_succeeded(result, request))
     return request
+
+
+def _keep(value: Any, request: Request) -> None:
+    """For Django, a task whose return value cannot be stored has failed."""
+    backend = task_backends[request.backend]
+    assert isinstance(backend, Backend)
+    dispatcher, request.return_value = backend.app.dispatcher, _as_json(value)
+    codec = dispatcher.definitions[current_job().name].signature.result
+    try:
+        codec.encode(request, "the return value and the arguments", dispatcher.max_payload)
+    except InvalidArguments as error:
+        raise Fail(str(error)) from None  # Another try would only repeat the work.
 
 
 def _announce_failure(failure: Failure, request: Request) -> None:
@@ -194,8 +220,7 @@ def _result(
     **times: datetime | None,
 ) -> TaskResult[Any, Any]:
     result = TaskResult(
-        task=task
-        or _declared(request.task).using(backend=request.backend, queue_name=current_job().queue),
+        task=task or _task_of(request, request.backend, current_job().queue),
         id=job_id,
         status=_STATUSES.get(status, TaskResultStatus.READY),
         args=request.args,
@@ -219,6 +244,11 @@ def _error(cause: str | None, error_type: str | None, trace: str) -> TaskError:
     if cause == "exception" and names:
         path = names[-1] if "." in names[-1] else f"builtins.{names[-1]}"
     return TaskError(exception_class_path=path, traceback=trace)
+
+
+def _task_of(request: Request, backend: str, queue: str) -> Task[..., Any]:
+    task = _declared(request.task)
+    return task.using(backend=backend, queue_name=queue, run_after=request.run_after)
 
 
 def _declared(path: str) -> Task[..., Any]:

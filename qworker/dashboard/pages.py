@@ -27,7 +27,7 @@ class Visit:
         self.request = request
         self.query = Fields(request.query_params)
         self.store: Store = request.app.state.store
-        self.overview = status.overview(self.store)
+        self.overview = status.overview(self.store, request.app.state.code)
 
     def show(self, page: str, /, **values: Any) -> Response:
         return render(self.request, page, overview=self.overview, **values)
@@ -140,5 +140,6 @@ def _one_page(rows: list[Any], offset: int) -> dict[str, Any]:
 
 
 ROUTES["/metrics"] = lambda request: Response(
-    prometheus.render(request.app.state.store), media_type=prometheus.CONTENT_TYPE
+    prometheus.render(request.app.state.store, request.app.state.code),
+    media_type=prometheus.CONTENT_TYPE,
 )

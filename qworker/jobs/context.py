@@ -106,7 +106,7 @@ class JobContext:
         return self._job.scrub(text)
 
     def _checkpoint(self, app: Host, cursor: Any) -> Operation[None]:
-        if app.dispatcher.is_in_transaction():
+        if (yield from app.dispatcher.is_in_transaction()):
             raise QworkerError(
                 "checkpoint was called inside a database transaction, whose rollback would not "
                 "undo it; call it after the commit"

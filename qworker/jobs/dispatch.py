@@ -5,7 +5,8 @@ and whatever travels with it, and sends that now or when the open transaction co
 """
 
 import contextvars
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import msgspec
@@ -17,14 +18,17 @@ from qworker.errors import ConfigError, InvalidArguments, JobError, StoreError
 from qworker.events import Bus, JobQueued
 from qworker.jobs.definition import Definition
 from qworker.jobs.handle import Handle
-from qworker.jobs.hooks import Deferred, DispatchHooks
+from qworker.jobs.hooks import DispatchHooks
+from qworker.jobs.pending import Identified, Pending
 from qworker.jobs.secret_keys import check_keys_hide_secrets
 from qworker.jobs.signature import Values
+from qworker.outbox.sending import Sender
 from qworker.store import Store
+from qworker.store.format.outbox import Parcel
 from qworker.store.format.records import Envelope, Meta, Spec
 from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import Dispatch, DispatchOne, first_chunk
-from qworker.store.operations.request import Operation
+from qworker.store.operations.request import Invoke, Operation
 from qworker.util.ids import new_id, new_ids
 from qworker.util.marks import decode_without_marks
 from qworker.util.text import one_line
@@ -50,6 +54,7 @@ class Route(Struct, frozen=True):
     at: int | None = None
     tags: tuple[str, ...] = ()
     after_commit: bool = True
+    session: object = None
 
 
 class Call(Struct, Generic[R_co], frozen=True, eq=False):
@@ -87,6 +92,7 @@ class Dispatcher:
     ) -> None:
         self.store, self.max_payload, self.integrations = store, max_payload, integrations
         self.events = Bus()
+        self.sender = Sender(store, self.events)
         self.definitions: dict[str, Definition] = {}
         self.carried: dict[str, tuple[contextvars.ContextVar[Any], Codec]] = {}
         for variable in carry:
@@ -123,11 +129,36 @@ class Dispatcher:
             problem = f"{summary.name} succeeded, but its result no longer fits: {error}"
             raise JobError(problem, summary.status) from None
 
-    def is_in_transaction(self) -> bool:
-        return self.open_transaction() is not None
+    def is_in_transaction(self) -> Operation[bool]:
+        for each in self.integrations:
+            if (yield Invoke(each.in_transaction, each.call_sync)):
+                return True
+        return False
 
-    def open_transaction(self) -> DispatchHooks | None:
-        return next((each for each in self.integrations if each.in_transaction()), None)
+    def hold(self, session: object, make_pending: Callable[[], Pending]) -> Operation[bool]:
+        """Hands jobs to the transaction of `session`, or else to one that is open. Returns
+        whether there was one."""
+        for each in self.integrations:
+            if (
+                yield Invoke(functools.partial(_offer, each, session, make_pending), each.call_sync)
+            ):
+                return True
+        if session is not None:
+            raise ConfigError(
+                f"no integration of {self.store.name} takes an object of type "
+                f"{type(session).__name__} as session=; pass a SQLAlchemy session, and create the "
+                "App with integrations=[SQLAlchemy(...)]"
+            )
+        return False
+
+    def pending(
+        self,
+        session: object,
+        sending: Operation[None],
+        parcels: Sequence[Parcel],
+        handles: Sequence[Identified],
+    ) -> Pending:
+        return Pending(self.store, self.sender, session, sending, parcels, handles)
 
     def checked(self, call: object) -> Call[Any]:
         if not isinstance(call, Call):
@@ -175,46 +206,54 @@ class Dispatcher:
         return carry
 
     def dispatch(self, call: Call[T]) -> Handle[T]:
-        envelope = self.envelope(call, new_id())
-        if self.integrations and (handle := self._defer(call, envelope)):
-            return handle
+        route, envelope = call.route, self.envelope(call, new_id())
+        if (self.integrations or route.session is not None) and route.after_commit:
+            handle: Handle[T] = Handle(self, envelope.id)
+            if self.store.run(self._hold_jobs(route.session, [envelope], [handle])):
+                return handle
         return self._handle_of(envelope, self.store.call(DispatchOne(envelope)))
 
     async def adispatch(self, call: Call[T]) -> Handle[T]:
-        envelope = self.envelope(call, new_id())
-        if self.integrations and (handle := self._defer(call, envelope)):
-            return handle
+        route, envelope = call.route, self.envelope(call, new_id())
+        if (self.integrations or route.session is not None) and route.after_commit:
+            handle: Handle[T] = Handle(self, envelope.id)
+            if await self.store.arun(self._hold_jobs(route.session, [envelope], [handle])):
+                return handle
         return self._handle_of(envelope, await self.store.acall(DispatchOne(envelope)))
 
-    def send(self, calls: Iterable[Call[T]]) -> tuple[list[Handle[T]], Operation[None]]:
-        """Checks every call. Returns their handles, and the operation that sends them.
-
-        Those that wait for a commit are handed to the transaction, and left out of the operation.
-        """
+    def send(self, calls: Iterable[Call[T]]) -> Operation[list[Handle[T]]]:
+        """Checks every call, then hands each to its transaction or sends it."""
         handles: list[Handle[T]] = []
         envelopes: list[Envelope] = []
-        at_once: set[str] = set()
+        # The places of the calls that may have to wait, by the session that they name.
+        waiting: dict[int, tuple[object, list[int]]] = {}
         # One by one, since a generator may set a carried variable for each of its calls.
         for call, job_id in zip(calls, new_ids(), strict=False):
             if type(call) is not Call or call.route.dispatcher is not self:
                 self.checked(call)
+            route = call.route
+            if (self.integrations or route.session is not None) and route.after_commit:
+                waiting.setdefault(id(route.session), (route.session, []))[1].append(len(handles))
             handles.append(Handle(self, job_id))
             envelopes.append(self.envelope(call, job_id))
-            if not call.route.after_commit:
-                at_once.add(job_id)
-        if self.integrations and (transaction := self.open_transaction()):
-            if later := [each for each in envelopes if each.id not in at_once]:
-                transaction.on_commit(Deferred(self.store, self._write(later, handles[:])))
-            envelopes = [each for each in envelopes if each.id in at_once]
-        return handles, self._write(envelopes, handles)
+        held: set[int] = set()
+        for session, places in waiting.values():
+            jobs = [envelopes[place] for place in places], [handles[place] for place in places]
+            if (yield from self._hold_jobs(session, *jobs)):
+                held.update(places)
+        if held:
+            envelopes = [each for place, each in enumerate(envelopes) if place not in held]
+        yield from self._write(envelopes, handles)
+        return handles
 
-    def _defer(self, call: Call[T], envelope: Envelope) -> Handle[T] | None:
-        """Hands the job to the open transaction, if it is to wait for one."""
-        if not (call.route.after_commit and (transaction := self.open_transaction())):
-            return None
-        handle: Handle[T] = Handle(self, envelope.id)
-        transaction.on_commit(Deferred(self.store, self._write([envelope], [handle])))
-        return handle
+    def _hold_jobs(
+        self, session: object, envelopes: list[Envelope], handles: list[Handle[Any]]
+    ) -> Operation[bool]:
+        def make_pending() -> Pending:
+            parcels = [Parcel(job=envelope) for envelope in envelopes]
+            return self.pending(session, self._write(envelopes, handles), parcels, handles)
+
+        return self.hold(session, make_pending)
 
     def _handle_of(self, envelope: Envelope, original: str | None) -> Handle[Any]:
         handle: Handle[Any] = Handle(self, envelope.id)
@@ -250,6 +289,13 @@ class Dispatcher:
                 handles[each.id].id, handles[each.id].duplicate = originals[each.id], True
             elif self.events.listeners:
                 self.events.emit(JobQueued(each.id, each.name, each.queue))
+
+
+def _offer(hooks: DispatchHooks, session: object, make_pending: Callable[[], Pending]) -> bool:
+    is_taken = hooks.in_transaction() if session is None else hooks.takes_session(session)
+    if is_taken:
+        hooks.on_commit(make_pending())
+    return is_taken
 
 
 def describe_call(definition: Definition, values: Values) -> str:

@@ -27,7 +27,7 @@ class Member(Protocol):
 
 class FlowSource(Source, Protocol):
     def add_members(
-        self, batch: "FlowHandle", members: Iterable[Member], after_commit: bool
+        self, batch: "FlowHandle", members: Iterable[Member], after_commit: bool, session: object
     ) -> Operation[None]: ...
 
 
@@ -147,12 +147,18 @@ class ChainHandle(FlowHandle):
 
 
 class BatchHandle(FlowHandle):
-    def add(self, members: Iterable[Member], *, after_commit: bool = True) -> None:
+    def add(
+        self, members: Iterable[Member], *, after_commit: bool = True, session: object = None
+    ) -> None:
         """Adds members. Call it from a member, since the batch cannot end while one runs."""
-        self._source.store.run(self._source.add_members(self, members, after_commit))
+        self._source.store.run(self._source.add_members(self, members, after_commit, session))
 
-    async def aadd(self, members: Iterable[Member], *, after_commit: bool = True) -> None:
-        await self._source.store.arun(self._source.add_members(self, members, after_commit))
+    async def aadd(
+        self, members: Iterable[Member], *, after_commit: bool = True, session: object = None
+    ) -> None:
+        await self._source.store.arun(
+            self._source.add_members(self, members, after_commit, session)
+        )
 
 
 def _has_ended(flows: list[StoredFlow | None]) -> bool:

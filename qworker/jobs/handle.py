@@ -79,8 +79,8 @@ class Handle(Generic[R_co]):
             raise JobError(f"job {self.id} failed: {failure.error}", Status.FAILED, failure)
         if not look.summary:
             raise JobError(
-                f"job {self.id} is unknown: it was never queued, or its result has expired "
-                "(see the job's `keep`)",
+                f"job {self.id} is unknown: it was never queued, it still waits for a commit or in "
+                "the outbox, or its result has expired (see the job's `keep`)",
                 Status.UNKNOWN,
             )
         if look.status is not Status.SUCCEEDED:

@@ -1,17 +1,11 @@
 """The half of an Integration that a dispatch calls. `qworker.Integration` adds the other half."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import TypeVar
 
-from qworker.store import Store
-from qworker.store.operations.request import Operation
+from qworker.jobs.pending import Pending
 
-
-class Pending(Protocol):
-    """Jobs that are checked and encoded, and not yet sent."""
-
-    def send(self) -> None: ...
-
-    async def asend(self) -> None: ...
+T = TypeVar("T")
 
 
 class DispatchHooks:
@@ -23,19 +17,14 @@ class DispatchHooks:
         """If true, a dispatch goes to `on_commit`, and a checkpoint raises."""
         return False
 
+    def takes_session(self, session: object) -> bool:
+        """If true, a dispatch with this `session=` goes to `on_commit`."""
+        return False
+
     def on_commit(self, pending: Pending) -> None:
-        """Must send `pending` if the current transaction commits."""
+        """Must send `pending` if the current transaction commits, or that of `pending.session`."""
         raise NotImplementedError
 
-
-class Deferred:
-    """An operation that waits for a transaction to commit."""
-
-    def __init__(self, store: Store, operation: Operation[Any]) -> None:
-        self._store, self._operation = store, operation
-
-    def send(self) -> None:
-        self._store.run(self._operation)
-
-    async def asend(self) -> None:
-        await self._store.arun(self._operation)
+    async def call_sync(self, function: Callable[[], T]) -> T:
+        """Async code calls the three methods above through this, since they may use a database."""
+        return function()

@@ -85,8 +85,10 @@ class Job(Generic[P, R_co]):
         at: datetime | None = None,
         tags: Sequence[str] = (),
         after_commit: bool | None = None,
+        session: object = None,
     ) -> "Job[P, R_co]":
-        """The same job, dispatched to another queue, later, or with more tags."""
+        """The same job, dispatched to another queue, later, with more tags, or in the transaction
+        of one SQLAlchemy `session`."""
         route = self._route
         when = route.delay, route.at
         if delay is not None and at is not None:
@@ -110,6 +112,7 @@ class Job(Generic[P, R_co]):
                 at=when[1],
                 tags=all_tags,
                 after_commit=route.after_commit if after_commit is None else after_commit,
+                session=route.session if session is None else session,
             )
         )
 

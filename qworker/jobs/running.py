@@ -20,6 +20,7 @@ from qworker.jobs.signature import Values
 from qworker.store import Store
 from qworker.store.format.records import Record
 from qworker.store.format.states import State, Summary
+from qworker.store.operations.request import Operation
 from qworker.util.threads import start_app_thread
 
 _callbacks_lock = threading.Lock()
@@ -28,7 +29,7 @@ _callbacks_lock = threading.Lock()
 class Sender(Protocol):
     max_payload: int
 
-    def is_in_transaction(self) -> bool: ...
+    def is_in_transaction(self) -> Operation[bool]: ...
 
     def result_of(self, summary: Summary) -> Any: ...
 

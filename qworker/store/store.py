@@ -151,8 +151,8 @@ class Store:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
                         await alarm.wait()
-            case Invoke(function):
-                result = function()
+            case Invoke(function, through):
+                result = through(function) if through else function()
                 return await result if isinstance(result, Awaitable) else result
 
     def _create_client(self) -> Client:

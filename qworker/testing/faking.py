@@ -15,7 +15,6 @@ from qworker.errors import QworkerError
 from qworker.jobs.dispatch import Call, describe_call
 from qworker.jobs.job import Job
 from qworker.jobs.shared import serving
-from qworker.jobs.state import using_state
 from qworker.status import Status
 from qworker.store.format.records import Envelope, Meta, Spec
 from qworker.store.operations.cache import (
@@ -33,11 +32,13 @@ from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict
 from qworker.store.operations.gates import LockReply, SpendStart, Spent, TakeLock, Turn, Unlock
 from qworker.store.operations.jobs import JobLook, LookAtJob
 from qworker.store.operations.leases import RenewLeases
+from qworker.store.operations.outbox import Admit, Admitted
 from qworker.store.operations.queues import ReadSizes, Sizes
 from qworker.store.operations.request import Request
 from qworker.store.scripts import Scripts
 from qworker.store.transport.client import Client
 from qworker.store.transport.url import Endpoint
+from qworker.testing.preparing import under_test
 
 
 class Dispatched(Struct):
@@ -122,8 +123,11 @@ class _FakeClient(Client):
                 return {}
             case DispatchOne(envelope):
                 return self._jobs.append(self._dispatched(envelope))
-            case WriteFlow():
-                self._jobs += map(self._dispatched, request.members())
+            case Admit(rows, fence):
+                self._jobs += (self._dispatched(job) for row in rows for job in row.parcel.jobs())
+                return Admitted(fence)
+            case WriteFlow(part):
+                self._jobs += map(self._dispatched, part.members())
                 return Written(WriteVerdict.OK)
             case ReadSizes(queues):
                 wanted = (job.queue for job in self._jobs if not queues or job.queue in queues)
@@ -181,5 +185,5 @@ def fake(app: App, *, state: Mapping[str, Any] | None = None) -> Iterator[FakeQu
     `state` is the `current_job().state` of a job that the test calls directly.
     """
     jobs: list[Dispatched] = []
-    with app.store.using(_FakeClient(app, jobs)), serving(app), using_state(state):
+    with serving(app), under_test(app, _FakeClient(app, jobs), state):
         yield FakeQueue(app, jobs)

@@ -24,7 +24,6 @@ from qworker.errors import JobError, QworkerError
 from qworker.jobs.control import Release
 from qworker.jobs.handle import Handle
 from qworker.jobs.shared import serving
-from qworker.jobs.state import using_state
 from qworker.loading import import_jobs
 from qworker.status import Failure, Status
 from qworker.store import embedded
@@ -36,6 +35,7 @@ from qworker.store.operations.server import ReadClock, age_keys, delete_everythi
 from qworker.store.scripts import Scripts
 from qworker.store.transport.client import Client
 from qworker.store.transport.url import Endpoint
+from qworker.testing.preparing import under_test
 from qworker.util.durations import Duration, milliseconds
 from qworker.util.ids import new_id
 from qworker.workflows.schedules import Ticker
@@ -103,9 +103,27 @@ class Sandbox:
         `queue` and `tries` are those of `qworker work`. Timeouts are not enforced. Once the
         hooks have run, the first final failure is raised again.
         """
+        for integration in self._app.integrations:
+            integration.before_drain()
+        return self._drain(queue, tries, raise_errors)
+
+    async def adrain(self, *, queue: str = "*", tries: int = 1, raise_errors: bool = True) -> int:
+        """For async tests. Coroutines run on the test's event loop, and functions on a thread."""
+        for integration in self._app.integrations:
+            await integration.before_adrain()
+        loop = asyncio.get_running_loop()
+        return await asyncio.to_thread(self._drain, queue, tries, raise_errors, loop)
+
+    def _drain(
+        self,
+        queue: str,
+        tries: int,
+        raise_errors: bool,
+        loop: asyncio.AbstractEventLoop | None = None,
+    ) -> int:
         self._fire_schedules()
         options = WorkOptions(queue=Queues.parse(queue), tries=tries)
-        witness, lifespan = _Witness(), Lifespan(self._app, self._state)
+        witness, lifespan = _Witness(), Lifespan(self._app, self._state, loop)
         with self._lease() as lease:
             go, output = Go(lease, "", []), Output(sys.stdout, quiet=True)
             lifespan.enter()
@@ -127,12 +145,6 @@ class Sandbox:
                 raise exception
             raise JobError(f"{failure.job} failed: {failure.error}", Status.FAILED, failure)
         return sum(run.has_begun and not run.is_hook for run in witness.runs)
-
-    async def adrain(self, *, queue: str = "*", tries: int = 1, raise_errors: bool = True) -> int:
-        """For async tests. The jobs run on another thread, with an event loop of their own."""
-        return await asyncio.to_thread(
-            self.drain, queue=queue, tries=tries, raise_errors=raise_errors
-        )
 
     def travel(self, span: Duration) -> None:
         """Moves the store's clock: delays, backoff, limits, the cache and schedules follow it."""
@@ -186,7 +198,7 @@ def sandbox(app: App, *, state: Mapping[str, Any] | None = None) -> Iterator[San
     with serving(app):
         import_jobs(app)
         client = SandboxClient(app.name, _server().endpoint)
-        with app.store.using(client), using_state(state):
+        with under_test(app, client, state):
             try:
                 yield Sandbox(app, client, state)
             finally:

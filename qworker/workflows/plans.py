@@ -26,15 +26,15 @@ class _Dispatchable(Plan, Generic[H]):
         super().__init__(members, name, callbacks, allows_failures)
         self._writer = writer
 
-    def dispatch(self, *, after_commit: bool = True) -> H:
-        return self._writer.store.run(self._dispatch(after_commit))
+    def dispatch(self, *, after_commit: bool = True, session: object = None) -> H:
+        return self._writer.store.run(self._dispatch(after_commit, session))
 
-    async def adispatch(self, *, after_commit: bool = True) -> H:
-        return await self._writer.store.arun(self._dispatch(after_commit))
+    async def adispatch(self, *, after_commit: bool = True, session: object = None) -> H:
+        return await self._writer.store.arun(self._dispatch(after_commit, session))
 
-    def _dispatch(self, after_commit: bool) -> Operation[H]:
+    def _dispatch(self, after_commit: bool, session: object) -> Operation[H]:
         handle = self._handle_type(self._writer, new_id())
-        yield from self._writer.create(handle, self, after_commit)
+        yield from self._writer.create(handle, self, after_commit, session)
         return handle
 
 

@@ -8,26 +8,23 @@ from qworker.errors import ConfigError, InvalidArguments, QworkerError
 from qworker.events import JobQueued
 from qworker.jobs.dispatch import NOWHERE, Call, Dispatcher, Place
 from qworker.jobs.flow_handles import FlowHandle, Member
-from qworker.jobs.hooks import Deferred
+from qworker.jobs.pending import Pending
 from qworker.jobs.running import current_owner, running
+from qworker.store.format.flows import AddMember, FlowPart, FlowStep, OpenFlow, SealFlow
+from qworker.store.format.outbox import Parcel
 from qworker.store.format.records import NO_META, Envelope
 from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import CHUNK_BYTES, CHUNK_JOBS
-from qworker.store.operations.flows import (
-    AddMember,
-    FlowStep,
-    OpenFlow,
-    ReleaseFlows,
-    SealFlow,
-    WriteFlow,
-    WriteVerdict,
-)
+from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict
 from qworker.store.operations.request import Operation
 from qworker.store.operations.server import tidy_up
 from qworker.util.ids import new_id
 from qworker.util.text import one_line
 
 MAX_NESTING = 32
+
+# Each part of a workflow, and whether it is the last.
+_Parts = Iterator[tuple[FlowPart, bool]]
 
 
 class Plan:
@@ -62,18 +59,21 @@ class Writer:
     def result_of(self, summary: Summary) -> Any:
         return self._dispatcher.result_of(summary)
 
-    def create(self, handle: FlowHandle, plan: Plan, after_commit: bool) -> Operation[None]:
-        return self._write(handle, self._steps_of(plan, handle.id, NOWHERE), False, after_commit)
+    def create(
+        self, handle: FlowHandle, plan: Plan, after_commit: bool, session: object
+    ) -> Operation[None]:
+        parts = _parts(handle.id, False, self._steps_of(plan, handle.id, NOWHERE))
+        return self._write(handle, parts, after_commit, session)
 
     def add_members(
-        self, batch: FlowHandle, members: Iterable[Member], after_commit: bool
+        self, batch: FlowHandle, members: Iterable[Member], after_commit: bool, session: object
     ) -> Operation[None]:
         job = running.get(None)
         meta = job.record.meta if job else NO_META
         is_member = meta.batches[-1:] == (batch.id,)
         around = (meta.batches, meta.chain) if is_member else ((batch.id,), None)
         steps = self._member_steps(members, batch.id, Place(batch.id, False, *around))
-        return self._write(batch, steps, True, after_commit)
+        return self._write(batch, _parts(batch.id, True, steps), after_commit, session)
 
     def _steps_of(self, plan: Plan, flow: str, outer: Place, depth: int = 0) -> Iterator[FlowStep]:
         if depth > MAX_NESTING:
@@ -107,36 +107,43 @@ class Writer:
                 f"{call.route.definition.name} is debounced, so a later dispatch could replace it; "
                 "it cannot be part of a workflow"
             )
+        if call.route.session is not None:
+            raise InvalidArguments(
+                f"{call.route.definition.name} names a session, but a workflow commits as a whole; "
+                "pass session= to the workflow's own dispatch"
+            )
         return self._dispatcher.envelope(call, new_id(), place)
 
     def _write(
-        self, handle: FlowHandle, steps: Iterator[FlowStep], exists: bool, after_commit: bool
+        self, handle: FlowHandle, parts: _Parts, after_commit: bool, session: object
     ) -> Operation[None]:
-        """Sends the steps now or, having checked them all, when the open transaction commits."""
-        if after_commit and (transaction := self._dispatcher.open_transaction()):
-            sending = self._send(handle, iter(list(steps)), exists)
-            transaction.on_commit(Deferred(self.store, sending))
-        else:
-            yield from self._send(handle, steps, exists)
+        """Sends the parts now or, having checked them all, when the transaction commits."""
 
-    def _send(self, handle: FlowHandle, steps: Iterator[FlowStep], exists: bool) -> Operation[None]:
-        part, is_last = _next_part(steps)
+        def make_pending() -> Pending:
+            checked = list(parts)
+            parcels = [Parcel(flow=part) for part, _ in checked]
+            sending = self._send(handle, iter(checked))
+            return self._dispatcher.pending(session, sending, parcels, [handle])
+
+        if not (after_commit and (yield from self._dispatcher.hold(session, make_pending))):
+            yield from self._send(handle, parts)
+
+    def _send(self, handle: FlowHandle, parts: _Parts) -> Operation[None]:
+        part, is_last = next(parts)
         if is_last:
-            return (yield from self._send_part(handle, WriteFlow(handle.id, exists, part)))
+            return (yield from self._send_part(handle, WriteFlow(part)))
         # The rest may never come, so it is written under a lease.
         owner = current_owner(self.store)
         opened: list[str] = []
         try:
             while True:
-                opened += [step.flow for step in part if isinstance(step, OpenFlow)]
-                yield from self._send_part(
-                    handle, WriteFlow(handle.id, exists, part, owner.enrol())
-                )
-                sealed = {step.flow for step in part if isinstance(step, SealFlow)}
-                opened, exists = [flow for flow in opened if flow not in sealed], True
+                opened += [step.flow for step in part.steps if isinstance(step, OpenFlow)]
+                yield from self._send_part(handle, WriteFlow(part, owner.enrol()))
+                sealed = {step.flow for step in part.steps if isinstance(step, SealFlow)}
+                opened = [flow for flow in opened if flow not in sealed]
                 if is_last:
                     break
-                part, is_last = _next_part(steps)
+                part, is_last = next(parts)
         except BaseException as error:
             reason = one_line(f"its producer raised {type(error).__name__}: {error}")
             yield from owner.abandon(error, ReleaseFlows(owner.id, owner.lease, reason, opened))
@@ -156,20 +163,20 @@ class Writer:
             yield from tidy_up()
         events = self._dispatcher.events
         if events.listeners and not written.is_duplicate:
-            for member in request.members():
+            for member in request.part.members():
                 events.emit(JobQueued(member.id, member.name, member.queue))
 
 
-def _next_part(steps: Iterator[FlowStep]) -> tuple[list[FlowStep], bool]:
-    """Returns the steps for one script, and whether they are the last."""
-    part, size = [], 0
+def _parts(root: str, exists: bool, steps: Iterator[FlowStep]) -> _Parts:
+    part, size = FlowPart(root, exists, []), 0
     for step in steps:
-        part.append(step)
+        part.steps.append(step)
         if isinstance(step, OpenFlow):
             size += sum(callback.size for callback in step.callbacks.values())
         # A part ends only after an add: a seal may be the last step, and end the workflow.
         elif isinstance(step, AddMember):
             size += step.member.size if isinstance(step.member, Envelope) else 0
-            if len(part) >= CHUNK_JOBS or size >= CHUNK_BYTES:
-                return part, False
-    return part, True
+            if len(part.steps) >= CHUNK_JOBS or size >= CHUNK_BYTES:
+                yield part, False
+                part, size = FlowPart(root, True, []), 0
+    yield part, True

@@ -7,7 +7,7 @@ pytest.importorskip("django.tasks", reason="django.tasks came with Django 6")
 
 SETTINGS = """
 SECRET_KEY = "test"
-INSTALLED_APPS = ["shop"]
+INSTALLED_APPS = ["qworker.contrib.django", "shop"]
 DATABASES = {{"default": {{"ENGINE": "django.db.backends.sqlite3", "NAME": "db"}}}}
 TASKS = {{
     "default": {{
@@ -45,6 +45,10 @@ def broken(how):
         time.sleep(60)
     json.loads("{") if how == "json" else {}[how]
 
+@task
+def repeat(text, times):
+    return text * times
+
 @task(backend="inline")
 def usually_inline():
     return os.getpid()
@@ -68,6 +72,8 @@ for name in ("task_enqueued", "task_started", "task_finished"):
 PRODUCER = """
 import django
 django.setup()
+from django.core.management import call_command
+call_command("migrate", verbosity=0)
 from shop.tasks import *
 from qworker import *
 
@@ -188,11 +194,14 @@ def test_a_task_can_be_deferred_rolled_back_cancelled_and_refused(site):
         later = add.using(run_after=tomorrow, queue_name="mail").enqueue(1)
         assert (app.handle(later.id).status(), app.size("mail")) == ("delayed", 1)
         assert add.get_result(later.id).status == "READY"
+        assert add.get_result(later.id).task.run_after == tomorrow
         app.handle(later.id).cancel()
         assert "cancelled" in add.get_result(later.id).errors[0].traceback
 
         with transaction.atomic():
             undone = add.enqueue(1)
+            undone.refresh()
+            assert (undone.status, add.get_result(undone.id).args) == ("READY", [1])
             transaction.set_rollback(True)
         no_task = app.job(lambda: None, name="os.getpid").dispatch()
         for missing in (undone.id, no_task.id, "no such id"):
@@ -200,6 +209,38 @@ def test_a_task_can_be_deferred_rolled_back_cancelled_and_refused(site):
 
         pytest.raises(TypeError, add.enqueue, object())
         pytest.raises(InvalidTask, add.using, priority=1)
+        """,
+    )
+
+
+def test_a_task_whose_result_is_too_large_has_failed(site):
+    configure(site, tries=3, backoff=0)
+    site.work()
+
+    produce(
+        site,
+        """
+        result = finished(repeat.enqueue("x", 2_000_000))
+        assert (result.status, result.attempts) == ("FAILED", 1)
+        assert "max_payload" in result.errors[0].traceback
+        """,
+    )
+
+    assert [entry["status"] for entry in site.wait_for("task_finished")] == ["FAILED"]
+
+
+def test_a_task_that_waits_in_the_outbox_is_ready(site):
+    produce(
+        site,
+        """
+        import contextlib
+        from django.db import transaction
+
+        # Django skips the callbacks after one that raises.
+        with contextlib.suppress(ZeroDivisionError), transaction.atomic():
+            transaction.on_commit(lambda: 1 / 0)
+            result = add.enqueue(1)
+        assert (app.total_size(), add.get_result(result.id).status) == (0, "READY")
         """,
     )
 

@@ -45,9 +45,9 @@ def test_a_django_report_always_ends_at_done_or_failed(copy_of, serve, own_serve
     assert site.get(f"{urls[0]}/download").text.startswith("month,sales\n1,100\n")
 
     own_server.kill()
-    refused = site.post("/reports")
-    assert refused.status_code == 503
-    assert site.get(f"/reports/{refused.json()['id']}").json()["status"] == "failed"
+    url = f"/reports/{site.post('/reports').json()['id']}"
+    own_server.start()
+    wait_until(lambda: site.get(url).json()["status"] == "done")
 
 
 def test_the_fastapi_service_shows_progress_and_shares_its_rate_limit(copy_of, serve):

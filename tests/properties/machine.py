@@ -200,7 +200,7 @@ class StoreMachine(RuleBasedStateMachine):
         def call(request):
             reply = send(request)
             if isinstance(request, WriteFlow) and reply.verdict is WriteVerdict.OK:
-                self.ledger.note_steps(request.steps)
+                self.ledger.note_steps(request.part.steps)
             return reply
 
         return mock.patch.object(app.store, "call", call)

@@ -7,7 +7,7 @@ import collections
 import dataclasses
 
 from qworker import App, Concurrency, Debounce, RateLimit, Unique, WithoutOverlapping
-from qworker.store.operations.flows import AddMember, OpenFlow
+from qworker.store.format.flows import AddMember, OpenFlow
 
 SPAN = 100
 QUEUES = ("a", "b")

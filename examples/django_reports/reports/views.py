@@ -3,21 +3,16 @@ from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404
 from django.views.decorators.http import require_GET, require_POST
 
-from qworker import StoreUnavailable
 from reports.jobs import build_report
 from reports.models import Report
 
 
 @require_POST
 def create(request):
-    try:
-        with transaction.atomic():
-            report = Report.objects.create()
-            # Sent on commit, so the worker always finds the row.
-            build_report.dispatch(report.id, request.POST.get("fault", ""))
-    except StoreUnavailable:
-        Report.objects.filter(id=report.id).update(status=Report.Status.FAILED, error="not queued")
-        return JsonResponse({"id": report.id}, status=503)
+    with transaction.atomic():
+        report = Report.objects.create()
+        # The job commits with the row: neither exists without the other, even if Redis is down.
+        build_report.dispatch(report.id, request.POST.get("fault", ""))
     return JsonResponse({"id": report.id}, status=202)
 
 

@@ -15,6 +15,7 @@ import socket
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from qworker.app import App
@@ -27,6 +28,7 @@ from qworker.engine.runner.lifespan import Lifespan
 from qworker.engine.runner.logs import capture_logging, open_to_configuration
 from qworker.engine.runner.loop import Loop
 from qworker.engine.runner.patches import adapt_to_patches
+from qworker.engine.runner.relaying import Relaying
 from qworker.engine.runner.streams import own_stream
 from qworker.engine.runner.upkeep import TIMEOUT_SIGNAL, Breakpoint, Upkeep, die, raise_timeout
 from qworker.errors import QworkerError
@@ -74,7 +76,7 @@ class Runner:
         go = self._inbox.get()
         assert isinstance(go, protocol.Go)
         # If Redis stays away for longer than the lease, the guard suspends this process.
-        store.patience = math.inf
+        store.patience, app.dispatcher.sender.is_hurried = math.inf, False
         store.client.allow_nested_call()
         tell = self._link.send
         self._loop = Loop(
@@ -85,7 +87,8 @@ class Runner:
         sys.breakpointhook = Breakpoint(self._board)
         start_native_thread(self._obey)
         threading.Thread(target=self._flush_metrics, name="qworker-metrics", daemon=True).start()
-        self._loop.run()
+        with self._relaying(app, go):
+            self._loop.run()
         store.patience = 0
         self._loop.reporter.flush_metrics()
         return 0
@@ -107,6 +110,16 @@ class Runner:
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             raise failure(f"the lifespan of {app.name} does not start", error) from None
         return lifespan
+
+    @contextlib.contextmanager
+    def _relaying(self, app: App, go: protocol.Go) -> Iterator[None]:
+        if go.is_solo or not app.has_outbox():
+            yield
+            return
+        relaying = Relaying(app, self._output, catches_up=self._options.stop_when_empty)
+        relaying.start(lambda: self._loop.stop_reason)
+        yield
+        relaying.stop()
 
     def _listen(self) -> None:
         for message in self._link:

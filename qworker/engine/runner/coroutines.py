@@ -50,6 +50,8 @@ class Coroutines:
         self._executor, self._variables, self._wake = executor, variables, wake
         self._is_round_due = self._has_ended_some = False
         self._loop = loop
+        # It is an async test's, and runs without us. Every job then comes through `complete`.
+        self.is_borrowed = loop.is_running()
         if wake:
             track_subprocesses()
         self._finished = self._loop.create_future()
@@ -74,7 +76,7 @@ class Coroutines:
         run.is_async = True
         try:
             ending: concurrent.futures.Future[Ending] | asyncio.Task[Ending]
-            if self._wake:
+            if self._wake or self.is_borrowed:
                 ending = asyncio.run_coroutine_threadsafe(_ending_of(run, awaitable), self._loop)
             else:
                 self._run_until(ending := self._loop.create_task(_ending_of(run, awaitable)))
@@ -94,8 +96,9 @@ class Coroutines:
 
     def close(self) -> None:
         # It cancels the tasks that jobs left behind, and closes the loop.
-        with asyncio.Runner(loop_factory=lambda: self._loop):
-            pass
+        if not self.is_borrowed:
+            with asyncio.Runner(loop_factory=lambda: self._loop):
+                pass
 
     def call_soon(self, callback: Callable[[], object]) -> None:
         with contextlib.suppress(RuntimeError):  # It has been closed.

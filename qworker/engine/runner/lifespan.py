@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from qworker.app import App
@@ -14,13 +14,19 @@ from qworker.util.logger import own_logger
 
 
 class Lifespan:
-    """`state` takes the place of the app's own lifespan."""
+    """`state` takes the place of the app's own lifespan. `event_loop` is a test's, which is
+    running on another thread."""
 
-    def __init__(self, app: App, state: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        app: App,
+        state: Mapping[str, Any] | None = None,
+        event_loop: asyncio.AbstractEventLoop | None = None,
+    ) -> None:
         self._app, self._state = app, state
         self._stack = contextlib.ExitStack()
         # That on which an async lifespan was entered, and so the one for the jobs' coroutines.
-        self.event_loop: asyncio.AbstractEventLoop | None = None
+        self.event_loop = event_loop
         # Called if it has to end, as when a task in its task group raises.
         self.on_lost: Callable[[], None] = lambda: None
 
@@ -49,7 +55,7 @@ class Lifespan:
     def _open_on_loop(self, manager: Any, stack: contextlib.ExitStack) -> Any:
         if asyncio._get_running_loop():
             raise ConfigError("an async test needs `await queue.adrain()` for an async lifespan")
-        loop = self.event_loop = new_event_loop()
+        loop = self.event_loop = self.event_loop or new_event_loop()
         opened, may_close = loop.create_future(), asyncio.Event()
         cancels: list[asyncio.CancelledError] = []
 
@@ -68,20 +74,32 @@ class Lifespan:
                 if cancels:
                     raise cancels[0]
 
-        def close() -> None:
+        async def start() -> asyncio.Task[None]:
+            holder = loop.create_task(hold())
+            await asyncio.wait([opened, holder], return_when=asyncio.FIRST_COMPLETED)
+            return holder
+
+        async def close() -> None:
             may_close.set()
             with contextlib.suppress(asyncio.CancelledError):
-                loop.run_until_complete(holder)
+                await holder
 
-        holder = loop.create_task(hold())
-        loop.run_until_complete(asyncio.wait([opened, holder], return_when=asyncio.FIRST_COMPLETED))
+        holder = _run_on(loop, start())
         if holder.done() or cancels:
-            may_close.set()
-            with contextlib.closing(loop):
-                loop.run_until_complete(holder)
+            try:
+                _run_on(loop, close())
+            finally:
+                if not loop.is_running():
+                    loop.close()
             raise ConfigError("the lifespan was cancelled as soon as it had started")
-        stack.callback(close)
+        stack.callback(lambda: _run_on(loop, close()))
         return opened.result()
+
+
+def _run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, Any]) -> Any:
+    if loop.is_running():
+        return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
+    return loop.run_until_complete(coroutine)
 
 
 def _shield() -> contextlib.AbstractContextManager[Any]:

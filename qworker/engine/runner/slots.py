@@ -70,7 +70,7 @@ class Slots:
         coroutines, has_threads = [], True
         while has_threads and self.vacancies and (run := self._take_waiting()):
             self.vacancies.pop()
-            if run.is_async:
+            if run.is_async and not (self.coroutines and self.coroutines.is_borrowed):
                 coroutines.append(run)
             elif not self._is_shared:
                 self._call_in_turn(run)

@@ -18,9 +18,10 @@ from qworker.engine.runner.leftovers import subprocesses
 from qworker.engine.runner.observer import Observer
 from qworker.engine.runner.run import Run
 from qworker.errors import ConfigError, QworkerError
+from qworker.events import call_quietly
 from qworker.jobs.control import JobTimeout
 from qworker.jobs.running import running
-from qworker.util.threads import MAIN_THREAD
+from qworker.util.threads import MAIN_THREAD, start_app_thread
 
 TIMEOUT_SIGNAL = signal.SIGUSR1
 
@@ -46,6 +47,9 @@ class Upkeep(Observer):
         if not run.is_cancelled and self._board.clock() < run.deadline:
             return False
         run.is_overdue = True
+        for integration in run.app.integrations:
+            with contextlib.suppress(RuntimeError):  # The system gives no more threads.
+                start_app_thread(call_quietly, integration.on_timeout, run.id)
         if run.is_async:
             if task := run.task:
                 task.get_loop().call_soon_threadsafe(lambda: run.is_exposed and task.cancel())

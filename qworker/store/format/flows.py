@@ -1,10 +1,57 @@
-"""A chain or batch as it is stored. `lua/helpers/flow_states.lua` has its transitions."""
+"""A chain or batch on its way to Redis, and as it is stored there.
+
+It is written as a series of steps: open it, add its members, and seal it. A nested workflow's steps
+stand among those of its parent. `lua/helpers/flow_states.lua` has its transitions.
+"""
 
 import enum
+from collections.abc import Iterator
 
 from msgspec import Struct
 
+from qworker.store.format.records import Envelope
 from qworker.store.format.states import Summary
+
+
+class OpenFlow(Struct, tag="open"):
+    flow: str
+    kind: str
+    name: str
+    parent: str | None
+    allows_failures: bool
+    callbacks: dict[str, Envelope]  # by `then`, `catch` and `finally`
+
+
+class AddMember(Struct, tag="add", gc=False):
+    flow: str
+    member: Envelope | str  # a job, or the id of a nested workflow
+
+
+class SealFlow(Struct, tag="seal"):
+    """Says that the producer has added every member."""
+
+    flow: str
+
+
+FlowStep = OpenFlow | AddMember | SealFlow
+
+
+class FlowPart(Struct):
+    """As many steps of the workflow `root` as one script should take."""
+
+    root: str
+    exists: bool
+    steps: list[FlowStep]
+
+    def members(self) -> Iterator[Envelope]:
+        for step in self.steps:
+            if isinstance(step, AddMember) and isinstance(step.member, Envelope):
+                yield step.member
+
+    def envelopes(self) -> list[Envelope]:
+        """Those of the callbacks too."""
+        opened = (step for step in self.steps if isinstance(step, OpenFlow))
+        return [*(each for step in opened for each in step.callbacks.values()), *self.members()]
 
 
 class FlowStatus(enum.StrEnum):

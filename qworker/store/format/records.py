@@ -31,6 +31,7 @@ class UniqueKey(Struct, omit_defaults=True):
     ttl: int | None = None
     wait: int | None = None
     max_wait: int | None = None
+    made: int | None = None  # when a debounced job was dispatched, if a relay has sent it since
 
 
 class Spec(Struct, omit_defaults=True):

@@ -1,44 +1,24 @@
-"""Writing and reading workflows, which are chains and batches.
-
-A workflow is written as a series of steps: open it, add its members, and seal it. A nested
-workflow's steps stand among those of its parent.
-"""
+"""Writing and reading workflows, which are chains and batches."""
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
-from qworker.store.format.flows import FlowStatus, FlowStop, StoredFlow
+from qworker.store.format.flows import (
+    AddMember,
+    FlowPart,
+    FlowStatus,
+    FlowStop,
+    OpenFlow,
+    StoredFlow,
+)
 from qworker.store.format.records import Envelope
 from qworker.store.format.states import Summary
 from qworker.store.operations.leases import Enrolment
 from qworker.store.operations.payloads import commands_with_payloads
 from qworker.store.operations.request import Argument, Command, Delivery, Order, Request, pack
-
-
-class OpenFlow(Struct):
-    flow: str
-    kind: str
-    name: str
-    parent: str | None
-    allows_failures: bool
-    callbacks: dict[str, Envelope]  # by `then`, `catch` and `finally`
-
-
-class AddMember(Struct, gc=False):
-    flow: str
-    member: Envelope | str  # a job, or the id of a nested workflow
-
-
-class SealFlow(Struct):
-    """Says that the producer has added every member."""
-
-    flow: str
-
-
-FlowStep = OpenFlow | AddMember | SealFlow
 
 
 class WriteVerdict(enum.Enum):
@@ -54,39 +34,34 @@ class Written(Struct):
 
 
 class WriteFlow(Request[Written]):
-    """Writes part of the workflow `root`. The only part needs no `enrolment`."""
+    """A workflow's only part needs no `enrolment`."""
 
     verb = "flow_write"
-    root: str
-    exists: bool
-    steps: Sequence[FlowStep]
+    part: FlowPart
     enrolment: Enrolment | None = None
 
-    def members(self) -> Iterator[Envelope]:
-        for step in self.steps:
-            if isinstance(step, AddMember) and isinstance(step.member, Envelope):
-                yield step.member
-
     def arguments(self) -> list[Argument]:
-        arguments: list[Argument] = [*(self.enrolment or ("", "", "")), self.root, int(self.exists)]
-        for step in self.steps:
-            if isinstance(step, AddMember):
-                member = step.member
-                arguments += "add", step.flow, member if isinstance(member, str) else _entry(member)
-            elif isinstance(step, OpenFlow):
-                arguments += "open", step.flow, _fields(step)
-            else:
-                arguments += "seal", step.flow, ""
-        return arguments
+        return [*(self.enrolment or ("", "", "")), *arguments_of(self.part)]
 
     def commands(self, delivery: Delivery) -> list[Command]:
-        opened = (step for step in self.steps if isinstance(step, OpenFlow))
-        callbacks = (callback for step in opened for callback in step.callbacks.values())
-        return commands_with_payloads(self, (*callbacks, *self.members()), delivery)
+        return commands_with_payloads(self, self.part.envelopes(), delivery)
 
     def read(self, reply: Any) -> Written:
         verdict, original, is_untidy = reply
         return Written(WriteVerdict(verdict), bool(original), bool(is_untidy))
+
+
+def arguments_of(part: FlowPart) -> list[Argument]:
+    arguments: list[Argument] = [part.root, int(part.exists)]
+    for step in part.steps:
+        if isinstance(step, AddMember):
+            member = step.member
+            arguments += "add", step.flow, member if isinstance(member, str) else _entry(member)
+        elif isinstance(step, OpenFlow):
+            arguments += "open", step.flow, _fields(step)
+        else:
+            arguments += "seal", step.flow, ""
+    return arguments
 
 
 def _entry(envelope: Envelope) -> bytes:

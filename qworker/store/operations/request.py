@@ -153,9 +153,11 @@ class FindListener(Struct):
 
 
 class Invoke(Struct):
-    """Calls the application's function, and on an event loop awaits it."""
+    """Calls the application's function. On an event loop it is called `through` another, if that
+    is given, and the result is awaited."""
 
     function: Callable[[], Any]
+    through: Callable[[Callable[[], Any]], Any] | None = None
 
 
 Step = Request[Any] | Wait | Sleep | FindListener | Invoke

@@ -51,6 +51,12 @@ function replace(old, new, record, key_taken)
   schedule(old, due)
 end
 
+-- Whether `new` has waited in an outbox since before `old` got its arguments.
+function is_overtaken(new, old)
+  local made = new.spec.unique.made
+  return made and made < (old.spec and old.spec.unique.made or dispatched_at(record_of(old.id)) or 0)
+end
+
 -- `record` is absent for a failed job, which is stored already.
 -- Returns the id of the job that made this one a duplicate, if any.
 function admit(job, record, waits_for_key)
@@ -62,7 +68,7 @@ function admit(job, record, waits_for_key)
     elseif waits_for_key then
       job.wants_key = true
     else
-      if record and spec.unique.wait then
+      if record and spec.unique.wait and not is_overtaken(job, owner) then
         replace(owner, job, record, taken)
       elseif record then
         drop_payload(spec)

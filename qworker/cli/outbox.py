@@ -1,0 +1,60 @@
+"""`qworker outbox`."""
+
+import click
+
+from qworker.admin import outbox as outboxes
+from qworker.cli.options import Count, code_options, confirm, find_app, force_option, json_option
+from qworker.cli.printing import relative, report
+from qworker.cli.tables import print_table
+from qworker.util.text import plural
+
+
+@click.group()
+@code_options
+def outbox() -> None:
+    """See the committed jobs that are not yet in Redis. These commands need only the database."""
+
+
+@outbox.command("list")
+@code_options
+@click.option(
+    "--limit", type=Count(1, 10**6), default=50, show_default=True, help="At most so many."
+)
+@json_option
+def list_rows(limit: int, as_json: bool) -> None:
+    """List the rows: first those that are set aside, then the oldest."""
+    rows = outboxes.rows(find_app(with_jobs=False), limit + 1)
+    if as_json or not rows:
+        return report(as_json, rows[:limit], "The outbox is empty.")
+    print_table(
+        ["id", "database", "holds", "dispatched", "set aside because"],
+        ([r.id, r.database, r.holds, relative(r.dispatched_at), r.problem] for r in rows[:limit]),
+    )
+    if rows[limit:]:
+        click.echo("There are more; raise --limit.")
+
+
+@outbox.command()
+@code_options
+@click.argument("ids", nargs=-1)
+@click.option("--all", "is_all", is_flag=True, help="Every row that is set aside.")
+@json_option
+def retry(ids: tuple[str, ...], is_all: bool, as_json: bool) -> None:
+    """Give rows that are set aside back to the workers."""
+    if bool(ids) == is_all:
+        raise click.UsageError("Give either ids from `qworker outbox list`, or --all.")
+    total = outboxes.retry(find_app(with_jobs=False), None if is_all else list(ids))
+    report(as_json, {"retried": total}, f"Put {plural(total, 'row')} back.")
+
+
+@outbox.command()
+@code_options
+@click.argument("ids", nargs=-1, required=True)
+@force_option
+@json_option
+def forget(ids: tuple[str, ...], force: bool, as_json: bool) -> None:
+    """Delete rows that are set aside. Their jobs never run."""
+    app = find_app(with_jobs=False)
+    confirm(f"Delete {plural(len(ids), 'row')}, with any other parts of their workflows?", force)
+    total = outboxes.forget(app, list(ids))
+    report(as_json, {"forgotten": total}, f"Deleted {plural(total, 'row')}.")

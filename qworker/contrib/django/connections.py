@@ -1,0 +1,131 @@
+"""Gives each job the database connections that a request would have."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from asgiref.sync import SyncToAsync, ThreadSensitiveContext
+from django.db import connections, reset_queries
+from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.backends.signals import connection_created
+
+from qworker.contrib.django.tables import connection_beside
+from qworker.contrib.statements import Statement, end_statements_with_client
+from qworker.jobs.context import JobContext, current_job
+
+
+class JobConnections:
+    """`keep_fresh` and `on_own_thread` are middleware."""
+
+    def __init__(self) -> None:
+        # In a sandbox, jobs use the test's connections, so that they see its uncommitted rows.
+        self._borrowed: list[BaseDatabaseWrapper] = []
+        connection_created.connect(_watch_if_in_job)
+
+    @contextlib.contextmanager
+    def keep_fresh(self, _: JobContext) -> Iterator[None]:
+        if self._borrowed:
+            with self._on_this_thread():
+                yield
+            return
+        reset_queries()
+        _close_stale_connections()
+        for connection in connections.all(initialized_only=True):
+            if connection.connection and _watch_statement not in connection.execute_wrappers:
+                _watch_if_in_job(connection)
+        try:
+            yield
+        finally:
+            _close_stale_connections()
+
+    @contextlib.contextmanager
+    def on_own_thread(self, _: JobContext) -> Iterator[None]:
+        """An async job's queries run on a thread of its own, as an ASGI request's do. On the one
+        that asgiref would share out, a job's end would close the connection under the others."""
+        context = ThreadSensitiveContext()  # type: ignore[no-untyped-call, unused-ignore]
+        threads = SyncToAsync.context_to_thread_executor
+        if self._borrowed:
+            threads[context] = ThreadPoolExecutor(1, initializer=_adopt, initargs=(self._borrowed,))
+        # By hand, because middleware cannot use `async with`.
+        token = SyncToAsync.thread_sensitive_context.set(context)
+        try:
+            yield
+        finally:
+            SyncToAsync.thread_sensitive_context.reset(token)
+            if thread := threads.pop(context, None):
+                if not self._borrowed:
+                    thread.submit(connections.close_all)
+                thread.shutdown(wait=False)
+
+    @contextlib.contextmanager
+    def under_test(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._give_back()
+
+    def borrow(self) -> None:
+        """Takes this thread's connections for the jobs, until the end of the test."""
+        self._give_back()
+        self._borrowed = list(connections.all())
+        for connection in self._borrowed:
+            connection.inc_thread_sharing()
+
+    def _give_back(self) -> None:
+        while self._borrowed:
+            self._borrowed.pop().dec_thread_sharing()
+
+    @contextlib.contextmanager
+    def _on_this_thread(self) -> Iterator[None]:
+        if asyncio._get_running_loop():
+            yield
+            return
+        own = connections.all()
+        _adopt(self._borrowed)
+        try:
+            yield
+        finally:
+            _adopt(own)
+
+
+def _adopt(others: Sequence[BaseDatabaseWrapper]) -> None:
+    for connection in others:
+        connections[connection.alias] = connection
+
+
+def _close_stale_connections() -> None:
+    for connection in connections.all(initialized_only=True):
+        if not connection.in_atomic_block:
+            connection.close_if_unusable_or_obsolete()
+
+
+def _watch_if_in_job(connection: BaseDatabaseWrapper, **_: object) -> None:
+    if not current_job().id:
+        return
+    if connection.vendor == "postgresql":
+        end_statements_with_client(connection.connection)
+    if _watch_statement not in connection.execute_wrappers:
+        # Not last, which an `execute_wrapper` block that is open now would take for its own.
+        connection.execute_wrappers.insert(0, _watch_statement)
+
+
+def _watch_statement(
+    execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]
+) -> Any:
+    connection = context["connection"]
+
+    def run_beside(sql: str) -> None:
+        with contextlib.closing(connection_beside(connection)) as other:
+            other.connect()
+            other.connection.cursor().execute(sql)
+
+    statement = Statement(current_job().id, connection.connection, run_beside)
+    try:
+        result = execute(sql, params, many, context)
+    except BaseException as error:
+        statement.end(error)
+        raise
+    statement.end()
+    return result

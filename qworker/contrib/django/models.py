@@ -1,0 +1,28 @@
+"""The outbox's table, and the dashboard's permissions. qworker itself reads the rows with SQL."""
+
+from django.db import models
+
+from qworker.outbox.table import NAME
+
+
+class OutboxRow(models.Model):
+    id = models.CharField(primary_key=True, max_length=42)
+    app = models.CharField(max_length=200)
+    home = models.CharField(max_length=200)
+    length = models.IntegerField()
+    body = models.TextField()
+    problem = models.TextField(null=True)
+
+    class Meta:
+        db_table = NAME
+        default_permissions = ()
+
+
+class Dashboard(models.Model):
+    """It has no table, and exists because a permission needs a model."""
+
+    id = models.AutoField(primary_key=True)
+
+    class Meta:
+        managed = False
+        default_permissions = ("view", "change")

@@ -1,0 +1,75 @@
+"""Hands each of an Integration's calls to its part."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from sqlalchemy import MetaData
+from sqlalchemy.util import greenlet_spawn
+
+from qworker.app import App, Integration
+from qworker.contrib.sqlalchemy.connections import in_greenlet, watch_statements
+from qworker.contrib.sqlalchemy.sources import Sources, sync_session_of
+from qworker.contrib.sqlalchemy.tables import OwnTable, define_table
+from qworker.contrib.sqlalchemy.transactions import Transactions
+from qworker.contrib.statements import cancel_statements
+from qworker.errors import ConfigError
+from qworker.jobs.pending import Pending
+from qworker.outbox.table import Table
+
+T = TypeVar("T")
+
+
+class SQLAlchemy(Integration):
+    """Follows the sessions of the given factories or classes, sync or async; with none, all.
+
+    An engine among them names a database for the relay. `metadata` gets the outbox's table.
+    """
+
+    def __init__(
+        self, *sources: object, metadata: MetaData | None = None, outbox: bool = True
+    ) -> None:
+        if not isinstance(metadata, MetaData | None) or not isinstance(outbox, bool):
+            raise ConfigError("metadata takes a MetaData, such as Base.metadata, and outbox a bool")
+        self._sources = Sources(sources)
+        self._table = define_table(MetaData() if metadata is None else metadata) if outbox else None
+        self._transactions = Transactions(self._sources.session_classes, self._table)
+        watch_statements()
+
+    def attach(self, app: App) -> None:
+        app.middleware.insert(0, lambda _: self._transactions.apart())
+
+    def in_transaction(self) -> bool:
+        return bool(self._transactions.open_sessions())
+
+    def takes_session(self, session: object) -> bool:
+        return sync_session_of(session) is not None
+
+    def on_commit(self, pending: Pending) -> None:
+        # Or the session could never be collected.
+        named, pending.session = sync_session_of(pending.session), None
+        self._transactions.hold(pending, named)
+
+    async def call_sync(self, function: Callable[[], T]) -> T:
+        if self._transactions.has_async_connection() and not in_greenlet():
+            return await greenlet_spawn(function)
+        return function()
+
+    def has_outbox(self) -> bool:
+        return self._table is not None
+
+    def outboxes(self, app: App) -> list[Table]:
+        if self._table is None:
+            return []
+        return [OwnTable(app.name, self._table, engine) for engine in self._sources.engines()]
+
+    def on_timeout(self, job_id: str) -> None:
+        cancel_statements(job_id)
+
+    @contextlib.contextmanager
+    def under_test(self) -> Iterator[None]:
+        before, self._transactions.is_under_test = self._transactions.is_under_test, True
+        try:
+            yield
+        finally:
+            self._transactions.is_under_test = before

@@ -1,0 +1,243 @@
+"""Holds a dispatch back until the sessions around it have committed.
+
+Its rows are inserted as the last of them commits. Not earlier, because a dispatch cannot always use
+the session's connection: it may be blocking code beside an async session, or one task of several.
+"""
+
+import collections
+import contextlib
+import contextvars
+import dataclasses
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import sqlalchemy
+from sqlalchemy import Connection, Engine, event
+from sqlalchemy.exc import UnboundExecutionError
+from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin, object_mapper
+from sqlalchemy.util import concurrency
+
+from qworker.contrib.sqlalchemy.connections import in_greenlet
+from qworker.contrib.sqlalchemy.tables import ConnectionTable
+from qworker.contrib.sqlalchemy.writes import Use, is_autocommit
+from qworker.jobs.pending import Pending
+from qworker.util.logger import own_logger
+
+
+@dataclasses.dataclass
+class _Held:
+    pending: Pending
+    commits_left: int
+    is_inserted: bool = False
+
+
+@dataclasses.dataclass
+class _Ledger:
+    """What is known of one transaction or savepoint."""
+
+    held: list[_Held] = dataclasses.field(default_factory=list)
+    # `before_commit` does not say which transaction it is for, so it counts for the innermost.
+    commits_begun: int = 0
+    is_committed: bool = False
+    is_rolled_back: bool = False
+    # Only for an outermost one: its connections, and the one that has the rows.
+    uses: dict[Connection, Use] = dataclasses.field(default_factory=dict)
+    home: Connection | None = None
+
+
+class Transactions:
+    """`table` is the outbox's, if there is one."""
+
+    def __init__(self, kinds: Iterable[type[Session]], table: sqlalchemy.Table | None) -> None:
+        self._kinds, self._table = tuple(kinds), table
+        # The outermost transactions that this thread or task has used. Weak, so that a session
+        # which was never closed holds nothing back once it is collected.
+        self._used: contextvars.ContextVar[tuple[weakref.ref[SessionTransaction], ...]]
+        self._used = contextvars.ContextVar("qworker_transactions", default=())
+        self._ledgers = weakref.WeakKeyDictionary[SessionTransaction, _Ledger]()
+        self._sessions = weakref.WeakKeyDictionary[Connection, weakref.ref[Session]]()
+        self._named = weakref.WeakSet[Session]()
+        self.is_under_test = False
+        for kind in self._kinds:
+            # A class also gets the listeners of its bases.
+            if not any(issubclass(kind, other) for other in self._kinds if other is not kind):
+                event.listen(kind, "after_transaction_create", self._note_use)
+                event.listen(kind, "after_attach", self._note_use)
+                event.listen(kind, "after_begin", self._note_connection)
+                self._listen_for_endings(kind)
+        event.listen(Engine, "after_cursor_execute", self._note_statement)
+
+    @contextlib.contextmanager
+    def apart(self) -> Iterator[None]:
+        """For a job, which must not wait for a session of the test or lifespan around it."""
+        self._used.set(())
+        yield
+
+    def open_sessions(self) -> list[Session]:
+        return [root.session for root in self._active_roots() if self._expects_commit(root)]
+
+    def has_async_connection(self) -> bool:
+        ledgers = (self._ledgers.get(root) for root in self._active_roots())
+        return any(each.dialect.is_async for ledger in ledgers if ledger for each in ledger.uses)
+
+    def hold(self, pending: Pending, named: Session | None) -> None:
+        """Until the commit of the `named` session, or else of all that are open."""
+        if named:
+            self._follow(named)
+        sessions = [named] if named else self.open_sessions()
+        held = _Held(pending, len(sessions))
+        for session in sessions:
+            self._innermost(session).held.append(held)
+            self._insert_if_committing(session, [held])
+
+    def _listen_for_endings(self, target: object) -> None:
+        event.listen(target, "before_commit", self._before_commit)
+        event.listen(target, "after_commit", self._note_commit)
+        event.listen(target, "after_rollback", self._note_rollback)
+        event.listen(target, "after_transaction_end", self._settle)
+
+    def _follow(self, session: Session) -> None:
+        if not (isinstance(session, self._kinds) or session in self._named):
+            self._named.add(session)
+            self._listen_for_endings(session)
+        if not session.in_transaction():
+            session.begin()
+
+    def _active_roots(self) -> list[SessionTransaction]:
+        return [root for used in self._used.get() if (root := used()) and root.is_active]
+
+    def _expects_commit(self, root: SessionTransaction) -> bool:
+        """A read begins a transaction too, such as of `order.id` just after a commit. Nobody
+        commits that one, so a job that waited for it would be lost."""
+        session, ledger = root.session, self._ledgers.get(root) or _Ledger()
+        return bool(
+            root.origin is not SessionTransactionOrigin.AUTOBEGIN
+            or session.in_nested_transaction()
+            or ledger.held
+            or ledger.commits_begun
+            or session.new
+            or session.deleted
+            or any(map(session.is_modified, session.dirty))
+            or any(use.awaits_commit() for use in list(ledger.uses.values()))
+        )
+
+    def _ledger(self, transaction: SessionTransaction | None) -> _Ledger:
+        assert transaction
+        return self._ledgers.get(transaction) or self._ledgers.setdefault(transaction, _Ledger())
+
+    def _innermost(self, session: Session) -> _Ledger:
+        return self._ledger(session.get_nested_transaction() or session.get_transaction())
+
+    def _note_use(self, session: Session, *_: object) -> None:
+        # At every use, because FastAPI may begin a session in another context than the view's.
+        root = session.get_transaction()
+        if root and weakref.ref(root) not in self._used.get():
+            self._used.set(tuple(map(weakref.ref, (*self._active_roots(), root))))
+
+    def _note_connection(self, session: Session, _: object, connection: Connection) -> None:
+        self._sessions[connection] = weakref.ref(session)
+        uses = self._ledger(session.get_transaction()).uses
+        if connection not in uses:
+            uses[connection] = Use(connection, is_joined=session.bind is connection)
+
+    def _note_statement(
+        self, connection: Connection, cursor: Any, statement: str, _: object, context: Any, *__: Any
+    ) -> None:
+        session = self._sessions[connection]() if connection in self._sessions else None
+        if session is not None and (root := session.get_transaction()):
+            self._note_use(session)
+            if use := self._ledger(root).uses.get(connection):
+                use.note_statement(cursor, statement, context)
+
+    def _before_commit(self, session: Session) -> None:
+        ledger = self._innermost(session)
+        ledger.commits_begun += 1
+        self._insert_if_committing(session, ledger.held)
+
+    def _insert_if_committing(self, session: Session, held: list[_Held]) -> None:
+        ledger = self._innermost(session)
+        is_committing = ledger.commits_begun and session.is_active
+        if self._table is None or not is_committing or session.in_nested_transaction():
+            return
+        due = [each for each in held if each.commits_left == 1 and not each.is_inserted]
+        if due and (home := ledger.home or self._home_of(session, ledger)):
+            ledger.home = home
+            # The rows are then visible at once, so they have to come last.
+            if is_autocommit(home) and not session._flushing:
+                session.flush()
+            self._insert(home, due)
+
+    def _home_of(self, session: Session, ledger: _Ledger) -> Connection | None:
+        """The connection that has written; or else the one that a write would go to."""
+        assert self._table is not None
+        used = list(ledger.uses)
+        written = [each for each in used if ledger.uses[each].is_known_to_have_written]
+        if written:
+            return written[0]
+        unflushed = [*session.new, *session.dirty, *session.deleted]
+        mapper = object_mapper(unflushed[0]) if unflushed else None
+        try:
+            return session.connection({"mapper": mapper, "clause": self._table.insert()})
+        except UnboundExecutionError:
+            return next(iter(used), None)
+
+    def _insert(self, home: Connection, held: list[_Held]) -> None:
+        for pendings in _by_app(held):
+            with contextlib.closing(self._table_on(home, pendings[0])) as table:
+                table.insert([row for pending in pendings for row in pending.rows])
+        for each in held:
+            each.is_inserted = True
+
+    def _table_on(self, connection: Connection, pending: Pending) -> ConnectionTable:
+        assert self._table is not None
+        return ConnectionTable(pending.app_name, self._table, connection)
+
+    def _note_commit(self, session: Session) -> None:
+        # Not sent yet: an error from here would leave the session half closed.
+        self._innermost(session).is_committed = True
+
+    def _note_rollback(self, session: Session) -> None:
+        self._innermost(session).is_rolled_back = True
+
+    def _settle(self, session: Session, transaction: SessionTransaction) -> None:
+        ledger = self._ledgers.pop(transaction, None)
+        if not ledger or ledger.is_rolled_back:
+            return
+        if not ledger.is_committed:
+            if ledger.held:
+                own_logger().warning(
+                    "a session was closed without a commit, so the jobs dispatched in its "
+                    "transaction were not sent; commit it, or dispatch with "
+                    "using(after_commit=False)"
+                )
+        elif transaction.nested:
+            outer = self._innermost(session)
+            outer.held += ledger.held
+            if ledger.commits_begun > 1:
+                outer.commits_begun += ledger.commits_begun - 1
+                self._insert_if_committing(session, outer.held)
+        else:
+            for held in ledger.held:
+                held.commits_left -= 1
+            self._send(ledger.home, [held for held in ledger.held if not held.commits_left])
+
+    def _send(self, home: Connection | None, held: list[_Held]) -> None:
+        wait = concurrency.await_only if in_greenlet() else None
+        for each in held:
+            if not each.is_inserted:
+                wait(each.pending.asend()) if wait else each.pending.send()
+        # The rows commit with the transaction that the session has joined, and a relay sends them.
+        if not home or (home.in_transaction() and not self.is_under_test):
+            return
+        for pendings in _by_app([each for each in held if each.is_inserted]):
+            with contextlib.closing(self._table_on(home, pendings[0])) as table:
+                pendings[0].sender.send_committed(table, pendings, wait)
+
+
+def _by_app(held: list[_Held]) -> Iterable[list[Pending]]:
+    """Several apps may share one integration."""
+    by_sender = collections.defaultdict(list)
+    for each in held:
+        by_sender[each.pending.sender].append(each.pending)
+    return by_sender.values()

@@ -1,0 +1,85 @@
+"""A job's SQL statement counts as the job, so it must not run on after a timeout or a crash."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from qworker.events import call_quietly
+from qworker.jobs.control import JobTimeout
+
+# Without this, Postgres 14+ notices that a client has died only when it has something to tell it.
+_WATCH_CLIENT = (
+    "SELECT set_config('client_connection_check_interval', '200', false) "
+    "WHERE current_setting('client_connection_check_interval', true) = '0'"
+)
+
+_under_way: set["Statement"] = set()
+
+
+class Statement:
+    """One that a job is waiting for.
+
+    `driver` is the driver's own connection. `run_beside` runs SQL on a second one, which is how
+    MySQL cancels.
+    """
+
+    def __init__(self, job_id: str, driver: Any, run_beside: Callable[[str], object]) -> None:
+        self.job_id, self._driver, self._run_beside = job_id, driver, run_beside
+        self._is_cancelled = False
+        # So that a cancel cannot arrive after the end, and hit the connection's next statement.
+        self._lock = threading.Lock()
+        _under_way.add(self)
+
+    def end(self, error: BaseException | None = None) -> None:
+        """`error` is what its caller got. Raises JobTimeout if that was due to a cancel."""
+        is_abandoned = error is not None and not isinstance(error, Exception)
+        if is_abandoned:
+            self.cancel()
+        with self._lock:
+            _under_way.discard(self)
+        if is_abandoned:
+            call_quietly(_wait_for_end, self._driver)
+        elif error and self._is_cancelled:
+            raise JobTimeout from None
+
+    def cancel(self) -> None:
+        with self._lock:
+            if self in _under_way and not self._is_cancelled:
+                self._is_cancelled = True
+                call_quietly(_cancel, self._driver, self._run_beside)
+
+
+def cancel_statements(job_id: str) -> None:
+    for statement in _under_way.copy():
+        if statement.job_id == job_id:
+            statement.cancel()
+
+
+def end_statements_with_client(connection: Any) -> None:
+    """For a DB-API connection to Postgres. Outside autocommit, it then has to be committed."""
+    # A server on a system that cannot watch a socket refuses the setting.
+    with contextlib.suppress(Exception), contextlib.closing(connection.cursor()) as cursor:
+        cursor.execute(_WATCH_CLIENT)
+
+
+def _cancel(driver: Any, run_beside: Callable[[str], object]) -> None:
+    if hasattr(driver, "thread_id"):
+        run_beside(f"KILL QUERY {driver.thread_id():d}")
+    # The other async drivers cancel a statement when the task that awaits it is cancelled.
+    elif not _is_async(driver):
+        # Those of psycopg 3, psycopg2 and sqlite3.
+        for name in ("cancel_safe", "cancel", "interrupt"):
+            if hasattr(driver, name):
+                return getattr(driver, name)()  # type: ignore[no-any-return]
+
+
+def _wait_for_end(driver: Any) -> None:
+    """psycopg leaves an abandoned statement's reply unread, and its connection unusable."""
+    if hasattr(driver, "pgconn") and not _is_async(driver):
+        while driver.pgconn.get_result():
+            pass
+
+
+def _is_async(driver: Any) -> bool:
+    return hasattr(driver, "__aenter__")

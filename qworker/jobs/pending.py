@@ -1,0 +1,64 @@
+"""Jobs that are checked and encoded, and wait for a transaction to commit."""
+
+import functools
+import time
+from collections.abc import Sequence
+from typing import Protocol
+
+from qworker.outbox.sending import Sender
+from qworker.store import Store
+from qworker.store.format.outbox import Parcel, Row, row_id
+from qworker.store.operations.request import Operation
+from qworker.util.ids import new_id
+
+
+class Identified(Protocol):
+    """The handle of a job or workflow."""
+
+    id: str
+    duplicate: bool
+
+
+class Pending:
+    """Either `send` it after the commit; or insert its `rows` into the transaction's outbox, and
+    afterwards hand it to `sender`.
+
+    `session` is what the caller has named as its transaction, if anything.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        sender: Sender,
+        session: object,
+        sending: Operation[None],
+        parcels: Sequence[Parcel],
+        handles: Sequence[Identified],
+    ) -> None:
+        self._store, self.sender, self.session = store, sender, session
+        self._sending, self.parcels, self._handles = sending, parcels, handles
+        self.app_name = store.name
+        self._made = time.time_ns() // 1000
+
+    def send(self) -> None:
+        self._store.run(self._sending)
+
+    async def asend(self) -> None:
+        await self._store.arun(self._sending)
+
+    @functools.cached_property
+    def rows(self) -> list[Row]:
+        numbered, made, name = enumerate(self.parcels), self._made, new_id()
+        if self.parcels[0].flow:
+            return [Row(row_id(made, name, part), parcel) for part, parcel in numbered]
+        return [Row(row_id(made + place, parcel.id), parcel) for place, parcel in numbered]
+
+    def note_duplicate(self, own_id: str, original: str) -> None:
+        handle = self._by_id[own_id]
+        handle.duplicate = True
+        if self.parcels[0].job:
+            handle.id = original
+
+    @functools.cached_property
+    def _by_id(self) -> dict[str, Identified]:
+        return {handle.id: handle for handle in self._handles}

@@ -1,0 +1,180 @@
+"""Moves committed rows from an outbox to Redis, so that each is admitted exactly once.
+
+A sender reads a row, has Redis admit it, and deletes it. It may die between any two of those, and
+the row's producer and a relay may both be at it. Two things in Redis make that safe:
+
+- A *stamp* says that a row has been admitted, so sending it again does nothing. A relay deletes the
+  stamp once it has seen that the row is gone.
+- The *fence* is a number that a sender must know from before it saw its rows. It moves whenever a
+  stamp goes that another sender could still need. So a sender that was held up, or a request that
+  arrives late, is refused; the sender then looks again, and finds the row gone.
+
+No database lock is held while Redis is asked, and no clock has to be right.
+"""
+
+import asyncio
+import contextlib
+import math
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, Protocol, TypeVar
+
+from qworker.errors import QworkerError, StoreError, StoreUnavailable
+from qworker.events import Bus, JobQueued
+from qworker.outbox.table import Table
+from qworker.store import Store
+from qworker.store.format.outbox import Row, stem_of
+from qworker.store.operations.dispatch import CHUNK_JOBS
+from qworker.store.operations.outbox import Admit, Admitted, Remark, first_admission
+from qworker.store.operations.request import Request
+from qworker.store.operations.server import Tidy
+from qworker.store.transport.opening import preload_redis_py
+from qworker.util.logger import own_logger
+from qworker.util.threads import call_within
+
+T = TypeVar("T")
+
+# Seconds for which a commit waits for an answer from Redis, and for which the commits after one
+# that has waited in vain leave their rows to the relay.
+_COMMIT_WAIT = 0.7
+_REST = 1.0
+_MOST_LOOKS = 5
+
+Call = Callable[[Request[Any]], Any]
+# For blocking code that an event loop drives, as SQLAlchemy's is: awaits something on that loop.
+Await = Callable[[Awaitable[Any]], Any]
+
+
+class Deposit(Protocol):
+    """The rows of one dispatch."""
+
+    @property
+    def rows(self) -> list[Row]: ...
+
+    def note_duplicate(self, own_id: str, original: str) -> None: ...
+
+
+class FenceMoved(Exception):
+    def __init__(self, fence: str) -> None:
+        self.fence = fence
+
+
+class Sender:
+    """One for each app."""
+
+    def __init__(self, store: Store, events: Bus) -> None:
+        self._store, self._events = store, events
+        self._fence, self._rests_until, self._last_trouble = "", -math.inf, ""
+        # False where a commit waits for Redis as any other call does: in a runner, and in a test.
+        self.is_hurried = True
+
+    def send_committed(
+        self, table: Table, deposits: Sequence[Deposit], wait: Await | None = None
+    ) -> None:
+        """For the producer, just after the commit. It raises no error, since the rows are safe."""
+        if self.is_hurried and time.monotonic() < self._rests_until:
+            return
+        try:
+            self._send_own(
+                table,
+                deposits,
+                (lambda request: wait(self._acall(request))) if wait else self._call,
+            )
+            self._last_trouble = ""
+        except Exception as error:
+            trouble = str(error) if isinstance(error, QworkerError) else table.explain(error)
+            if trouble != self._last_trouble:
+                _log("warning", "committed jobs wait in the outbox for a worker: %s", trouble)
+            self._last_trouble = trouble
+
+    def send(
+        self, table: Table, rows: Sequence[Row], fence: str, call: Call, *, by_relay: bool
+    ) -> Iterator[tuple[Row, str]]:
+        """The rows must have been seen after `fence` was learnt. Yields each duplicate, with its
+        original. Raises FenceMoved."""
+        done, stopped = 0, ""
+        while done < len(rows):
+            if stem_of(rows[done].id) == stopped:
+                done += 1
+                continue
+            request = first_admission(rows[done : done + CHUNK_JOBS], fence, by_relay)
+            reply = _reply_to(request, call)
+            if reply.is_stale:
+                raise FenceMoved(reply.fence)
+            done += len(request.rows)
+            remarks = [(row, reply.remarks.get(row.id) or Remark()) for row in request.rows]
+            yield from ((row, remark.original) for row, remark in remarks if remark.original)
+            self._announce([row for row, remark in remarks if remark == Remark()])
+            table.delete([row.id for row, remark in remarks if not remark.error])
+            for row, remark in remarks:
+                if remark.error:
+                    set_aside(table, row.id, remark.error)
+                    stopped = stem_of(row.id)
+            while reply.is_untidy and call(Tidy()).has_more:
+                pass
+
+    def _send_own(self, table: Table, deposits: Sequence[Deposit], call: Call) -> None:
+        rows = [row for deposit in deposits for row in deposit.rows]
+        owners = {row.id: deposit for deposit in deposits for row in deposit.rows}
+        fence = self._fence
+        for _ in range(_MOST_LOOKS):
+            # This also leaves out rows that were rolled back without the integration's knowing.
+            existing = table.existing([row.id for row in rows])
+            rows = [row for row in rows if row.id in existing]
+            try:
+                for row, original in self.send(table, rows, fence, call, by_relay=False):
+                    owners[row.id].note_duplicate(row.parcel.id, original)
+                return
+            except FenceMoved as moved:
+                fence = self._fence = moved.fence
+
+    def _announce(self, rows: list[Row]) -> None:
+        for row in rows if self._events.listeners else ():
+            for job in row.parcel.jobs():
+                self._events.emit(JobQueued(job.id, job.name, job.queue))
+
+    def _call(self, request: Request[T]) -> T:
+        if not self.is_hurried:
+            return self._store.call(request)
+        preload_redis_py()
+        # On a thread, since neither a name server nor a credential provider takes a timeout.
+        with self._giving_up():
+            return call_within(_COMMIT_WAIT, lambda: self._store.client.call(request, 0))
+
+    async def _acall(self, request: Request[T]) -> T:
+        if not self.is_hurried:
+            return await self._store.acall(request)
+        preload_redis_py()
+        with self._giving_up():
+            async with asyncio.timeout(_COMMIT_WAIT):
+                return await self._store.client.acall(request, 0)
+
+    @contextlib.contextmanager
+    def _giving_up(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            self._rests_until = time.monotonic() + _REST
+            raise StoreUnavailable(f"Redis has not answered in {_COMMIT_WAIT:g} s") from None
+
+
+def _reply_to(request: Admit, call: Call) -> Admitted:
+    """An error that a workflow's part causes is that row's own. Jobs' errors come as remarks."""
+    try:
+        reply: Admitted = call(request)
+    except (StoreError, UnicodeError) as error:
+        if isinstance(error, StoreUnavailable) or not request.rows[0].parcel.flow:
+            raise
+        return Admitted(request.fence, remarks={request.rows[0].id: Remark(error=str(error))})
+    return reply
+
+
+def set_aside(table: Table, row: str, problem: str) -> None:
+    table.set_problem(row, problem)
+    message = "the outbox row %s is set aside, because %s; see `qworker outbox list`"
+    _log("error", message, row, problem)
+
+
+def _log(level: str, *message: str) -> None:
+    with contextlib.suppress(Exception):  # The app's handlers may raise.
+        getattr(own_logger(), level)(*message)

@@ -1,0 +1,1 @@
+"""The outbox under faults: `python -m tests.chaos.outbox`."""

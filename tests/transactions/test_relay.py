@@ -1,0 +1,296 @@
+"""The relay and the commands, on rows that their producer could not send."""
+
+import json
+import re
+import uuid
+from pathlib import Path
+
+import pytest
+from sqlalchemy import MetaData, create_engine
+from sqlalchemy.orm import sessionmaker
+
+from qworker import App, Debounce, events
+from qworker.admin import checks, outbox, prometheus
+from qworker.contrib.sqlalchemy import SQLAlchemy
+from qworker.store.format.outbox import row_id
+from qworker.testing import sandbox
+from tests.support import wait_until
+from tests.support.databases import Postgres
+from tests.support.servers import free_port
+
+SQLITE = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+
+
+class Shop:
+    """An app, and a producer of the same name that cannot reach Redis."""
+
+    def __init__(self, database, url, name=None):
+        self.engine = create_engine(database.url)
+        self.sessions, self.ran, metadata = sessionmaker(self.engine), [], MetaData()
+        integration = SQLAlchemy(self.sessions, metadata=metadata)
+        metadata.create_all(self.engine)
+        name, nowhere = name or f"t{uuid.uuid4().hex[:8]}", f"redis://127.0.0.1:{free_port()}"
+        self.app = App(name, url=url, integrations=[integration])
+        self.cut_off = App(name, url=nowhere, integrations=[integration])
+
+    def job(self, **options):
+        """Returns it as each of the two has it."""
+
+        def note(value):
+            self.ran.append(value)
+
+        return [app.job(note, **{"name": "note"} | options) for app in (self.app, self.cut_off)]
+
+
+@pytest.fixture
+def shop(database, server):
+    shop = Shop(database, server.url)
+    yield shop
+    shop.engine.dispose()
+
+
+def keys(server, shop):
+    return server.keys_of(shop.app.name)
+
+
+def test_rows_are_admitted_once_in_order_and_leave_nothing(
+    shop, database, server, make_relay, caplog
+):
+    _, note = shop.job(unique=True)
+    queued = []
+    shop.app.on(events.JobQueued)(queued.append)
+    with shop.sessions.begin():
+        handles = shop.cut_off.dispatch_many(note.call(n) for n in [*range(700), 0, "x" * 50_000])
+        batch = shop.cut_off.batch(note.call(-n) for n in range(1, 1100)).dispatch()
+    with shop.sessions.begin():
+        note.dispatch(0)
+    assert caplog.text.count("wait in the outbox for a worker: cannot reach Redis") == 1
+    database.query("CREATE TABLE copy AS SELECT * FROM qworker_outbox")
+
+    relay = make_relay(shop.app)
+    relay._unstamp = lambda: False  # As if each sender died before it could delete its rows.
+    wait_until(lambda: not relay.do_round())
+    database.query("INSERT INTO qworker_outbox SELECT * FROM copy")
+    del relay._unstamp
+    wait_until(lambda: not relay.do_round())
+
+    assert [job.job_id for job in queued[:700]] == [handle.id for handle in handles[:700]]
+    assert shop.app.total_size() == len(queued) == 701 + 1099
+    assert shop.app.batch_handle(batch.id).counts().total == 1099
+    assert (database.count(), "stamps" in keys(server, shop)) == (0, False)
+
+
+def test_a_transaction_that_commits_after_later_ones_is_not_passed_over(
+    make_database, server, make_relay
+):
+    shop = Shop(make_database("postgres"), server.url)
+    (_, note), relay = shop.job(), make_relay(shop.app)
+    with shop.sessions() as early:
+        note.using(session=early).dispatch("early")
+        with shop.sessions() as late:
+            note.using(session=late).dispatch("late")
+            late.commit()
+        relay.do_round()
+        early.commit()
+    relay.do_round()
+
+    assert shop.app.total_size() == 2
+
+
+def test_a_row_that_cannot_be_admitted_is_set_aside_and_holds_up_no_other(
+    shop, database, server, make_relay
+):
+    app, (_, note) = shop.app, shop.job()
+    ended = app.batch([]).dispatch()
+    server.client.set(f"qworker:{{{app.name}}}:ready:broken", "not a list")
+    with shop.sessions.begin():
+        shop.cut_off.batch_handle(ended.id).add(note.call(n) for n in range(600))
+        note.using(queue="broken").dispatch("refused")
+        note.dispatch("sound")
+    for number, body in enumerate(["1 not base64", "2 from a later release", "1 gA=="]):
+        row = {"id": row_id(number, "0" * 20), "app": app.name, "body": body}
+        database.query("INSERT INTO qworker_outbox VALUES (:id, :app, '', 9, :body, NULL)", **row)
+
+    (relay := make_relay(app)).do_round()
+
+    rows = outbox.rows(app, 10)
+    reasons = ["damaged", "later release", "no job", "has ended", "has ended", "WRONGTYPE"]
+    assert [why in row.problem for why, row in zip(reasons, rows, strict=True)] == [True] * 6
+    assert [row.holds.split()[0] for row in rows] == ["?", "?", "?", "500", "100", "note"]
+    server.client.delete(f"qworker:{{{app.name}}}:ready:broken")
+    assert app.size("default") == 1
+    assert (
+        "6 set aside" in next(f for f in checks.doctor(app.store, app) if "outbox" in f.fix).message
+    )
+
+    assert (outbox.retry(app, [rows[5].id]), outbox.forget(app, [rows[3].id])) == (1, 2)
+    relay.do_round()
+    assert (app.size("broken"), database.count()) == (1, 3)
+
+
+@SQLITE
+def test_a_debounced_job_keeps_its_newest_arguments(shop, server, make_relay):
+    direct, note = shop.job(unique=Debounce("one", wait=60))
+
+    def late(*values):
+        with shop.sessions.begin():
+            return [note.dispatch(value) for value in values]
+
+    def arguments():
+        make_relay(shop.app).do_round()
+        [record] = server.client.hvals(f"qworker:{{{shop.app.name}}}:jobs")
+        server.client.delete(f"qworker:{{{shop.app.name}}}:outbox")
+        return json.loads(record.split(b"\n")[1])["value"]
+
+    late(1, 2)
+    assert arguments() == 2
+    late(3)
+    wait_until(lambda: outbox.outboxes(shop.app.store, shop.app)[0].oldest_age > 0.002)
+    direct.dispatch(4)
+    assert arguments() == 4
+
+
+@SQLITE
+def test_each_app_relays_only_its_own_rows(shop, database, server, make_relay):
+    neighbour = Shop(database, server.url)
+    with neighbour.sessions.begin():
+        neighbour.job()[1].dispatch(1)
+
+    make_relay(shop.app).do_round()
+
+    assert (shop.app.total_size(), database.count()) == (0, 1)
+
+
+@SQLITE
+def test_a_row_of_the_first_format_is_admitted(shop, database, make_relay):
+    stored = json.loads((Path(__file__).with_name("rows_1.json")).read_text())
+    for row in stored:
+        sql = "INSERT INTO qworker_outbox VALUES (:id, :app, :home, :length, :body, NULL)"
+        database.query(sql, **row | {"app": shop.app.name})
+    shop.job()
+
+    with sandbox(shop.app) as queue:
+        make_relay(shop.app).do_round()
+        queue.drain()
+
+    assert sorted(shop.ran) == ["first", "job", "second", "then"]
+
+
+def test_a_replica_is_never_sent_from(make_database, server, make_relay):
+    shop = Shop(database := make_database("postgres"), server.url)
+    with shop.sessions.begin():
+        shop.job()[1].dispatch(1)
+    database.query(f"ALTER DATABASE {database.name} SET default_transaction_read_only = on")
+
+    (relay := make_relay(shop.app)).do_round()
+
+    assert shop.app.total_size() == 0
+    assert "read-only" in relay.backlogs[0].trouble
+
+
+def test_rows_wait_while_the_database_is_away_and_the_trouble_shows(server, make_relay):
+    with Postgres() as postgres:
+        shop = Shop(postgres.new_database(), server.url)
+        app, relay = shop.app, make_relay(shop.app)
+        with shop.sessions.begin():
+            shop.job()[1].dispatch(1)
+        metrics = prometheus.render(app.store, app).decode()
+        assert re.search(r"qworker_outbox_unsent_rows{.*} 1.0", metrics)
+        assert re.search(r"qworker_outbox_oldest_age_seconds{.*} \d+\.\d*[1-9]", metrics)
+        relay.look()
+
+        postgres.stop()
+        relay.do_round()
+        [status] = outbox.outboxes(app.store, None)
+        assert (status.unsent, "check that it runs" in status.trouble) == (None, True)
+
+        postgres.start()
+        relay.do_round()
+        assert (app.total_size(), outbox.outboxes(app.store, None)[0].is_quiet) == (1, True)
+
+
+def test_a_database_that_no_worker_knows_is_named(make_database, server, make_relay):
+    web = Shop(database := make_database("sqlite"), server.url)
+    worker = Shop(make_database("sqlite"), server.url, web.app.name)
+    with web.sessions.begin():
+        web.job()[0].dispatch(1)
+
+    make_relay(worker.app).do_round()
+
+    [_, stray] = outbox.outboxes(web.app.store, None)
+    assert f"{Path(database.name).name!r}, whose outbox no worker reads" in stray.trouble
+    assert "stamps" in keys(server, web)
+
+
+@SQLITE
+def test_rows_wait_while_redis_is_full(database, own_server, make_relay):
+    shop = Shop(database, own_server.url)
+    own_server.client.config_set("maxmemory", 1)
+    with shop.sessions.begin():
+        shop.job()[0].dispatch(1)
+    (relay := make_relay(shop.app)).do_round()
+    assert "memory limit" in relay.backlogs[0].trouble
+
+    own_server.client.config_set("maxmemory", 0)
+    relay.do_round()
+    assert (shop.app.total_size(), database.count()) == (1, 0)
+
+
+APP = """
+from sqlalchemy import MetaData
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from qworker.contrib.sqlalchemy import SQLAlchemy
+
+engine, metadata = create_async_engine({url!r}, pool_size=1, max_overflow=0), MetaData()
+app = App(app.name, integrations=[SQLAlchemy(metadata=metadata)])
+
+@app.job(queue="mail")
+def mail():
+    note("mail")
+
+@app.job(timeout=0)
+async def hog():
+    async with engine.connect():
+        note("hog")
+        await asyncio.sleep(600)
+
+async def commit():
+    async with engine.begin() as connection:
+        await connection.run_sync(metadata.create_all)
+    async with AsyncSession(engine) as session, session.begin():
+        await mail.adispatch()
+    await engine.dispose()
+"""
+
+
+def test_a_worker_finds_an_async_engine_and_relays_while_a_job_has_its_whole_pool(
+    project, database
+):
+    project.write(APP.format(url=database.async_url))
+    project.run("dispatch", f"{project.module}.hog")
+    project.work("--queue", "default")
+    project.wait_for("hog")
+
+    cut_off = {"QWORKER_URL": f"redis://127.0.0.1:{free_port()}"}
+    assert project.python("asyncio.run(commit())", env=cut_off).wait() == 0
+
+    wait_until(lambda: not database.count())
+    project.drain("--queue", "mail")
+    assert len(project.journal("mail")) == 1
+
+
+@SQLITE
+def test_the_commands_show_and_steer_rows_without_redis(project, database):
+    project.write(APP.format(url=database.async_url))
+    cut_off = {"QWORKER_URL": f"redis://127.0.0.1:{free_port()}"}
+    assert project.python("asyncio.run(commit())", env=cut_off).wait() == 0
+
+    [row] = project.json("outbox", "list", env=cut_off)
+    assert row["holds"].startswith(f"{project.module}.mail ")
+    assert "1 unsent, the oldest for" in project.run("status").output
+    assert "is set aside" in project.run("outbox", "forget", row["id"], "--force", code=1).output
+
+    database.query("UPDATE qworker_outbox SET problem = 'odd'")
+    assert project.json("outbox", "retry", "--all", env=cut_off) == {"retried": 1}
+    project.drain()
+    assert len(project.journal("mail")) == 1

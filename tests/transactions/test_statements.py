@@ -1,0 +1,123 @@
+"""A job's statement counts as the job: it ends before the job's locks are freed."""
+
+import os
+import signal
+
+import pytest
+
+from tests.support import wait_until
+
+JOBS = """
+SLOW = {slow!r}
+
+def first_try():
+    note("try")
+    return current_job().attempt == 1
+
+options = dict(name="slow", tries=2, backoff=0, limits=[WithoutOverlapping("row")])
+options["timeout"] = float(os.environ.get("TIMEOUT", 1))
+"""
+
+DJANGO = """
+import django.conf, pymysql
+pymysql.install_as_MySQLdb()
+django.conf.settings.configure(DATABASES={{"default": {django!r}}})
+from asgiref.sync import sync_to_async
+from django.db import connection
+from qworker.contrib.django import Django
+app = App(app.name, integrations=[Django(outbox=False)])
+
+def work():
+    with connection.cursor() as cursor:
+        cursor.execute(SLOW if first_try() else "UPDATE counter SET n = n + 1")
+
+async def awork():
+    await sync_to_async(work)()
+
+app.job({function}, **options)
+"""
+
+SQLALCHEMY = """
+from sqlalchemy import create_engine
+from sqlalchemy.ext.asyncio import create_async_engine
+from qworker.contrib.sqlalchemy import SQLAlchemy
+app = App(app.name, integrations=[SQLAlchemy(outbox=False)])
+
+def work():
+    with create_engine({url!r}, isolation_level="AUTOCOMMIT").connect() as connection:
+        connection.exec_driver_sql(SLOW if first_try() else "UPDATE counter SET n = n + 1")
+
+async def awork():
+    engine = create_async_engine({url!r}, isolation_level="AUTOCOMMIT")
+    async with engine.connect() as connection:
+        await connection.exec_driver_sql(SLOW if first_try() else "UPDATE counter SET n = n + 1")
+    await engine.dispose()
+
+app.job({function}, **options)
+"""
+
+# Each holds the row's lock for minutes, so the retry succeeds only if it has been stopped.
+ENDLESS = "WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r) SELECT MAX(i) FROM r"
+SLOW = {
+    "postgres": "WITH u AS (UPDATE counter SET n = 100 RETURNING n) SELECT pg_sleep(300) FROM u",
+    "mariadb": "UPDATE counter SET n = 100 + BENCHMARK(1e12, MD5(n))",
+    "sqlite": f"UPDATE counter SET n = ({ENDLESS})",
+}
+
+
+def prepare(project, database, driver, function):
+    database.query("CREATE TABLE counter (n INTEGER)")
+    database.query("INSERT INTO counter VALUES (0)")
+    url = f"{driver}:{database.url.partition(':')[2]}"
+    source = JOBS + (DJANGO if driver == "django" else SQLALCHEMY)
+    slow = SLOW[database.kind]
+    project.write(source.format(slow=slow, django=database.django, url=url, function=function))
+    project.run("dispatch", "slow")
+
+
+@pytest.mark.parametrize(
+    ("database", "driver", "function", "slots"),
+    [
+        ("postgres", "django", "work", 1),
+        ("postgres", "django", "work", 2),
+        ("postgres", "django", "awork", 2),
+        ("postgres", "postgresql+psycopg", "work", 1),
+        ("postgres", "postgresql+psycopg2", "work", 1),
+        ("postgres", "postgresql+psycopg", "awork", 2),
+        ("postgres", "postgresql+asyncpg", "awork", 2),
+        ("mariadb", "django", "work", 1),
+        ("mariadb", "mariadb+pymysql", "work", 2),
+        ("mariadb", "mariadb+aiomysql", "awork", 2),
+        ("sqlite", "django", "work", 2),
+    ],
+    indirect=["database"],
+)
+def test_a_timeout_cancels_the_statement(project, database, driver, function, slots):
+    if database.kind == "postgres":
+        # Or Postgres would end it anyway, once the runner has gone.
+        database.query(
+            f"ALTER DATABASE {database.name} SET client_connection_check_interval = '9min'"
+        )
+    prepare(project, database, driver, function)
+
+    output = project.drain("--concurrency", slots)
+
+    assert database.query("SELECT n FROM counter") == [(1,)], output
+    assert "timed out" in output
+    assert "was killed" not in output
+
+
+@pytest.mark.parametrize(
+    ("driver", "function"), [("django", "work"), ("postgresql+asyncpg", "awork")]
+)
+def test_postgres_ends_the_statement_of_a_runner_that_was_killed(
+    project, make_database, driver, function
+):
+    prepare(project, database := make_database("postgres"), driver, function)
+    project.work(env={"TIMEOUT": "600"})
+    sleeping = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = :name"
+    wait_until(lambda: database.query(sleeping, name=database.name))
+
+    os.kill(project.journal("try")[0]["pid"], signal.SIGKILL)
+
+    wait_until(lambda: database.query("SELECT n FROM counter") == [(1,)])
