@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import psutil
 import redis
@@ -56,7 +57,7 @@ class Rig(ExitStack):
         self.scenario = scenario
         self._services: dict[subprocess.Popen, Path] = {}
         # Nothing else is inherited: CELERY_BROKER_URL, say, would override the private server.
-        self._env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
+        self.env = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
 
     def set_up(self) -> None:
         self._folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
@@ -67,7 +68,7 @@ class Rig(ExitStack):
 
         port = free_port()
         options = ["--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", self._folder]
-        self._start_server([SERVER, *options], port)
+        self.server = self._start_server([SERVER, *options], port)
         self.redis = self.enter_context(redis.Redis("127.0.0.1", port))
         if delay := self.scenario.network_delay:
             server_port, port = port, free_port()
@@ -75,7 +76,7 @@ class Rig(ExitStack):
             self._start_server(proxy, port)
 
         url = f"redis://127.0.0.1:{port}/0"
-        self._env |= {
+        self.env |= {
             "BENCH_URL": url,
             "BENCH_SCENARIO": json.dumps(asdict(self.scenario)),
             "BENCH_JOURNAL": str(self.journal.path),
@@ -89,11 +90,16 @@ class Rig(ExitStack):
         return _worker_commands[self.scenario]
 
     def start_worker(self) -> subprocess.Popen:
-        return self._start_service(self.worker_command())
+        return self.start_service(self.worker_command())
 
     def probe(self, name: str) -> Any:
         """Run one function of `probes` in a fresh interpreter, and return its result."""
-        return json.loads(self._run(*python_module(f"benchmarks.probes {name}")).splitlines()[-1])
+        return self.run_module(f"benchmarks.probes {name}")
+
+    def run_module(self, command_line: str, **variables: str) -> Any:
+        """Return the JSON that it prints last."""
+        with mock.patch.dict(self.env, variables):
+            return json.loads(self._run(*python_module(command_line)).splitlines()[-1])
 
     def run_qworker(self, command_line: str) -> str:
         return self._run(*program(f"qworker {command_line}"))
@@ -139,12 +145,13 @@ class Rig(ExitStack):
             if process.poll() is not None:
                 raise exit_error(process, log)
 
-    def _start_server(self, command: list, port: int) -> None:
-        self._start_service(command)
+    def _start_server(self, command: list, port: int) -> subprocess.Popen:
+        server = self.start_service(command)
         if not self.wait_until(lambda: is_listening(port), PATIENCE_SECONDS):
             raise TimeoutError(f"{command[0]} did not start listening")
+        return server
 
-    def _start_service(self, command: list) -> subprocess.Popen:
+    def start_service(self, command: list) -> subprocess.Popen:
         process, log = self._spawn(command)
         self._services[process] = log
         return process
@@ -154,7 +161,7 @@ class Rig(ExitStack):
             process = subprocess.Popen(
                 [str(part) for part in command],
                 cwd=self._folder,
-                env=self._env,
+                env=self.env,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout or log,
                 stderr=log,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
-from benchmarks import commands, scripts
+from benchmarks import commands, outbox, scripts
 from benchmarks import measurements as measure
 from benchmarks.results import Case, Comparison, Target
 from benchmarks.scenario import Scenario
@@ -235,6 +235,39 @@ def longest_script() -> Comparison:
     return Comparison("The longest that one script holds Redis", entrants, targets)
 
 
+def outboxes() -> list[Comparison]:
+    styles = ("Django", "SQLAlchemy", "SQLAlchemy, asyncpg")
+
+    def by_style(measurement, chosen=styles, **conditions) -> list[Case]:
+        return [qworker_case(style, measurement, feature=style, **conditions) for style in chosen]
+
+    one, many = (by_style(outbox.commit_cost, jobs_per_call=jobs) for jobs in (1, 100))
+    outages = by_style(outbox.outage)
+    bounds = {"slowest commit, s": 1, "until all have run, s": 5}
+    backlogs = by_style(outbox.backlog, styles[:2], jobs=100_000)
+    large = qworker_case("Django, 1,000,000 rows", outbox.backlog, feature="Django", jobs=10**6)
+    rates = [Target(case, "rows/s", must=5000) for case in (*backlogs, large)]
+    return [
+        Comparison(
+            "What the outbox adds to a transaction of one row and one job",
+            one,
+            [Target(case, "ms", goal=1) for case in one],
+        ),
+        Comparison("The same with 100 jobs", many),
+        Comparison(
+            "Commits while Redis does not answer",
+            outages,
+            [Target(case, unit, must=bound) for case in outages for unit, bound in bounds.items()],
+        ),
+        Comparison(
+            "The relay clears 100,000 rows",
+            [*backlogs, large],
+            [*rates, Target(large, "peak RSS MB", backlogs[:1], must=1.2)],
+            once=True,
+        ),
+    ]
+
+
 DEFAULT = {
     "drain": [
         drains("one slot", bounds={"must": 2.5, "goal": 4, "single_try": {"must": 1, "goal": 1.3}})
@@ -287,4 +320,5 @@ WIDE = {
     "redis-cpu": [redis_cpu()],
     "queries": [full_store()],
     "scripts": [longest_script()],
+    "outbox": outboxes(),
 }

@@ -33,6 +33,18 @@ groups:
           summary: "{{ $value | humanizePercentage }} of {{ $labels.name }} jobs fail"
           description: Run `qworker failed summary`.
 
+      - alert: QworkerOutboxIsStuck
+        expr: >-
+          qworker_outbox_oldest_age_seconds > 60
+          or qworker_outbox_set_aside_rows > 0
+          or qworker_outbox_trouble > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Committed jobs of {{ $labels.app }} wait in {{ $labels.database }}"
+          description: Run `qworker doctor`.
+
       # Without this one, an outage of Redis would silence the others.
       - alert: QworkerMetricsAreMissing
         expr: absent(qworker_workers)

@@ -15,8 +15,8 @@ from qworker.store import Store
 from qworker.store.format.outbox import Backlog, Parcel, stem_of, time_of
 from qworker.store.operations.outbox import ReadReport
 from qworker.util.durations import human
+from qworker.util.errands import call_within
 from qworker.util.text import one_line, plural
-from qworker.util.threads import call_within
 
 # Seconds that the databases get to count their rows.
 _LONGEST_COUNT = 3

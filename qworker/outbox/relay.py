@@ -39,7 +39,7 @@ class Relay:
         self._store, self._sender, self._find_tables = store, sender, find_tables
         self._id, self._fence, self._is_in_doubt = new_id(), "", False
         self._tables: list[Table] = []
-        self._found_at = -math.inf
+        self._found_at = self._count_due = -math.inf
         self._term = _SHORTEST_TURN
         self._cursor: bytes | None = None
         # The databases that have stamps and no table here: in the last scan, and in the present.
@@ -67,7 +67,8 @@ class Relay:
                 with self._noting_trouble(table):
                     has_more = self._send_rows(table) or has_more
             has_more = (not self._is_in_doubt and self._unstamp()) or has_more
-        self._count()
+        if not has_more or time.monotonic() > self._count_due:
+            self._count()
         # Or, with a slow database, relays would take the turn from each other and send nothing.
         self._term = max(_SHORTEST_TURN, 2 * (time.monotonic() - began))
         # Another runner may not have this one's trouble.
@@ -141,7 +142,7 @@ class Relay:
         return set()
 
     def _count(self) -> None:
-        backlogs = []
+        began, backlogs = time.monotonic(), []
         for table in self._tables:
             backlog = Backlog(table.database)
             with self._noting_trouble(table):
@@ -150,6 +151,8 @@ class Relay:
             backlogs.append(backlog)
         strays = [Backlog(home, trouble=_stray(home)) for home in sorted(self._strays)]
         self.backlogs = [*backlogs, *strays] or [Backlog("", trouble=NO_DATABASE)]
+        # Counting a large backlog must not slow its sending much.
+        self._count_due = began + 20 * (time.monotonic() - began)
 
     def _report(self, current_for: float, *, ends_turn: bool) -> None:
         self._store.call(FileReport(self._id, self.backlogs, round(current_for * 1000), ends_turn))

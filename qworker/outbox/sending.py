@@ -29,8 +29,8 @@ from qworker.store.operations.outbox import Admit, Admitted, Remark, first_admis
 from qworker.store.operations.request import Request
 from qworker.store.operations.server import Tidy
 from qworker.store.transport.opening import preload_redis_py
+from qworker.util.errands import call_within
 from qworker.util.logger import own_logger
-from qworker.util.threads import call_within
 
 T = TypeVar("T")
 

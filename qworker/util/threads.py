@@ -4,14 +4,11 @@ The app's threads are then greenlets that share the main thread, and its sockets
 """
 
 import _thread
-import concurrent.futures
 import contextvars
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 # Taken before the app is imported, which may replace them.
 _start_native = _thread.start_new_thread
@@ -47,20 +44,6 @@ def start_app_thread(function: Callable[..., object], *args: object) -> None:
         _hub.loop.run_callback_threadsafe(_gevent.spawn, function, *args)
     else:
         threading.Thread(target=function, args=args, daemon=True).start()
-
-
-def call_within(seconds: float, function: Callable[[], T]) -> T:
-    """Raises TimeoutError if `function` takes longer. It then goes on, and nobody hears its end."""
-    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
-
-    def call() -> None:
-        try:
-            outcome.set_result(function())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=call, daemon=True).start()
-    return outcome.result(seconds)
 
 
 def call_in_main(function: Callable[[], object]) -> None:

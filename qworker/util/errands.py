@@ -1,0 +1,56 @@
+"""Puts a time limit on a call that has none, by making it on another thread.
+
+Not on a ThreadPoolExecutor, which does not survive a fork, and whose threads hold up an exit.
+"""
+
+import collections
+import contextlib
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+# Seconds for which a thread waits for another call, since starting one takes longer than many do.
+_IDLE_LIFE = 1
+
+_Inbox: TypeAlias = "queue.SimpleQueue[tuple[Callable[[], Any], queue.SimpleQueue[Any]]]"
+# By process id, since uWSGI forks without running Python's fork hooks.
+_idle: dict[int, list[_Inbox]] = collections.defaultdict(list)
+
+
+def call_within(seconds: float, function: Callable[[], T]) -> T:
+    """Raises TimeoutError if `function` takes longer. It then goes on, and nobody hears its end."""
+    idle = _idle[os.getpid()]
+    try:
+        inbox = idle.pop()
+    except IndexError:
+        inbox = queue.SimpleQueue()
+        threading.Thread(target=_serve, args=(inbox, idle), daemon=True).start()
+    endings: queue.SimpleQueue[tuple[T, BaseException | None]] = queue.SimpleQueue()
+    inbox.put((function, endings))
+    try:
+        value, error = endings.get(timeout=seconds)
+    except queue.Empty:
+        raise TimeoutError from None
+    if error:
+        raise error
+    return value
+
+
+def _serve(inbox: _Inbox, idle: list[_Inbox]) -> None:
+    while True:
+        try:
+            function, endings = inbox.get(timeout=_IDLE_LIFE)
+        except queue.Empty:
+            with contextlib.suppress(ValueError):  # A caller has just taken it.
+                return idle.remove(inbox)
+            continue
+        try:
+            ending: tuple[Any, BaseException | None] = function(), None
+        except BaseException as error:
+            ending = None, error
+        idle.append(inbox)
+        endings.put(ending)
