@@ -138,7 +138,16 @@ def test_prometheus_reads_the_text(app, queue):
 
 
 def test_the_example_alerts_name_metrics_and_labels_that_exist(project):
-    project.define("@app.job\ndef idle(): ...").idle.dispatch()
+    project.define("""
+        from sqlalchemy import MetaData, create_engine
+        from qworker.contrib.sqlalchemy import SQLAlchemy
+        engine, metadata = create_engine(f"sqlite:///{HOME}/db"), MetaData()
+        app = App(app.name, integrations=[SQLAlchemy(engine, metadata=metadata)])
+        metadata.create_all(engine)
+
+        @app.job
+        def idle(): ...
+    """).idle.dispatch()
     project.drain()
     found = samples(project.run("metrics").stdout)
     [file] = yaml.safe_load((DEPLOY / "prometheus.yml").read_text())["rule_files"]

@@ -68,6 +68,7 @@ def site(make_site, make_database, server):
 def test_the_migration_is_current_and_the_checks_name_each_mistake(site):
     assert "no issues" in site.manage("check", "--database", "default")
     site.manage("makemigrations", "qworker", "--check", "--dry-run")
+    assert "view_dashboard" in site.manage("dumpdata")
 
     with open(site.path / "settings.py", "a") as settings:
         settings.write('DATABASES["default"]["AUTOCOMMIT"] = False\n')

@@ -54,8 +54,7 @@ class Django(Integration):
 
     def on_commit(self, pending: Pending) -> None:
         transactions = open_transactions()
-        aliases = self.outbox_aliases()
-        usual = [each for each in transactions if each.alias in aliases]
+        usual = [each for each in transactions if self._has_outbox_in(each.alias)]
         # With `outbox=True`, a database that lacks the table has to say so.
         Hold(pending, usual or transactions, uses_outbox=bool(usual) or self.outbox is True).begin()
 
@@ -75,9 +74,11 @@ class Django(Integration):
         return [own_table(app.name, alias) for alias in known]
 
     def outbox_aliases(self) -> list[str]:
-        if self.outbox is not True:
-            return self.outbox or []
-        return [alias for alias in connections if _is_migrated(alias)]
+        return (
+            self.outbox
+            if isinstance(self.outbox, list)
+            else [*filter(self._has_outbox_in, connections)]
+        )
 
     def on_timeout(self, job_id: str) -> None:
         cancel_statements(job_id)
@@ -92,6 +93,11 @@ class Django(Integration):
 
     async def before_adrain(self) -> None:
         await sync_to_async(self._connections.borrow)()
+
+    def _has_outbox_in(self, alias: str) -> bool:
+        if isinstance(self.outbox, list):
+            return alias in self.outbox
+        return self.outbox and _is_migrated(alias)
 
 
 def job_modules(names: Sequence[str]) -> list[str]:

@@ -18,11 +18,9 @@ class OutboxRow(models.Model):
         default_permissions = ()
 
 
-class Dashboard(models.Model):
-    """It has no table, and exists because a permission needs a model."""
-
-    id = models.AutoField(primary_key=True)
+class Dashboard(OutboxRow):
+    """It exists because a permission needs a model. A proxy, so that `dumpdata` passes over it."""
 
     class Meta:
-        managed = False
+        proxy = True
         default_permissions = ("view", "change")

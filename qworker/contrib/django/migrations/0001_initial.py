@@ -21,7 +21,8 @@ class Migration(migrations.Migration):
         ),
         migrations.CreateModel(
             name="Dashboard",
-            fields=[("id", models.AutoField(primary_key=True, serialize=False))],
-            options={"managed": False, "default_permissions": ("view", "change")},
+            fields=[],
+            options={"proxy": True, "default_permissions": ("view", "change")},
+            bases=("qworker.outboxrow",),
         ),
     )
