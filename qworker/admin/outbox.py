@@ -1,22 +1,16 @@
-"""What waits in the app's outboxes, and the rows that are set aside there."""
+"""What waits in the app's outboxes, in figures."""
 
-import contextlib
 import time
-from collections.abc import Iterator
-from datetime import datetime
 
 from msgspec import Struct
 
-from qworker.admin.jobs import moment
 from qworker.app import App
-from qworker.errors import ConfigError, NotFound, QworkerError
-from qworker.outbox.table import StoredRow, Table
+from qworker.outbox.table import Table
 from qworker.store import Store
-from qworker.store.format.outbox import Backlog, Parcel, stem_of, time_of
+from qworker.store.format.outbox import Backlog, time_of
 from qworker.store.operations.outbox import ReadReport
 from qworker.util.durations import human
 from qworker.util.errands import call_within
-from qworker.util.text import one_line, plural
 
 # Seconds that the databases get to count their rows.
 _LONGEST_COUNT = 3
@@ -55,18 +49,6 @@ class OutboxStatus(Struct):
         return f"outbox{self.database and ' of '}{self.database}: {sentence}"
 
 
-class RowView(Struct):
-    id: str
-    database: str
-    holds: str
-    dispatched_at: datetime | None
-    problem: str | None  # why it is set aside
-
-
-class OutboxTrouble(QworkerError):
-    """A database does not let its outbox be used."""
-
-
 def outboxes(store: Store, app: App | None) -> list[OutboxStatus]:
     """As the relay has just found them. While none runs, `app` lets the databases be asked."""
     report = store.call(ReadReport())
@@ -77,82 +59,15 @@ def outboxes(store: Store, app: App | None) -> list[OutboxStatus]:
     else:
         trouble = "no worker is relaying it, and without the app's code its rows cannot be counted"
         backlogs = [Backlog(each.database, trouble=trouble) for each in report.backlogs]
-    statuses, oldest_rows = [], set()
-    for each in backlogs:
-        # Two names may lead to one database.
-        if not (each.oldest and each.oldest in oldest_rows):
-            oldest_rows.add(each.oldest)
-            age = max(time.time() - time_of(each.oldest), 0) if each.oldest else None
-            counts = each.unsent, age, each.set_aside
-            statuses.append(OutboxStatus(each.database, *counts, each.trouble, report.is_current))
-    return statuses
+    # Two aliases or engines may lead to one table.
+    distinct = {(each.first or each.database, each.trouble): each for each in reversed(backlogs)}
+    return [_status(each, report.is_current) for each in reversed(distinct.values())]
 
 
-def rows(app: App, limit: int) -> list[RowView]:
-    """Those that are set aside come first, and of each kind the oldest."""
-    views: dict[str, RowView] = {}
-    for set_aside in (True, False):
-        for table, row in _rows(app, set_aside):
-            if len(views) == limit:
-                break
-            at = moment(time_of(row.id) * 1000)
-            views.setdefault(row.id, RowView(row.id, table.database, _holds(row), at, row.problem))
-    return list(views.values())
-
-
-def retry(app: App, ids: list[str] | None) -> int:
-    """Puts set-aside rows back for the relay; with None, all. Returns how many."""
-    chosen = _chosen(app, ids)
-    for table, own in chosen.items():
-        with _using(table):
-            for row in own:
-                table.set_problem(row, None)
-    return sum(map(len, chosen.values()))
-
-
-def forget(app: App, ids: list[str]) -> int:
-    """Deletes set-aside rows. Returns how many."""
-    chosen = _chosen(app, ids)
-    for table, own in chosen.items():
-        with _using(table):
-            table.delete(own)
-    return sum(map(len, chosen.values()))
-
-
-def _chosen(app: App, ids: list[str] | None) -> dict[Table, list[str]]:
-    """A workflow's parts go together."""
-    stems = {stem_of(each.strip().lower()): each for each in ids or ()}
-    chosen: dict[Table, list[str]] = {}
-    seen: set[str] = set()
-    for table, row in _rows(app, set_aside=True):
-        if row.id not in seen and (ids is None or stem_of(row.id) in stems):
-            chosen.setdefault(table, []).append(row.id)
-            seen.add(row.id)
-    for stem in stems.keys() - set(map(stem_of, seen)):
-        unknown = one_line(stems[stem], 60)
-        raise NotFound(f"no row {unknown!r} is set aside; see `qworker outbox list`")
-    return chosen
-
-
-def _rows(app: App, set_aside: bool) -> Iterator[tuple[Table, StoredRow]]:
-    if not app.has_outbox():
-        raise ConfigError(f"{app.name} has no outbox; that comes with Django() or SQLAlchemy()")
-    for table in app.outboxes():
-        with _using(table):
-            after = ""
-            while page := table.page(after, set_aside=set_aside):
-                yield from ((table, row) for row in page)
-                after = page[-1].id
-
-
-def _holds(row: StoredRow) -> str:
-    try:
-        parcel = Parcel.decode(row.body)
-    except ValueError:
-        return "?"
-    if parcel.job:
-        return f"{parcel.job.name} {parcel.id}"
-    return f"{plural(len(parcel.jobs()), 'job')} of the workflow {parcel.id}"
+def _status(backlog: Backlog, is_relayed: bool) -> OutboxStatus:
+    age = max(time.time() - time_of(backlog.oldest), 0) if backlog.oldest else None
+    counts = backlog.unsent, age, backlog.set_aside
+    return OutboxStatus(backlog.database, *counts, backlog.trouble, is_relayed)
 
 
 def _counted_in_time(app: App) -> list[Backlog]:
@@ -164,17 +79,8 @@ def _counted_in_time(app: App) -> list[Backlog]:
 
 def _counted(table: Table) -> Backlog:
     try:
-        with _using(table):
-            return table.backlog()
-    except OutboxTrouble as error:
-        return Backlog(table.database, trouble=str(error))
-
-
-@contextlib.contextmanager
-def _using(table: Table) -> Iterator[None]:
-    try:
-        yield
+        return table.backlog()
     except Exception as error:
-        raise OutboxTrouble(table.explain(error)) from None
+        return Backlog(table.database, trouble=table.explain(error))
     finally:
         table.close()

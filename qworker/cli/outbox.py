@@ -1,12 +1,15 @@
 """`qworker outbox`."""
 
+import contextlib
+from collections.abc import Iterator
+
 import click
 
-from qworker.admin import outbox as outboxes
+from qworker.admin.outbox_rows import Rows
 from qworker.cli.options import Count, code_options, confirm, find_app, force_option, json_option
 from qworker.cli.printing import relative, report
 from qworker.cli.tables import print_table
-from qworker.util.text import plural
+from qworker.util.text import one_line, plural
 
 
 @click.group()
@@ -23,15 +26,19 @@ def outbox() -> None:
 @json_option
 def list_rows(limit: int, as_json: bool) -> None:
     """List the rows: first those that are set aside, then the oldest."""
-    rows = outboxes.rows(find_app(with_jobs=False), limit + 1)
-    if as_json or not rows:
-        return report(as_json, rows[:limit], "The outbox is empty.")
-    print_table(
-        ["id", "database", "holds", "dispatched", "set aside because"],
-        ([r.id, r.database, r.holds, relative(r.dispatched_at), r.problem] for r in rows[:limit]),
-    )
-    if rows[limit:]:
-        click.echo("There are more; raise --limit.")
+    with _open_rows() as rows:
+        found = rows.first(limit + 1)
+        if as_json or not found:
+            return report(as_json, found[:limit], "No row was found.")
+        print_table(
+            ["id", "database", "holds", "dispatched", "set aside because"],
+            (
+                [r.id, r.database, r.holds, relative(r.dispatched_at), r.problem]
+                for r in found[:limit]
+            ),
+        )
+        if found[limit:]:
+            click.echo("There are more; raise --limit.")
 
 
 @outbox.command()
@@ -43,8 +50,9 @@ def retry(ids: tuple[str, ...], is_all: bool, as_json: bool) -> None:
     """Give rows that are set aside back to the workers."""
     if bool(ids) == is_all:
         raise click.UsageError("Give either ids from `qworker outbox list`, or --all.")
-    total = outboxes.retry(find_app(with_jobs=False), None if is_all else list(ids))
-    report(as_json, {"retried": total}, f"Put {plural(total, 'row')} back.")
+    with _open_rows() as rows:
+        total = rows.retry(None if is_all else list(ids))
+        report(as_json, {"retried": total}, f"Put {plural(total, 'row')} back.")
 
 
 @outbox.command()
@@ -54,7 +62,18 @@ def retry(ids: tuple[str, ...], is_all: bool, as_json: bool) -> None:
 @json_option
 def forget(ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Delete rows that are set aside. Their jobs never run."""
-    app = find_app(with_jobs=False)
     confirm(f"Delete {plural(len(ids), 'row')}, with any other parts of their workflows?", force)
-    total = outboxes.forget(app, list(ids))
-    report(as_json, {"forgotten": total}, f"Deleted {plural(total, 'row')}.")
+    with _open_rows() as rows:
+        total = rows.forget(list(ids))
+        report(as_json, {"forgotten": total}, f"Deleted {plural(total, 'row')}.")
+
+
+@contextlib.contextmanager
+def _open_rows() -> Iterator[Rows]:
+    """The command fails at its end if it has had to pass over a database."""
+    rows = Rows(find_app(with_jobs=False))
+    yield rows
+    if rows.troubles:
+        raise click.ClickException(
+            "\n".join(one_line(each, 1000) for each in sorted(rows.troubles))
+        )

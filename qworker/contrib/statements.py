@@ -8,6 +8,8 @@ from typing import Any
 from qworker.events import call_quietly
 from qworker.jobs.control import JobTimeout
 
+POSTGRES_HAS_WRITTEN = "SELECT txid_current_if_assigned() IS NOT NULL"
+
 # Without this, Postgres 14+ notices that a client has died only when it has something to tell it.
 _WATCH_CLIENT = (
     "SELECT set_config('client_connection_check_interval', '200', false) "
@@ -47,7 +49,8 @@ class Statement:
         with self._lock:
             if self in _under_way and not self._is_cancelled:
                 self._is_cancelled = True
-                call_quietly(_cancel, self._driver, self._run_beside)
+                if not _is_closed(self._driver):
+                    call_quietly(_cancel, self._driver, self._run_beside)
 
 
 def cancel_statements(job_id: str) -> None:
@@ -64,6 +67,7 @@ def end_statements_with_client(connection: Any) -> None:
 
 
 def _cancel(driver: Any, run_beside: Callable[[str], object]) -> None:
+    driver = getattr(driver, "_conn", driver)  # aiosqlite wraps a connection of sqlite3's.
     if hasattr(driver, "thread_id"):
         run_beside(f"KILL QUERY {driver.thread_id():d}")
     # The other async drivers cancel a statement when the task that awaits it is cancelled.
@@ -76,9 +80,16 @@ def _cancel(driver: Any, run_beside: Callable[[str], object]) -> None:
 
 def _wait_for_end(driver: Any) -> None:
     """psycopg leaves an abandoned statement's reply unread, and its connection unusable."""
-    if hasattr(driver, "pgconn") and not _is_async(driver):
-        while driver.pgconn.get_result():
-            pass
+    if hasattr(driver, "pgconn") and not (_is_async(driver) or _is_closed(driver)):
+        # Bounded, since a COPY has one for as long as it lasts.
+        for _ in range(10):
+            if not driver.pgconn.get_result():
+                break
+
+
+def _is_closed(driver: Any) -> bool:
+    """As psycopg tells it. MySQL's statement can be killed even then."""
+    return bool(getattr(driver, "closed", False)) and not hasattr(driver, "thread_id")
 
 
 def _is_async(driver: Any) -> bool:

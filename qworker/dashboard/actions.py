@@ -25,12 +25,15 @@ class Question(NamedTuple):
 
 
 async def perform(request: Request) -> Response:
+    return await run_in_threadpool(act, request, await read_form(request))
+
+
+def act(request: Request, form: Fields) -> Response:
     name = request.path_params["action"]
     if name not in _ACTIONS:
         raise HTTPException(404, "there is no such action")
-    form = await read_form(request)
     back = "/" + form.get("back", "").lstrip("/\\\t\r\n ")
-    outcome = await run_in_threadpool(_ACTIONS[name], request.app.state.store, form)
+    outcome = _ACTIONS[name](request.app.state.store, form)
     if isinstance(outcome, str):
         return redirect(request, back, outcome)
     fields = [*form.multi_items(), ("confirmed", int(time.time() * 1000))]

@@ -42,13 +42,13 @@ class Dashboard(Starlette):
                 Mount("/static", StaticFiles(packages=[(__package__, "static")])),
             ],
             middleware=[Middleware(Guard, authorize, hosts)],
-            exception_handlers={HTTPException: _explain, QworkerError: _explain},
+            exception_handlers={HTTPException: explain, QworkerError: explain},
         )
         self.state.code = app if isinstance(app, App) else None
         self.state.store = app.store if isinstance(app, App) else app
 
 
-def _explain(request: Request, error: Exception) -> Response:
+def explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, message, headers = error.status_code, error.detail, error.headers
     else:

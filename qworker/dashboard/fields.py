@@ -70,5 +70,11 @@ async def read_form(request: Request) -> Fields:
     body = b""
     async for chunk in request.stream():
         if len(body := body + chunk) > _LARGEST_FORM:
-            raise HTTPException(413, f"a form may hold at most {_LARGEST_FORM:,} bytes")
+            break
+    return form_of(body)
+
+
+def form_of(body: bytes) -> Fields:
+    if len(body) > _LARGEST_FORM:
+        raise HTTPException(413, f"a form may hold at most {_LARGEST_FORM:,} bytes")
     return Fields(body)

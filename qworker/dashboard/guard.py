@@ -40,9 +40,7 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers.update(_HEADERS)
-                headers["Cache-Control"] = "private, no-cache" if "etag" in headers else "no-store"
+                add_headers(MutableHeaders(scope=message))
             await send(message)
 
         try:
@@ -55,8 +53,8 @@ class Guard:
         if not self._is_our_host(_host_name(request.headers.get("host", ""))):
             advice = "add it with --allow-host, or to allowed_hosts"
             return PlainTextResponse(f"The dashboard does not answer to this name; {advice}.", 400)
-        if request.method not in ("GET", "HEAD") and not _is_same_origin(request.headers):
-            return PlainTextResponse("Only the dashboard's own pages can make changes.", 403)
+        if refusal := refusal_of_other_site(request):
+            return refusal
         verdict = await run_in_threadpool(self._authorize, request)
         if inspect.isawaitable(verdict):
             verdict = await verdict
@@ -76,6 +74,17 @@ class Guard:
         except ValueError:
             return False
         return True
+
+
+def add_headers(headers: MutableHeaders) -> None:
+    headers.update(_HEADERS)
+    headers["Cache-Control"] = "private, no-cache" if "etag" in headers else "no-store"
+
+
+def refusal_of_other_site(request: Request) -> Response | None:
+    if request.method in ("GET", "HEAD") or _is_same_origin(request.headers):
+        return None
+    return PlainTextResponse("Only the dashboard's own pages can make changes.", 403)
 
 
 def _host_name(host: str) -> str:

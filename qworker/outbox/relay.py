@@ -25,8 +25,8 @@ _HEAD_START = 1.0  # for which a row is left to its producer
 _STRAY_STAMP_LIFE = 86400
 
 NO_DATABASE = (
-    "the workers know of no database whose outbox they could read; pass the integration its "
-    "engine, or a sessionmaker that has one, in a module that they import"
+    "the workers know of no database whose outbox they could read; with SQLAlchemy, pass the "
+    "integration an engine, and with Django, see `manage.py check`"
 )
 
 

@@ -30,8 +30,8 @@ class StoredRow(NamedTuple):
 class Table(abc.ABC):
     """One app's rows in one database. `database` is the name by which all processes know that."""
 
-    def __init__(self, app_name: str, database: str, quoted_name: str = NAME) -> None:
-        self.database, self._app, self._name = database, app_name, quoted_name
+    def __init__(self, app_name: str, database: str) -> None:
+        self.database, self._app = database, app_name
 
     @abc.abstractmethod
     def execute(self, sql: str, parameters: Sequence[object]) -> list[Any]:
@@ -53,14 +53,14 @@ class Table(abc.ABC):
             values.append((row.id, self._app, row.home, len(body), body))
         for share in _shares(values, _MOST_INSERTED, size_at=3):
             places = ", ".join(["(?, ?, ?, ?, ?)"] * len(share))
-            sql = f"INSERT INTO {self._name} (id, app, home, length, body) VALUES {places}"
+            sql = f"INSERT INTO {NAME} (id, app, home, length, body) VALUES {places}"
             self._run(sql, *(value for row in share for value in row))
 
     def existing(self, ids: Sequence[str]) -> set[str]:
-        return {row for (row,) in self._for_ids(f"SELECT id FROM {self._name}", ids)}
+        return {row for (row,) in self._for_ids(f"SELECT id FROM {NAME}", ids)}
 
     def delete(self, ids: Sequence[str]) -> None:
-        self._for_ids(f"DELETE FROM {self._name}", ids)
+        self._for_ids(f"DELETE FROM {NAME}", ids)
 
     def check_writable(self) -> None:
         """Raises on a replica, which may still show rows that have been sent and deleted."""
@@ -72,7 +72,7 @@ class Table(abc.ABC):
         """The next rows by id, but not those between the two of `skip`."""
         kind = "AND problem IS NOT NULL" if set_aside else "AND problem IS NULL"
         sizes = self._run(
-            f"SELECT id, length FROM {self._name} WHERE app = ? AND id > ? {kind} "
+            f"SELECT id, length FROM {NAME} WHERE app = ? AND id > ? {kind} "
             f"AND id NOT BETWEEN ? AND ? ORDER BY id LIMIT {_MOST_IDS}",
             *(self._app, after, *skip),
         )
@@ -84,22 +84,22 @@ class Table(abc.ABC):
 
     def find(self, job_id: str) -> StoredRow | None:
         """The row of a job that is not in a workflow."""
-        sql = f"SELECT id FROM {self._name} WHERE app = ? AND id LIKE ?"
+        sql = f"SELECT id FROM {NAME} WHERE app = ? AND id LIKE ?"
         found = self._run(sql, self._app, f"{'_' * 16}{job_id}{'_' * 6}")
         return next(iter(self._read([row for (row,) in found[:1]])), None)
 
     def backlog(self) -> Backlog:
         is_unsent = "CASE WHEN problem IS NULL THEN id END"
-        [(total, unsent, oldest)] = self._run(
-            f"SELECT COUNT(*), COUNT({is_unsent}), MIN({is_unsent}) FROM {self._name} "
+        [(total, first, unsent, oldest)] = self._run(
+            f"SELECT COUNT(*), MIN(id), COUNT({is_unsent}), MIN({is_unsent}) FROM {NAME} "
             "WHERE app = ?",
             self._app,
         )
-        return Backlog(self.database, unsent, oldest, total - unsent)
+        return Backlog(self.database, unsent, oldest, total - unsent, first)
 
     def set_problem(self, row: str, problem: str | None) -> None:
         """Sets the row aside, or with None puts it back. A workflow's later parts go with it."""
-        sql = f"UPDATE {self._name} SET problem = ? WHERE id BETWEEN ? AND ?"
+        sql = f"UPDATE {NAME} SET problem = ? WHERE id BETWEEN ? AND ?"
         # As ASCII, like the body.
         text = problem and one_line(problem).encode("ascii", "backslashreplace").decode()
         self._run(sql, text, row, stem_of(row).ljust(len(row), "9"))
@@ -114,7 +114,7 @@ class Table(abc.ABC):
         )
 
     def _read(self, ids: Sequence[str]) -> list[StoredRow]:
-        sql = f"SELECT id, home, body, problem FROM {self._name}"
+        sql = f"SELECT id, home, body, problem FROM {NAME}"
         found = {row[0]: StoredRow(*row) for row in self._for_ids(sql, ids)}
         return [found[row] for row in ids if row in found]
 

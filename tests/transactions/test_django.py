@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 from qworker import App, ConfigError, InvalidArguments, QworkerError, StoreUnavailable, current_job
 from qworker.contrib.django import Django
+from tests.support import wait_until
 
 
 @pytest.fixture
@@ -191,6 +192,37 @@ def test_async_code_that_a_transaction_waits_for_dispatches_within_it(mail):
             undone = async_to_sync(dispatch)(2)
 
     assert (kept.status(), undone.status()) == ("ready", "unknown")
+
+
+def test_a_database_that_lacks_the_table_is_found_before_another_commits(mail, other):
+    other.query("ALTER TABLE qworker_outbox RENAME TO away")
+    with transaction.atomic("other"), transaction.atomic():
+        with pytest.raises(ConfigError, match="--database other"):
+            mail.dispatch(1)
+        assert transaction.get_rollback()
+    other.query("ALTER TABLE away RENAME TO qworker_outbox")
+
+
+def test_a_callback_that_raises_between_two_commits_loses_no_job(mail):
+    with transaction.atomic("other"), pytest.raises(ZeroDivisionError), transaction.atomic():
+        transaction.on_commit(lambda: 1 / 0)
+        handle = mail.dispatch(1)
+
+    assert handle.status() == "ready"
+
+
+def test_on_postgres_a_job_waits_only_for_the_databases_that_have_written(
+    make_database, use_in_django, server
+):
+    use_in_django("default", make_database("postgres"))
+    use_in_django("other", make_database("postgres"), migrate=False)
+    app = App(f"t{uuid.uuid4().hex[:8]}", url=server.url, integrations=[Django()])
+
+    with rolled_back("other"), transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("CREATE TABLE orders ()")
+        app.job(print).dispatch()
+
+    wait_until(app.total_size)
 
 
 def test_a_session_is_refused(mail):

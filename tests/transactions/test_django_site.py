@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -65,6 +66,12 @@ def site(make_site, make_database, server):
     return make_site(server.url, make_database("sqlite"))
 
 
+BARRING_ROUTER = """
+ROOT_URLCONF = None
+DATABASE_ROUTERS = [type("Router", (), {"allow_migrate": lambda *_, **__: False})()]
+"""
+
+
 def test_the_migration_is_current_and_the_checks_name_each_mistake(site):
     assert "no issues" in site.manage("check", "--database", "default")
     site.manage("makemigrations", "qworker", "--check", "--dry-run")
@@ -77,6 +84,13 @@ def test_the_migration_is_current_and_the_checks_name_each_mistake(site):
     code.write_text(right.replace("Django()", 'Django(outbox=["defualt"])'))
     output = site.manage("check", "--deploy", code=1, env={"QWORKER_URL": ""})
     assert re.findall(r"qworker\.(\w\d+)", output) == ["E002", "W003", "W005"]
+
+    code.write_text(right)
+    with open(site.path / "shop/jobs.py", "a") as jobs:
+        jobs.write("Order.objects.get(id=404)\n")
+    with open(site.path / "settings.py", "a") as settings:
+        settings.write(BARRING_ROUTER)
+    assert "qworker.W007" in site.manage("check")
 
     code.write_text(right.replace("Django()", ""))
     assert "qworker.W001" in site.manage("check")
@@ -118,7 +132,7 @@ for name, codes in dict(staff=[], viewer=["view"], operator=["change"]).items():
 """
 
 
-@pytest.mark.parametrize("command", [WSGI, ASGI], ids=["wsgi", "asgi"])
+@pytest.mark.parametrize("command", [f"{WSGI} -k gevent", ASGI], ids=["wsgi", "asgi"])
 def test_the_dashboard_is_behind_djangos_login_and_permissions(site, serve, command):
     site.manage("shell", "-c", USERS)
     web, home = serve(site, command), "/ops/queues/"
@@ -154,4 +168,8 @@ def test_the_dashboard_is_behind_djangos_login_and_permissions(site, serve, comm
     assert "default-src 'none'" in page.headers["content-security-policy"]
     links = set(re.findall(r'(?:href|src)="(/[^"]*)"', page.text))
     assert {web.get(link.replace("&amp;", "&")).status_code for link in links} == {200}
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(web.get, [home, "/admin/"] * 4)
+    assert {answer.status_code for answer in answers} == {200}
+    assert web.get(f"{home}static/%2e%2e/guard.py").status_code == 404
     assert "qworker_outbox_unsent_rows" in web.get(f"{home}metrics").text

@@ -6,11 +6,12 @@ import uuid
 from pathlib import Path
 
 import pytest
-from sqlalchemy import MetaData, create_engine
+from sqlalchemy import MetaData, NullPool, create_engine, text
 from sqlalchemy.orm import sessionmaker
 
 from qworker import App, Debounce, events
 from qworker.admin import checks, outbox, prometheus
+from qworker.admin.outbox_rows import Rows
 from qworker.contrib.sqlalchemy import SQLAlchemy
 from qworker.store.format.outbox import row_id
 from qworker.testing import sandbox
@@ -113,7 +114,7 @@ def test_a_row_that_cannot_be_admitted_is_set_aside_and_holds_up_no_other(
 
     (relay := make_relay(app)).do_round()
 
-    rows = outbox.rows(app, 10)
+    rows = Rows(app).first(10)
     reasons = ["damaged", "later release", "no job", "has ended", "has ended", "WRONGTYPE"]
     assert [why in row.problem for why, row in zip(reasons, rows, strict=True)] == [True] * 6
     assert [row.holds.split()[0] for row in rows] == ["?", "?", "?", "500", "100", "note"]
@@ -123,7 +124,7 @@ def test_a_row_that_cannot_be_admitted_is_set_aside_and_holds_up_no_other(
         "6 set aside" in next(f for f in checks.doctor(app.store, app) if "outbox" in f.fix).message
     )
 
-    assert (outbox.retry(app, [rows[5].id]), outbox.forget(app, [rows[3].id])) == (1, 2)
+    assert (Rows(app).retry([rows[5].id]), Rows(app).forget([rows[3].id])) == (1, 2)
     relay.do_round()
     assert (app.size("broken"), database.count()) == (1, 3)
 
@@ -174,6 +175,43 @@ def test_a_row_of_the_first_format_is_admitted(shop, database, make_relay):
         queue.drain()
 
     assert sorted(shop.ran) == ["first", "job", "second", "then"]
+
+
+def test_engines_with_one_url_are_all_read_and_a_tenants_schema_is_not_used(
+    make_database, server, make_relay
+):
+    first, second = (Shop(make_database("postgres"), server.url, "twins") for _ in range(2))
+    engines = [
+        create_engine(
+            "postgresql+psycopg://", creator=shop.engine.pool._creator, poolclass=NullPool
+        )
+        for shop in (first, second)
+    ]
+    integration = SQLAlchemy(*(factories := [sessionmaker(engine) for engine in engines]))
+    nowhere = f"redis://127.0.0.1:{free_port()}"
+    name = f"t{uuid.uuid4().hex[:8]}"
+    app, cut_off = (App(name, url=url, integrations=[integration]) for url in (server.url, nowhere))
+    job, copy = cut_off.job(print), "CREATE TABLE qworker_outbox (LIKE public.qworker_outbox)"
+    for sessions in factories:
+        with sessions.begin() as session:
+            session.execute(text(f"CREATE SCHEMA t1 {copy}"))
+            session.execute(text("SET LOCAL search_path TO t1, public"))
+            job.dispatch()
+
+    make_relay(app).do_round()
+
+    assert app.total_size() == 2
+
+
+@SQLITE
+def test_a_database_without_the_table_hides_no_others_rows(shop, make_database, server):
+    with shop.sessions.begin():
+        shop.job()[1].dispatch(1)
+    twin, legacy = create_engine(shop.engine.url), create_engine(make_database("sqlite").url)
+    app = App(shop.app.name, url=server.url, integrations=[SQLAlchemy(legacy, shop.engine, twin)])
+
+    assert (len((rows := Rows(app)).first(9)), len(rows.troubles)) == (1, 1)
+    assert [each.unsent for each in outbox.outboxes(app.store, app)] == [None, 1]
 
 
 def test_a_replica_is_never_sent_from(make_database, server, make_relay):

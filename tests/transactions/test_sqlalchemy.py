@@ -306,7 +306,7 @@ def test_reads_and_settings_in_any_spelling_hold_nothing_back(database, sessions
     own = {
         "sqlite": ["PRAGMA table_info(orders)"],
         "postgres": ["SHOW timezone", "SET LOCAL statement_timeout = 9000"],
-        "mariadb": ["SHOW TABLES", "SET @tenant = 1"],
+        "mariadb": ["SHOW TABLES", "SET @tenant = 1", "SELECT 1 INTO @one"],
     }
     shared = ["WITH o AS (SELECT id FROM orders) SELECT * FROM o", "/* note */ SELECT 1"]
     for number, statement in enumerate([*shared, *own[database.kind]]):
@@ -327,7 +327,10 @@ HIDDEN_WRITES = {
         "WITH o AS (INSERT INTO orders (total) VALUES (7) RETURNING id) SELECT * FROM o",
         "SELECT lo_create(0)",
     ],
-    "mariadb": ["/* note */ UPDATE orders SET total = 7", "DELETE FROM orders RETURNING id"],
+    "mariadb": [
+        "/* note */ UPDATE orders SET total = 7",
+        "-- note\nDELETE FROM orders RETURNING id",
+    ],
 }
 
 
@@ -384,6 +387,40 @@ def test_every_row_commits_with_its_transaction(database, sessions, mail):
             session.add(Order())
 
     assert rows == [0, 2, 1]
+
+
+@only("postgres")
+def test_a_write_that_sqlalchemy_does_not_see_holds_a_job_back(sessions, mail):
+    with sessions() as session:
+        cursor = session.connection().connection.cursor()
+        with cursor.copy("COPY orders (total) FROM STDIN") as copy:
+            copy.write_row([7])
+        assert mail.dispatch(1).status() == "unknown"
+
+
+def test_of_several_sessions_those_that_write_decide(sessions, mail):
+    with sessions.begin() as reader:
+        with sessions.begin() as writer:
+            writer.add(Order())
+            handle = mail.dispatch(1)
+        reader.rollback()
+
+    assert handle.status() == "ready"
+
+
+@only("postgres")
+def test_a_task_with_a_session_of_its_own_does_not_wait_for_its_parents(async_sessions, mail):
+    async def child():
+        async with async_sessions.begin() as session:
+            session.add(Order())
+            return await mail.adispatch(1)
+
+    async def parent():
+        async with async_sessions() as session:
+            await session.execute(insert(Order))
+            return await asyncio.create_task(child())
+
+    assert asyncio.run(parent()).status() == "ready"
 
 
 def test_a_named_session_alone_decides(app, engine, sessions, mail):
@@ -463,7 +500,7 @@ def test_in_a_tests_rolled_back_transaction_the_kit_sees_what_production_sends(
 ):
     mail = app.job(lambda number: None, name="mail")
     with engine.connect() as connection, connection.begin() as outer, fake(app) as queue:
-        sessions.configure(bind=connection, join_transaction_mode=mode)
+        sessions.configure(binds={Base: connection}, join_transaction_mode=mode)
         with sessions() as session:
             session.add(order := Order(id=7))
             mail.dispatch(1)

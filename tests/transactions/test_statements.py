@@ -8,7 +8,8 @@ import pytest
 from tests.support import wait_until
 
 JOBS = """
-SLOW = {slow!r}
+from contextlib import nullcontext
+SLOW, IN_TRANSACTION = {slow!r}, "IN_TRANSACTION" in os.environ
 
 def first_try():
     note("try")
@@ -23,16 +24,22 @@ import django.conf, pymysql
 pymysql.install_as_MySQLdb()
 django.conf.settings.configure(DATABASES={{"default": {django!r}}})
 from asgiref.sync import sync_to_async
-from django.db import connection
+from django.db import connection, transaction
 from qworker.contrib.django import Django
 app = App(app.name, integrations=[Django(outbox=False)])
 
 def work():
-    with connection.cursor() as cursor:
+    with transaction.atomic() if IN_TRANSACTION else nullcontext(), connection.cursor() as cursor:
         cursor.execute(SLOW if first_try() else "UPDATE counter SET n = n + 1")
 
 async def awork():
     await sync_to_async(work)()
+
+def copy():
+    if first_try():
+        with connection.cursor().copy("COPY (SELECT pg_sleep(300)) TO STDOUT") as rows:
+            list(rows)
+    work()
 
 app.job({function}, **options)
 """
@@ -44,7 +51,8 @@ from qworker.contrib.sqlalchemy import SQLAlchemy
 app = App(app.name, integrations=[SQLAlchemy(outbox=False)])
 
 def work():
-    with create_engine({url!r}, isolation_level="AUTOCOMMIT").connect() as connection:
+    level = None if IN_TRANSACTION else "AUTOCOMMIT"
+    with create_engine({url!r}, isolation_level=level).begin() as connection:
         connection.exec_driver_sql(SLOW if first_try() else "UPDATE counter SET n = n + 1")
 
 async def awork():
@@ -65,12 +73,12 @@ SLOW = {
 }
 
 
-def prepare(project, database, driver, function):
+def prepare(project, database, driver, function, slow=None):
     database.query("CREATE TABLE counter (n INTEGER)")
     database.query("INSERT INTO counter VALUES (0)")
     url = f"{driver}:{database.url.partition(':')[2]}"
     source = JOBS + (DJANGO if driver == "django" else SQLALCHEMY)
-    slow = SLOW[database.kind]
+    slow = slow or SLOW[database.kind]
     project.write(source.format(slow=slow, django=database.django, url=url, function=function))
     project.run("dispatch", "slow")
 
@@ -89,6 +97,7 @@ def prepare(project, database, driver, function):
         ("mariadb", "mariadb+pymysql", "work", 2),
         ("mariadb", "mariadb+aiomysql", "awork", 2),
         ("sqlite", "django", "work", 2),
+        ("sqlite", "sqlite+aiosqlite", "awork", 2),
     ],
     indirect=["database"],
 )
@@ -104,6 +113,29 @@ def test_a_timeout_cancels_the_statement(project, database, driver, function, sl
 
     assert database.query("SELECT n FROM counter") == [(1,)], output
     assert "timed out" in output
+    assert "was killed" not in output
+
+
+SLOW_COMMIT = """
+CREATE FUNCTION dawdle() RETURNS trigger AS 'BEGIN PERFORM pg_sleep(300); RETURN NULL; END'
+LANGUAGE plpgsql;
+CREATE CONSTRAINT TRIGGER dawdle AFTER UPDATE ON counter INITIALLY DEFERRED
+FOR EACH ROW WHEN (NEW.n = 100) EXECUTE FUNCTION dawdle()
+"""
+
+
+@pytest.mark.parametrize(
+    ("driver", "function"),
+    [("django", "work"), ("django", "copy"), ("postgresql+psycopg2", "work")],
+)
+def test_a_timeout_cancels_a_commit_and_a_copy(project, make_database, driver, function):
+    database = make_database("postgres")
+    prepare(project, database, driver, function, "UPDATE counter SET n = 100")
+    database.query(SLOW_COMMIT)
+
+    output = project.drain("--concurrency", 2, env={"IN_TRANSACTION": "1"})
+
+    assert database.query("SELECT n FROM counter") == [(1,)], output
     assert "was killed" not in output
 
 

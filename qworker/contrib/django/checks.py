@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from django.core.checks import CheckMessage, Error, Warning
-from django.db import connections
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.migrations.recorder import MigrationRecorder
 
 from qworker.app import App
@@ -56,6 +56,17 @@ def _database_problems(integration: Django) -> Iterator[CheckMessage]:
         if alias not in connections:
             message = f"Django(outbox=...) names {alias!r}, which is not in DATABASES."
             yield Error(message, f"Choose among {', '.join(connections)}.", id="qworker.E002")
+    aliases = [alias for alias in integration.outbox_aliases() if alias in connections]
+    if len(atomic := [a for a in aliases if connections.settings[a]["ATOMIC_REQUESTS"]]) > 1:
+        yield Warning(
+            f"A job may wait for {' and '.join(atomic)}, and is lost if only one commits.",
+            f'Name the one that jobs belong to, as in Django(outbox=["{atomic[0]}"]).',
+            id="qworker.W006",
+        )
+    has_database = not connections.settings[DEFAULT_DB_ALIAS]["ENGINE"].endswith(".dummy")
+    if integration.outbox is True and has_database and not aliases:
+        message = "No database may have the outbox's table, so a dispatch in a transaction raises."
+        yield Warning(message, f"Let a router allow the app {LABEL!r}.", id="qworker.W007")
     for alias, settings in connections.settings.items():
         if not settings["AUTOCOMMIT"]:
             yield Warning(

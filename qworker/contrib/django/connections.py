@@ -2,18 +2,15 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 from asgiref.sync import SyncToAsync, ThreadSensitiveContext
 from django.db import connections, reset_queries
 from django.db.backends.base.base import BaseDatabaseWrapper
-from django.db.backends.signals import connection_created
 
-from qworker.contrib.django.tables import connection_beside
-from qworker.contrib.statements import Statement, end_statements_with_client
-from qworker.jobs.context import JobContext, current_job
+from qworker.contrib.django.statements import close_connections, watching_statements
+from qworker.jobs.context import JobContext
 
 
 class JobConnections:
@@ -22,21 +19,18 @@ class JobConnections:
     def __init__(self) -> None:
         # In a sandbox, jobs use the test's connections, so that they see its uncommitted rows.
         self._borrowed: list[BaseDatabaseWrapper] = []
-        connection_created.connect(_watch_if_in_job)
 
     @contextlib.contextmanager
     def keep_fresh(self, _: JobContext) -> Iterator[None]:
         if self._borrowed:
-            with self._on_this_thread():
+            with self._on_this_thread(), watching_statements():
                 yield
             return
         reset_queries()
         _close_stale_connections()
-        for connection in connections.all(initialized_only=True):
-            if connection.connection and _watch_statement not in connection.execute_wrappers:
-                _watch_if_in_job(connection)
         try:
-            yield
+            with watching_statements():
+                yield
         finally:
             _close_stale_connections()
 
@@ -56,7 +50,7 @@ class JobConnections:
             SyncToAsync.thread_sensitive_context.reset(token)
             if thread := threads.pop(context, None):
                 if not self._borrowed:
-                    thread.submit(connections.close_all)
+                    thread.submit(close_connections)
                 thread.shutdown(wait=False)
 
     @contextlib.contextmanager
@@ -99,33 +93,3 @@ def _close_stale_connections() -> None:
     for connection in connections.all(initialized_only=True):
         if not connection.in_atomic_block:
             connection.close_if_unusable_or_obsolete()
-
-
-def _watch_if_in_job(connection: BaseDatabaseWrapper, **_: object) -> None:
-    if not current_job().id:
-        return
-    if connection.vendor == "postgresql":
-        end_statements_with_client(connection.connection)
-    if _watch_statement not in connection.execute_wrappers:
-        # Not last, which an `execute_wrapper` block that is open now would take for its own.
-        connection.execute_wrappers.insert(0, _watch_statement)
-
-
-def _watch_statement(
-    execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]
-) -> Any:
-    connection = context["connection"]
-
-    def run_beside(sql: str) -> None:
-        with contextlib.closing(connection_beside(connection)) as other:
-            other.connect()
-            other.connection.cursor().execute(sql)
-
-    statement = Statement(current_job().id, connection.connection, run_beside)
-    try:
-        result = execute(sql, params, many, context)
-    except BaseException as error:
-        statement.end(error)
-        raise
-    statement.end()
-    return result

@@ -12,6 +12,7 @@ from qworker.contrib.django.integration import integrated_apps, job_modules
 from qworker.engine.project import reach_project
 from qworker.errors import ConfigError
 from qworker.loading import load_app
+from qworker.util.text import one_line
 
 
 class NoApp(ConfigError):
@@ -27,12 +28,17 @@ def app_reference() -> str:
     )
     if named:
         return str(named)
+    broken = ""
     for name in job_modules(["jobs"]):
-        importlib.import_module(name)
+        # It may need a table that `migrate`, which runs the checks first, has yet to create.
+        try:
+            importlib.import_module(name)
+        except Exception as error:
+            broken = f" ({name} does not import: {one_line(repr(error), 200)})"
     apps = list(integrated_apps.values())
     if len(apps) == 1 and (reference := _reference_to(apps[0])):
         return reference
-    found = f"several ({', '.join(sorted(integrated_apps))})" if apps[1:] else "none"
+    found = f"several ({', '.join(sorted(integrated_apps))})" if apps[1:] else f"none{broken}"
     raise NoApp(
         f"qworker needs one App with integrations=[Django()], and has found {found}; "
         'name it in the settings, as in QWORKER_APP = "mysite.queue"'

@@ -16,7 +16,7 @@ from qworker.app import App, Integration
 from qworker.contrib.django.connections import JobConnections
 from qworker.contrib.django.tables import LABEL, own_table
 from qworker.contrib.django.testing import committing_within_tests
-from qworker.contrib.django.transactions import Hold, open_transactions
+from qworker.contrib.django.transactions import Hold, open_transactions, without_readers
 from qworker.contrib.statements import cancel_statements
 from qworker.errors import ConfigError
 from qworker.jobs.definition import listed
@@ -53,7 +53,7 @@ class Django(Integration):
         return bool(open_transactions())
 
     def on_commit(self, pending: Pending) -> None:
-        transactions = open_transactions()
+        transactions = without_readers(open_transactions())
         usual = [each for each in transactions if self._has_outbox_in(each.alias)]
         # With `outbox=True`, a database that lacks the table has to say so.
         Hold(pending, usual or transactions, uses_outbox=bool(usual) or self.outbox is True).begin()

@@ -22,14 +22,12 @@ class DjangoTable(Table):
             return list(cursor.fetchall()) if sql.startswith("SELECT") else []
 
     def how_to_create(self) -> str:
-        alias = self.database
-        step = 'add "qworker.contrib.django" to INSTALLED_APPS, and run `manage.py migrate'
-        if alias == DEFAULT_DB_ALIAS:
-            return f"{step}`"
+        is_default = self.database == DEFAULT_DB_ALIAS
+        command = "manage.py migrate" + ("" if is_default else f" --database {self.database}")
         return (
-            f"{step} --database {alias}` with routers that allow the app {LABEL!r} there; "
-            'or name the databases that have one, as in Django(outbox=["default"])'
-        )
+            f'add "qworker.contrib.django" to INSTALLED_APPS, and run `{command}`. Any router '
+            f"must allow the app {LABEL!r} there, and a migration that dispatches must depend on it"
+        ) + ("" if is_default else '. Or leave it out, as in Django(outbox=["default"])')
 
     def close(self) -> None:
         self._connection.close()

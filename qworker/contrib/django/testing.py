@@ -12,7 +12,7 @@ from typing import Any
 from django.db import transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from qworker.contrib.django.transactions import is_test_block
+from qworker.contrib.django.transactions import is_in_test, is_test_block, send_deposits
 
 
 class _Once:
@@ -42,15 +42,22 @@ def committing_within_tests() -> Iterator[None]:
     waiting: dict[BaseDatabaseWrapper, list[_Once]] = {}
 
     def on_commit(connection: BaseDatabaseWrapper, func: Any, robust: bool = False) -> None:
-        if callable(func) and any(map(is_test_block, connection.atomic_blocks)):
+        if callable(func) and is_in_test(connection):
             func = _Once(func, robust)
             waiting.setdefault(connection, []).append(func)
         plain_on_commit(connection, func, robust)
         commit_if_outermost(connection)
 
     def exit_block(block: transaction.Atomic, *error: Any) -> None:
-        plain_exit(block, *error)
-        commit_if_outermost(transaction.get_connection(block.using))
+        connection = transaction.get_connection(block.using)
+        try:
+            plain_exit(block, *error)
+            commit_if_outermost(connection)
+        except Exception:
+            # A callback has raised, and Django has skipped ours. In production, the relay steps in.
+            if all(map(is_test_block, connection.atomic_blocks)):
+                send_deposits(connection)
+            raise
 
     def commit_if_outermost(connection: BaseDatabaseWrapper) -> None:
         if not (connection in waiting and all(map(is_test_block, connection.atomic_blocks))):

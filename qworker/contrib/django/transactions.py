@@ -1,7 +1,9 @@
 """Holds a dispatch back until the `atomic()` blocks around it have committed."""
 
 import collections
+import contextlib
 import dataclasses
+import functools
 import inspect
 import weakref
 from collections.abc import Iterator
@@ -10,6 +12,7 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from qworker.contrib.django.tables import DjangoTable
+from qworker.contrib.statements import POSTGRES_HAS_WRITTEN
 from qworker.jobs.pending import Pending
 
 # Those whose rows are in each connection's outbox. Weak, so that a rollback, which drops their
@@ -31,26 +34,48 @@ class Hold:
     def begin(self) -> None:
         if self._uses_outbox and len(self._uncommitted) == 1:
             self._deposit(self._uncommitted[0])
+        elif self._uses_outbox:
+            # Any may be the last, and by then it would be too late to find out that it cannot be.
+            for connection in self._uncommitted:
+                with self._table_on(connection) as table:
+                    table.check_writable()
         for connection in self._uncommitted:
-            connection.on_commit(_Callback(self, connection))
+            callback = _Callback(self, connection)
+            connection.on_commit(callback)
+            # Django skips the callbacks after one that raises, and no row would stand in for it.
+            if self._uses_outbox and self._uncommitted[1:] and not is_in_test(connection):
+                early = functools.partial(self._note_unless_last, connection)
+                connection.run_on_commit.insert(0, (set(connection.savepoint_ids), early, False))
 
     def note_commit(self, connection: BaseDatabaseWrapper) -> None:
+        if connection not in self._uncommitted:
+            return
         self._uncommitted = left = [each for each in self._uncommitted if each is not connection]
         if not self._uses_outbox:
             if not left:
                 self.pending.send()
         elif not left:
-            _send_deposits(connection)
+            send_deposits(connection)
         elif len(left) == 1 and self in holds_on(left[0]):
             self._deposit(left[0])
 
-    def _deposit(self, connection: BaseDatabaseWrapper) -> None:
+    def _note_unless_last(self, connection: BaseDatabaseWrapper) -> None:
+        if self._uncommitted[1:]:
+            self.note_commit(connection)
+
+    @contextlib.contextmanager
+    def _table_on(self, connection: BaseDatabaseWrapper) -> Iterator[DjangoTable]:
         try:
-            DjangoTable(self.pending.app_name, connection).insert(self.pending.rows)
+            yield DjangoTable(self.pending.app_name, connection)
         except Exception:
             # As the ORM does, so that the rest cannot commit without its job.
-            connection.needs_rollback = True
+            for each in self._uncommitted:
+                each.needs_rollback = True
             raise
+
+    def _deposit(self, connection: BaseDatabaseWrapper) -> None:
+        with self._table_on(connection) as table:
+            table.insert(self.pending.rows)
         _deposits.setdefault(connection, weakref.WeakValueDictionary())[id(self)] = self
 
 
@@ -81,11 +106,28 @@ def open_transactions() -> list[BaseDatabaseWrapper]:
     ]
 
 
+def without_readers(transactions: list[BaseDatabaseWrapper]) -> list[BaseDatabaseWrapper]:
+    """A job belongs with the writes. Only Postgres can say that there were none."""
+    asked = [each for each in transactions if each.vendor == "postgresql"]
+    readers = [each for each in asked if not _has_written(each)] if asked[1:] else []
+    return transactions if readers == asked else [e for e in transactions if e not in readers]
+
+
+def _has_written(connection: BaseDatabaseWrapper) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(POSTGRES_HAS_WRITTEN)
+        return bool(cursor.fetchone()[0])
+
+
+def is_in_test(connection: BaseDatabaseWrapper) -> bool:
+    return any(map(is_test_block, connection.atomic_blocks))
+
+
 def is_test_block(block: object) -> bool:
     return getattr(block, "_from_testcase", False)
 
 
-def _send_deposits(connection: BaseDatabaseWrapper) -> None:
+def send_deposits(connection: BaseDatabaseWrapper) -> None:
     """All at once, at the first one's callback."""
     by_sender = collections.defaultdict(list)
     for hold in list(_deposits.pop(connection, {}).values()):

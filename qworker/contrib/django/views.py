@@ -1,13 +1,11 @@
-"""Serves the dashboard, which is an ASGI app, as a view behind Django's login and permissions."""
+"""Serves the dashboard as a view behind Django's login and permissions."""
 
-import asyncio
 import functools
-from collections.abc import MutableMapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from asgiref.sync import async_to_sync
 from django.conf import settings
+from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.db import connections
@@ -17,15 +15,17 @@ from django.views.decorators.csrf import csrf_exempt
 
 from qworker.contrib.django.finding import project_app
 from qworker.dashboard import Dashboard
-from qworker.dashboard.rendering import render
+from qworker.dashboard.blocking import respond
 
-Message = MutableMapping[str, Any]
+if TYPE_CHECKING:
+    from starlette.responses import Response
 
 _VIEW, _CHANGE = "qworker.view_dashboard", "qworker.change_dashboard"
 
 
 # The dashboard itself refuses a change that comes from another site.
 @csrf_exempt
+@login_not_required  # It sends visitors to the login itself.
 def dashboard(request: HttpRequest, page: str = "") -> HttpResponse:
     user, prefix = request.user, request.path.removesuffix(page)
     is_reading = request.method in ("GET", "HEAD")
@@ -39,8 +39,9 @@ def dashboard(request: HttpRequest, page: str = "") -> HttpResponse:
     may_change = _may(user, _CHANGE)
     if not (may_change or _may(user, _VIEW)):
         raise PermissionDenied(f"the dashboard needs a member of staff with {_VIEW}")
-    scope = _scope_of(request, prefix) | {"is_allowed": is_reading or may_change}
-    return async_to_sync(_respond)(_application(), scope, request.body)
+    refusal = f"You may look, but a change needs the permission {_CHANGE}."
+    scope, is_allowed = _scope_of(request, prefix), is_reading or may_change
+    return _for_django(respond(_application(), scope, request.body, "" if is_allowed else refusal))
 
 
 # Or, with ATOMIC_REQUESTS, each live update would hold a transaction open on every database.
@@ -62,11 +63,7 @@ def _login() -> str | None:
 
 @functools.cache
 def _application() -> Dashboard:
-    def authorize(request: Any) -> Any:
-        message = f"You may look, but a change needs the permission {_CHANGE}."
-        return request.scope["is_allowed"] or render(request, "error", 403, message=message)
-
-    return Dashboard(project_app(), authorize=authorize)
+    return Dashboard(project_app(), authorize=lambda _: False)  # `respond` does not ask it.
 
 
 def _scope_of(request: HttpRequest, prefix: str) -> dict[str, Any]:
@@ -83,18 +80,11 @@ def _scope_of(request: HttpRequest, prefix: str) -> dict[str, Any]:
     }
 
 
-async def _respond(application: Dashboard, scope: Message, body: bytes) -> HttpResponse:
-    response, incoming = HttpResponse(), asyncio.Queue[Message]()
-    incoming.put_nowait({"type": "http.request", "body": body})
-
-    async def send(message: Message) -> None:
-        response.write(message.get("body", b""))
-        response.status_code = message.get("status", response.status_code)
-        for name, value in message.get("headers", ()):
-            if name == b"set-cookie":
-                response.cookies.load(value.decode("latin-1"))
-            else:
-                response[name.decode()] = value.decode("latin-1")
-
-    await application(scope, incoming.get, send)
+def _for_django(answer: "Response") -> HttpResponse:
+    response = HttpResponse(bytes(answer.body), status=answer.status_code)
+    for name, value in answer.headers.items():
+        if name == "set-cookie":
+            response.cookies.load(value)
+        else:
+            response[name] = value
     return response

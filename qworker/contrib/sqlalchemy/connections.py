@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine, event
+from sqlalchemy import Connection, Engine, Pool, event
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import StatementError
 from sqlalchemy.util import concurrency
@@ -27,6 +27,22 @@ def in_greenlet() -> bool:
     return "greenlet" in sys.modules and concurrency.in_greenlet()
 
 
+def is_autocommit(connection: Connection) -> bool:
+    by_driver = getattr(connection.connection.dbapi_connection, "autocommit", None)
+    # sqlite3's setting also stands where the app says BEGIN itself.
+    is_by_driver = by_driver is True and connection.dialect.name != "sqlite"
+    return is_by_driver or connection._is_autocommit_isolation()
+
+
+def connect(engine: Engine) -> Connection:
+    """For statements that each stand alone."""
+    connection = engine.connect()
+    # It spares two round trips, and the conflicts of a serializable transaction.
+    if engine.name == "postgresql" and not is_autocommit(connection):
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+    return connection
+
+
 def run_sql(connection: Connection, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
     """`sql` has `?` for its parameters."""
     style, numbers = connection.dialect.paramstyle, itertools.count(1)
@@ -42,18 +58,25 @@ def run_sql(connection: Connection, sql: str, parameters: Sequence[object] = ())
     return list(result) if result.returns_rows else []
 
 
+class _SideEngine(Engine):
+    """Of a class of its own, so that a search for the app's engines does not find it."""
+
+
 class SideConnection:
     """For blocking code, whatever the engine. It has a pool of its own: the app's may be empty,
     and an async one belongs to the app's event loop."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine = Engine(engine.pool.recreate(), engine.dialect, engine.url)
+        self._engine = _SideEngine(engine.pool.recreate(), engine.dialect, engine.url)
         self._connection: Connection | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
-        """Commits at once."""
-        return self._call(functools.partial(self._run, sql, parameters))
+    def use(self, function: Callable[[Connection], T]) -> T:
+        def call() -> T:
+            self._connection = self._connection or connect(self._engine)
+            return function(self._connection)
+
+        return self._call(call)
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # It may be broken.
@@ -61,11 +84,6 @@ class SideConnection:
         if self._loop:
             self._loop.close()
         self._connection = self._loop = None
-
-    def _run(self, sql: str, parameters: Sequence[object]) -> list[Any]:
-        self._connection = self._connection or self._engine.connect()
-        with self._connection.begin():
-            return run_sql(self._connection, sql, parameters)
 
     def _close(self) -> None:
         if self._connection:
@@ -83,7 +101,8 @@ class SideConnection:
 def watch_statements() -> None:
     event.listen(Engine, "engine_connect", _on_connect)
     event.listen(Engine, "before_cursor_execute", _before_statement)
-    event.listen(Engine, "after_cursor_execute", _end_statement)
+    event.listen(Engine, "commit", _before_statement)
+    event.listen(Pool, "checkin", lambda _, record: _end_statement(record.info if record else {}))
     event.listen(Engine, "handle_error", _on_error)
 
 
@@ -101,18 +120,21 @@ def _on_connect(connection: Connection) -> None:
 def _before_statement(connection: Connection, *_: object) -> None:
     def run_beside(sql: str) -> None:
         with contextlib.closing(SideConnection(connection.engine)) as other:
-            other.run(sql)
+            other.use(lambda side: run_sql(side, sql))
 
-    if job_id := current_job().id:
-        driver = connection.connection.driver_connection
-        vars(connection)[_STATEMENT] = Statement(job_id, driver, run_beside)
+    if not (connection.closed or connection.invalidated):
+        _end_statement(info := connection.info)
+        if job_id := current_job().id:
+            # It lasts until the connection's next, since its rows may be fetched at any time.
+            driver = connection.connection.driver_connection
+            info[_STATEMENT] = Statement(job_id, driver, run_beside)
 
 
-def _end_statement(connection: Connection, *_: object, error: BaseException | None = None) -> None:
-    if statement := vars(connection).pop(_STATEMENT, None):
+def _end_statement(info: dict[Any, Any], error: BaseException | None = None) -> None:
+    if statement := info.pop(_STATEMENT, None):
         statement.end(error)
 
 
 def _on_error(context: ExceptionContext) -> None:
-    if context.connection:
-        _end_statement(context.connection, error=context.original_exception)
+    if (connection := context.connection) and not (connection.closed or connection.invalidated):
+        _end_statement(connection.info, context.original_exception)

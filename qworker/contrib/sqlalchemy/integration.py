@@ -23,16 +23,22 @@ T = TypeVar("T")
 class SQLAlchemy(Integration):
     """Follows the sessions of the given factories or classes, sync or async; with none, all.
 
-    An engine among them names a database for the relay. `metadata` gets the outbox's table.
+    Engines among them are the databases that the relay reads. `metadata` gets the outbox's table,
+    in `schema` if that is given.
     """
 
     def __init__(
-        self, *sources: object, metadata: MetaData | None = None, outbox: bool = True
+        self,
+        *sources: object,
+        metadata: MetaData | None = None,
+        schema: str | None = None,
+        outbox: bool = True,
     ) -> None:
         if not isinstance(metadata, MetaData | None) or not isinstance(outbox, bool):
             raise ConfigError("metadata takes a MetaData, such as Base.metadata, and outbox a bool")
         self._sources = Sources(sources)
-        self._table = define_table(MetaData() if metadata is None else metadata) if outbox else None
+        metadata = MetaData() if metadata is None else metadata
+        self._table = define_table(metadata, schema) if outbox else None
         self._transactions = Transactions(self._sources.session_classes, self._table)
         watch_statements()
 

@@ -19,20 +19,14 @@ class Sources:
         self.session_classes = {_session_class(maker) for maker in self._makers or [Session]}
 
     def engines(self) -> list[Engine]:
-        """One for each database. Where the sources name none, those of the whole process."""
-        binds = [_binds_of(maker) for maker in self._makers]
+        """Those that were given; or else the factories'; or else those of the whole process."""
+        binds = [] if self._engines else [_binds_of(maker) for maker in self._makers]
         engines = [*self._engines, *(engine for each in binds for engine in each)]
         if not (self._engines or (binds and all(binds))):
             found = (each for each in gc.get_objects() if type(each) is Engine)
-            engines += [engine for engine in found if engine.name in _DATABASES]
-        by_database: dict[object, Engine] = {}
-        for engine in sorted(engines, key=lambda each: each.dialect.is_async):
-            url = engine.url
-            # No other process can reach a database in memory.
-            if engine.name != "sqlite" or url.database not in (None, "", ":memory:"):
-                place = url.host, url.port, url.query.get("host")
-                by_database.setdefault((engine.name, place, url.database), engine)
-        return list(by_database.values())
+            engines += [each for each in found if each.name in _DATABASES]
+        # Not by their URLs, which say nothing of `creator` or `connect_args`.
+        return list({each.pool: each for each in engines if not _is_in_memory(each)}.values())
 
 
 def sync_session_of(given: Any) -> Session | None:
@@ -40,6 +34,11 @@ def sync_session_of(given: Any) -> Session | None:
     session = given() if hasattr(given, "session_factory") else given
     session = getattr(session, "sync_session", session)
     return session if isinstance(session, Session) else None
+
+
+def _is_in_memory(engine: Engine) -> bool:
+    """No other process can reach it then."""
+    return engine.name == "sqlite" and engine.url.database in (None, "", ":memory:")
 
 
 def _engine_of(source: Any) -> Engine | None:

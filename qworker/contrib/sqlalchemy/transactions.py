@@ -6,7 +6,6 @@ the session's connection: it may be blocking code beside an async session, or on
 
 import collections
 import contextlib
-import contextvars
 import dataclasses
 import weakref
 from collections.abc import Iterable, Iterator
@@ -18,9 +17,10 @@ from sqlalchemy.exc import UnboundExecutionError
 from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin, object_mapper
 from sqlalchemy.util import concurrency
 
-from qworker.contrib.sqlalchemy.connections import in_greenlet
+from qworker.contrib.sqlalchemy.connections import in_greenlet, is_autocommit
 from qworker.contrib.sqlalchemy.tables import ConnectionTable
-from qworker.contrib.sqlalchemy.writes import Use, is_autocommit
+from qworker.contrib.sqlalchemy.used import UsedTransactions
+from qworker.contrib.sqlalchemy.writes import Use
 from qworker.jobs.pending import Pending
 from qworker.util.logger import own_logger
 
@@ -51,10 +51,7 @@ class Transactions:
 
     def __init__(self, kinds: Iterable[type[Session]], table: sqlalchemy.Table | None) -> None:
         self._kinds, self._table = tuple(kinds), table
-        # The outermost transactions that this thread or task has used. Weak, so that a session
-        # which was never closed holds nothing back once it is collected.
-        self._used: contextvars.ContextVar[tuple[weakref.ref[SessionTransaction], ...]]
-        self._used = contextvars.ContextVar("qworker_transactions", default=())
+        self._used = UsedTransactions()
         self._ledgers = weakref.WeakKeyDictionary[SessionTransaction, _Ledger]()
         self._sessions = weakref.WeakKeyDictionary[Connection, weakref.ref[Session]]()
         self._named = weakref.WeakSet[Session]()
@@ -71,14 +68,20 @@ class Transactions:
     @contextlib.contextmanager
     def apart(self) -> Iterator[None]:
         """For a job, which must not wait for a session of the test or lifespan around it."""
-        self._used.set(())
+        self._used.forget()
         yield
 
     def open_sessions(self) -> list[Session]:
-        return [root.session for root in self._active_roots() if self._expects_commit(root)]
+        """Those that a dispatch waits for. The ones around a task count only if it has none."""
+        for roots in self._used.own(), self._used.all():
+            if expecting := list(filter(self._expects_commit, roots)):
+                # A job belongs with the writes, and not with a replica that is being read.
+                writing = list(filter(self._has_changes, expecting)) if expecting[1:] else []
+                return [root.session for root in writing or expecting]
+        return []
 
     def has_async_connection(self) -> bool:
-        ledgers = (self._ledgers.get(root) for root in self._active_roots())
+        ledgers = (self._ledgers.get(root) for root in self._used.all())
         return any(each.dialect.is_async for ledger in ledgers if ledger for each in ledger.uses)
 
     def hold(self, pending: Pending, named: Session | None) -> None:
@@ -104,9 +107,6 @@ class Transactions:
         if not session.in_transaction():
             session.begin()
 
-    def _active_roots(self) -> list[SessionTransaction]:
-        return [root for used in self._used.get() if (root := used()) and root.is_active]
-
     def _expects_commit(self, root: SessionTransaction) -> bool:
         """A read begins a transaction too, such as of `order.id` just after a commit. Nobody
         commits that one, so a job that waited for it would be lost."""
@@ -116,7 +116,13 @@ class Transactions:
             or session.in_nested_transaction()
             or ledger.held
             or ledger.commits_begun
-            or session.new
+            or self._has_changes(root)
+        )
+
+    def _has_changes(self, root: SessionTransaction) -> bool:
+        session, ledger = root.session, self._ledgers.get(root) or _Ledger()
+        return bool(
+            session.new
             or session.deleted
             or any(map(session.is_modified, session.dirty))
             or any(use.awaits_commit() for use in list(ledger.uses.values()))
@@ -131,15 +137,16 @@ class Transactions:
 
     def _note_use(self, session: Session, *_: object) -> None:
         # At every use, because FastAPI may begin a session in another context than the view's.
-        root = session.get_transaction()
-        if root and weakref.ref(root) not in self._used.get():
-            self._used.set(tuple(map(weakref.ref, (*self._active_roots(), root))))
+        if root := session.get_transaction():
+            self._used.note(root)
 
-    def _note_connection(self, session: Session, _: object, connection: Connection) -> None:
+    def _note_connection(self, session: Session, __: object, connection: Connection) -> None:
         self._sessions[connection] = weakref.ref(session)
-        uses = self._ledger(session.get_transaction()).uses
-        if connection not in uses:
-            uses[connection] = Use(connection, is_joined=session.bind is connection)
+        uses = self._ledger(root := session.get_transaction()).uses
+        if root and connection not in uses:
+            # Nothing public says whether the session has opened it, or was bound to it.
+            *_, is_its_own = root._connections[connection]
+            uses[connection] = Use(connection, is_joined=not is_its_own)
 
     def _note_statement(
         self, connection: Connection, cursor: Any, statement: str, _: object, context: Any, *__: Any

@@ -6,9 +6,10 @@ from typing import Any
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
-from qworker.contrib.sqlalchemy.connections import in_greenlet
+from qworker.contrib.sqlalchemy.connections import in_greenlet, is_autocommit
+from qworker.contrib.statements import POSTGRES_HAS_WRITTEN
 
-_WRITE_WITH_RETURNING = re.compile(r"\s*(INSERT|REPLACE|UPDATE|DELETE)\b", re.I)
+_FIRST_WORD = re.compile(r"(?:\s|/\*.*?\*/|(?:--|#)[^\n]*)*+(\w*)", re.S)
 
 
 class Use:
@@ -20,10 +21,9 @@ class Use:
     def __init__(self, connection: Connection, *, is_joined: bool) -> None:
         self.connection, self._is_joined = connection, is_joined
         self._changes_before = self._changes()
-        self.is_known_to_have_written = self._is_in_doubt = False
+        self.is_known_to_have_written = False
 
     def note_statement(self, cursor: Any, statement: str, context: Any) -> None:
-        self._is_in_doubt = True
         self.is_known_to_have_written = self.is_known_to_have_written or _is_plainly_a_write(
             cursor, statement, context
         )
@@ -34,7 +34,7 @@ class Use:
             return self.is_known_to_have_written
         if is_autocommit(connection):
             return False
-        if self._is_in_doubt and not self.is_known_to_have_written:
+        if not self.is_known_to_have_written:
             self.is_known_to_have_written = self._ask_database()
         return self.is_known_to_have_written
 
@@ -47,11 +47,9 @@ class Use:
         if dialect.name != "postgresql" or self._is_joined or is_out_of_reach:
             return False
         try:
-            answer = self.connection.exec_driver_sql("SELECT txid_current_if_assigned()").scalar()
+            return bool(self.connection.exec_driver_sql(POSTGRES_HAS_WRITTEN).scalar())
         except SQLAlchemyError:
             return False  # The transaction has failed, so it will never commit.
-        self._is_in_doubt = False
-        return answer is not None
 
     def _changes(self) -> int:
         """SQLite counts the rows that a connection has changed."""
@@ -59,16 +57,13 @@ class Use:
 
 
 def _is_plainly_a_write(cursor: Any, statement: str, context: Any) -> bool:
+    """Spares the question, and is all that there is to go by where it cannot be asked."""
     parts = getattr(getattr(context, "compiled", None), "ctes", None) or ()
-    return bool(
-        any(getattr(context, kind, False) for kind in ("isinsert", "isupdate", "isdelete", "isddl"))
+    match = _FIRST_WORD.match(statement)
+    verb = match[1].upper() if match else ""
+    return (
+        verb in ("INSERT", "REPLACE", "UPDATE", "DELETE")
+        or getattr(context, "isddl", False)
         or any(part.element.is_dml for part in parts)
-        or (_WRITE_WITH_RETURNING.match(statement) if cursor.description else cursor.rowcount > 0)
+        or (verb != "SELECT" and not cursor.description and cursor.rowcount > 0)
     )
-
-
-def is_autocommit(connection: Connection) -> bool:
-    by_driver = getattr(connection.connection.dbapi_connection, "autocommit", None)
-    # sqlite3's setting also stands where the app says BEGIN itself.
-    is_by_driver = by_driver is True and connection.dialect.name != "sqlite"
-    return is_by_driver or connection._is_autocommit_isolation()

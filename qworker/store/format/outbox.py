@@ -79,4 +79,5 @@ class Backlog(Struct):
     unsent: int | None = None
     oldest: str | None = None  # the id of that unsent row
     set_aside: int | None = None
+    first: str | None = None  # the id of the first row of either kind
     trouble: str | None = None

@@ -9,11 +9,6 @@ from shop.models import Order
 from qworker.testing import fake, sandbox
 
 
-@pytest.fixture
-def qworker_app():
-    return app
-
-
 @pytest.fixture(params=["db", "transactional_db"])
 def any_db(request):
     request.getfixturevalue(request.param)
@@ -57,6 +52,14 @@ def test_a_dispatch_from_the_apps_own_callback_is_seen_once(
         assert len(qworker_fake.dispatched()) == 1
 
     assert (len(qworker_fake.dispatched()), len(callbacks)) == (2, 1)
+
+
+def test_a_job_that_the_relay_would_send_is_seen(any_db, qworker_fake):
+    with pytest.raises(ZeroDivisionError), transaction.atomic():
+        transaction.on_commit(lambda: 1 / 0)
+        send_receipt.dispatch(1)
+
+    qworker_fake.assert_dispatched(send_receipt, times=1)
 
 
 def test_a_job_that_a_job_commits_runs(any_db, qworker_sandbox):

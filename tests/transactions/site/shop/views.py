@@ -2,6 +2,7 @@ import os
 import signal
 from pathlib import Path
 
+from django.contrib.auth.decorators import login_not_required
 from django.db import transaction
 from django.http import HttpResponse
 
@@ -9,6 +10,7 @@ from shop.jobs import send_receipt
 from shop.models import Order
 
 
+@login_not_required
 def order(request):
     number = Order.objects.create().id
     if "die" in request.GET:

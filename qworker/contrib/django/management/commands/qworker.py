@@ -4,6 +4,8 @@ import argparse
 import contextlib
 import os
 import sys
+import sysconfig
+from pathlib import Path
 from typing import Any
 
 import click
@@ -54,6 +56,7 @@ def _name_app(arguments: list[str]) -> None:
         os.environ["QWORKER_APP"] = app_reference()
     # With --directory, each runner takes its code from what that folder then is.
     if "work" in options and "--directory" not in options:
-        installed = sys.prefix, sys.base_prefix
-        own = [os.path.abspath(path) for path in sys.path if not path.startswith(installed)]
+        installed = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+        paths = (Path(each).absolute() for each in sys.path)
+        own = [str(path) for path in paths if not any(map(path.is_relative_to, installed))]
         os.environ["PYTHONPATH"] = os.pathsep.join(own)
