@@ -511,6 +511,18 @@ def test_in_a_tests_rolled_back_transaction_the_kit_sees_what_production_sends(
         outer.rollback()
 
 
+def test_in_a_tests_transaction_a_hidden_write_holds_a_job_back(app, database, engine, sessions):
+    mail = app.job(print)
+    with engine.connect() as connection, connection.begin() as outer, fake(app) as queue:
+        for statement in HIDDEN_WRITES[database.kind]:
+            with sessions(bind=connection, join_transaction_mode="create_savepoint") as session:
+                session.execute(text(statement))
+                mail.dispatch()
+        outer.rollback()
+
+    queue.assert_not_dispatched(mail)
+
+
 def test_a_job_under_drain_does_not_wait_for_the_tests_session(app, sessions, mail, queue):
     app.job(lambda: mail.dispatch(1) and None, name="parent").dispatch()
     with sessions.begin():

@@ -9,6 +9,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from qworker.contrib.sqlalchemy.connections import in_greenlet, is_autocommit
 from qworker.contrib.statements import POSTGRES_HAS_WRITTEN
 
+_POSTGRES_ROWS_WRITTEN = (
+    "SELECT SUM(pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)"
+    " + pg_stat_get_xact_tuples_deleted(oid)) FROM pg_class WHERE relkind = 'r'"
+)
 _FIRST_WORD = re.compile(r"(?:\s|/\*.*?\*/|(?:--|#)[^\n]*)*+(\w*)", re.S)
 
 
@@ -20,7 +24,8 @@ class Use:
 
     def __init__(self, connection: Connection, *, is_joined: bool) -> None:
         self.connection, self._is_joined = connection, is_joined
-        self._changes_before = self._changes()
+        starts_clean = connection.dialect.name == "postgresql" and not is_joined
+        self._writes_before = 0 if starts_clean else self._count_writes()
         self.is_known_to_have_written = False
 
     def note_statement(self, cursor: Any, statement: str, context: Any) -> None:
@@ -39,21 +44,21 @@ class Use:
         return self.is_known_to_have_written
 
     def _ask_database(self) -> bool:
-        dialect = self.connection.dialect
-        if dialect.name == "sqlite":
-            return self._changes() != self._changes_before
-        # MySQL cannot tell, and blocking code cannot use an async connection.
-        is_out_of_reach = dialect.is_async and not in_greenlet()
-        if dialect.name != "postgresql" or self._is_joined or is_out_of_reach:
-            return False
         try:
-            return bool(self.connection.exec_driver_sql(POSTGRES_HAS_WRITTEN).scalar())
+            return self._count_writes() not in (None, self._writes_before)
         except SQLAlchemyError:
             return False  # The transaction has failed, so it will never commit.
 
-    def _changes(self) -> int:
-        """SQLite counts the rows that a connection has changed."""
-        return getattr(self.connection.connection.driver_connection, "total_changes", 0)
+    def _count_writes(self) -> int | None:
+        """A number that changes with the first write. None if the database cannot be asked."""
+        connection, dialect = self.connection, self.connection.dialect
+        if dialect.name == "sqlite":
+            return getattr(connection.connection.driver_connection, "total_changes", None)
+        # MySQL cannot tell, and blocking code cannot use an async connection.
+        if dialect.name != "postgresql" or (dialect.is_async and not in_greenlet()):
+            return None
+        question = _POSTGRES_ROWS_WRITTEN if self._is_joined else POSTGRES_HAS_WRITTEN
+        return int(connection.exec_driver_sql(question).scalar_one())
 
 
 def _is_plainly_a_write(cursor: Any, statement: str, context: Any) -> bool:
