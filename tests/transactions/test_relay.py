@@ -275,11 +275,12 @@ def test_rows_wait_while_redis_is_full(database, own_server, make_relay):
 
 
 APP = """
-from sqlalchemy import MetaData
+from sqlalchemy import AsyncAdaptedQueuePool, MetaData
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from qworker.contrib.sqlalchemy import SQLAlchemy
 
-engine, metadata = create_async_engine({url!r}, pool_size=1, max_overflow=0), MetaData()
+pool = dict(poolclass=AsyncAdaptedQueuePool, pool_size=1, max_overflow=0)
+engine, metadata = create_async_engine({url!r}, **pool), MetaData()
 app = App(app.name, integrations=[SQLAlchemy(metadata=metadata)])
 
 @app.job(queue="mail")

@@ -423,6 +423,29 @@ def test_a_task_with_a_session_of_its_own_does_not_wait_for_its_parents(async_se
     assert asyncio.run(parent()).status() == "ready"
 
 
+@only("postgres")
+def test_tasks_that_dispatch_while_sessions_commit_lose_no_job(app, async_sessions, mail):
+    async def keep_dispatching(numbers, is_done):
+        while not is_done.is_set():
+            numbers.append(len(numbers))
+            await mail.adispatch(numbers[-1])
+            await asyncio.sleep(0)
+
+    async def main():
+        numbers, is_done = [], asyncio.Event()
+        async with async_sessions() as first, async_sessions() as second:
+            first.add(Order())
+            second.add(Order())
+            child = asyncio.create_task(keep_dispatching(numbers, is_done))
+            await asyncio.sleep(0)
+            await asyncio.gather(first.commit(), second.commit())
+        is_done.set()
+        await child
+        return len(numbers)
+
+    assert asyncio.run(main()) == app.total_size() > 1
+
+
 def test_a_named_session_alone_decides(app, engine, sessions, mail):
     with sessions.begin() as around, Session(engine) as named:
         job = mail.using(session=named)

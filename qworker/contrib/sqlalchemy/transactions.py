@@ -19,7 +19,7 @@ from sqlalchemy.util import concurrency
 
 from qworker.contrib.sqlalchemy.connections import in_greenlet, is_autocommit
 from qworker.contrib.sqlalchemy.tables import ConnectionTable
-from qworker.contrib.sqlalchemy.used import UsedTransactions
+from qworker.contrib.sqlalchemy.used import UsedTransactions, present_user
 from qworker.contrib.sqlalchemy.writes import Use
 from qworker.jobs.pending import Pending
 from qworker.util.logger import own_logger
@@ -39,6 +39,7 @@ class _Ledger:
     held: list[_Held] = dataclasses.field(default_factory=list)
     # `before_commit` does not say which transaction it is for, so it counts for the innermost.
     commits_begun: int = 0
+    committer: int | None = None  # the task or thread that has begun them
     is_committed: bool = False
     is_rolled_back: bool = False
     # Only for an outermost one: its connections, and the one that has the rows.
@@ -77,7 +78,7 @@ class Transactions:
             if expecting := list(filter(self._expects_commit, roots)):
                 # A job belongs with the writes, and not with a replica that is being read.
                 writing = list(filter(self._has_changes, expecting)) if expecting[1:] else []
-                return [root.session for root in writing or expecting]
+                return [root.session for root in writing or expecting if root.is_active]
         return []
 
     def has_async_connection(self) -> bool:
@@ -93,6 +94,8 @@ class Transactions:
         for session in sessions:
             self._innermost(session).held.append(held)
             self._insert_if_committing(session, [held])
+        if not sessions:  # Another task has just ended them.
+            self._send(None, [held])
 
     def _listen_for_endings(self, target: object) -> None:
         event.listen(target, "before_commit", self._before_commit)
@@ -159,17 +162,19 @@ class Transactions:
 
     def _before_commit(self, session: Session) -> None:
         ledger = self._innermost(session)
-        ledger.commits_begun += 1
+        ledger.commits_begun, ledger.committer = ledger.commits_begun + 1, present_user()
         self._insert_if_committing(session, ledger.held)
 
     def _insert_if_committing(self, session: Session, held: list[_Held]) -> None:
         ledger = self._innermost(session)
-        is_committing = ledger.commits_begun and session.is_active
+        # Another task must not use the connection beside the commit.
+        is_committing = ledger.committer == present_user() and session.is_active
         if self._table is None or not is_committing or session.in_nested_transaction():
             return
         due = [each for each in held if each.commits_left == 1 and not each.is_inserted]
-        if due and (home := ledger.home or self._home_of(session, ledger)):
-            ledger.home = home
+        if held:
+            ledger.home = ledger.home or self._home_of(session, ledger)
+        if due and (home := ledger.home):
             # The rows are then visible at once, so they have to come last.
             if is_autocommit(home) and not session._flushing:
                 session.flush()
@@ -223,6 +228,7 @@ class Transactions:
             outer.held += ledger.held
             if ledger.commits_begun > 1:
                 outer.commits_begun += ledger.commits_begun - 1
+                outer.committer = ledger.committer
                 self._insert_if_committing(session, outer.held)
         else:
             for held in ledger.held:
@@ -231,13 +237,16 @@ class Transactions:
 
     def _send(self, home: Connection | None, held: list[_Held]) -> None:
         wait = concurrency.await_only if in_greenlet() else None
-        for each in held:
-            if not each.is_inserted:
+        if not home:
+            for each in held:
                 wait(each.pending.asend()) if wait else each.pending.send()
-        # The rows commit with the transaction that the session has joined, and a relay sends them.
-        if not home or (home.in_transaction() and not self.is_under_test):
             return
-        for pendings in _by_app([each for each in held if each.is_inserted]):
+        # They came during the commit, or waited for another that was under way at the same time.
+        self._insert(home, [each for each in held if not each.is_inserted])
+        # The rows commit with the transaction that the session has joined, and a relay sends them.
+        if home.in_transaction() and not self.is_under_test:
+            return
+        for pendings in _by_app(held):
             with contextlib.closing(self._table_on(home, pendings[0])) as table:
                 pendings[0].sender.send_committed(table, pendings, wait)
 

@@ -22,7 +22,7 @@ class UsedTransactions:
         self._entries = contextvars.ContextVar[tuple[_Entry, ...]]("qworker_used", default=())
 
     def note(self, root: SessionTransaction) -> None:
-        entry, entries = _Entry(weakref.ref(root), _user()), self._entries.get()
+        entry, entries = _Entry(weakref.ref(root), present_user()), self._entries.get()
         if entry not in entries:
             others = (each for each in entries if _active(each) not in (None, root))
             self._entries.set((*others, entry))
@@ -34,7 +34,7 @@ class UsedTransactions:
         return [root for each in self._entries.get() if (root := _active(each))]
 
     def own(self) -> list[SessionTransaction]:
-        own = (each for each in self._entries.get() if each.user == _user())
+        own = (each for each in self._entries.get() if each.user == present_user())
         return [root for each in own if (root := _active(each))]
 
 
@@ -43,5 +43,6 @@ def _active(entry: _Entry) -> SessionTransaction | None:
     return root if root and root.is_active else None
 
 
-def _user() -> int:
+def present_user() -> int:
+    """Stands for this task, or outside one for this thread."""
     return id(asyncio.current_task()) if asyncio._get_running_loop() else threading.get_ident()
