@@ -22,7 +22,7 @@ demo: redis $(VENV)/.installed
 	@$(BIN)/python examples/demo/story.py $(ARGS)
 
 test: test-tools $(VENV)/.installed lint
-	$(BIN)/pytest -n 6 $(ARGS)
+	$(BIN)/pytest -n 6 --dist worksteal $(ARGS)
 
 lowest: test-tools $(LOWEST_VENV)/.installed
 	$(LOWEST_VENV)/bin/pytest -n 6 $(ARGS)

@@ -9,6 +9,7 @@ import psutil
 from msgspec import Struct
 
 from qworker.admin import status
+from qworker.admin.outbox import noting_outboxes
 from qworker.app import App
 from qworker.errors import ConfigError, StoreError, StoreUnavailable
 from qworker.status import Status
@@ -92,7 +93,8 @@ def _is_stopped(pid: int) -> bool:
 
 
 def doctor(store: Store, app: App | None) -> list[Finding]:
-    overview = status.overview(store, app)
+    with noting_outboxes(app):
+        overview = status.overview(store, app)
     return [
         *_server(store),
         *(
@@ -185,7 +187,9 @@ def _outboxes(overview: status.Overview) -> Iterator[Finding]:
         elif outbox.set_aside:
             yield Finding("problem", outbox.text, "see why with `qworker outbox list`")
         elif outbox.unsent and not outbox.is_relayed:
-            yield Finding("problem", outbox.text, "run `qworker work`")
+            has_worker = any(worker.state != "silent" for worker in overview.workers)
+            fix = "look for a lock on the table, or a database that does not answer the workers"
+            yield Finding("problem", outbox.text, fix if has_worker else "run `qworker work`")
         elif outbox.is_overdue:
             yield Finding("note", outbox.text, "a worker is sending them; check that they go down")
         else:

@@ -1,16 +1,20 @@
 """What waits in the app's outboxes, in figures."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 
 from msgspec import Struct
 
 from qworker.app import App
+from qworker.errors import StoreUnavailable
 from qworker.outbox.table import Table
 from qworker.store import Store
 from qworker.store.format.outbox import Backlog, time_of
 from qworker.store.operations.outbox import ReadReport
 from qworker.util.durations import human
 from qworker.util.errands import call_within
+from qworker.util.text import one_line
 
 # Seconds that the databases get to count their rows.
 _LONGEST_COUNT = 3
@@ -55,13 +59,28 @@ def outboxes(store: Store, app: App | None) -> list[OutboxStatus]:
     if report.is_current:
         backlogs = report.backlogs
     elif app:
-        backlogs = _counted_in_time(app) if app.has_outbox() else []
+        backlogs = _counted_in_time(app)
     else:
         trouble = "no worker is relaying it, and without the app's code its rows cannot be counted"
         backlogs = [Backlog(each.database, trouble=trouble) for each in report.backlogs]
+    return _statuses(backlogs, report.is_current)
+
+
+@contextlib.contextmanager
+def noting_outboxes(app: App | None) -> Iterator[None]:
+    """If Redis is away, adds to that error what is piling up meanwhile."""
+    try:
+        yield
+    except StoreUnavailable as error:
+        for status in _statuses(_counted_in_time(app) if app else [], is_relayed=False):
+            error.add_note(one_line(status.text, 1000))
+        raise
+
+
+def _statuses(backlogs: list[Backlog], is_relayed: bool) -> list[OutboxStatus]:
     # Two aliases or engines may lead to one table.
     distinct = {(each.first or each.database, each.trouble): each for each in reversed(backlogs)}
-    return [_status(each, report.is_current) for each in reversed(distinct.values())]
+    return [_status(each, is_relayed) for each in reversed(distinct.values())]
 
 
 def _status(backlog: Backlog, is_relayed: bool) -> OutboxStatus:
@@ -71,6 +90,8 @@ def _status(backlog: Backlog, is_relayed: bool) -> OutboxStatus:
 
 
 def _counted_in_time(app: App) -> list[Backlog]:
+    if not app.has_outbox():
+        return []
     try:
         return call_within(_LONGEST_COUNT, lambda: list(map(_counted, app.outboxes())))
     except TimeoutError:

@@ -5,6 +5,7 @@ import time
 import click
 
 from qworker.admin import status as fleet
+from qworker.admin.outbox import noting_outboxes
 from qworker.cli.jobs import describe_holder
 from qworker.cli.options import (
     app_options,
@@ -34,7 +35,8 @@ def status(watch: bool, as_json: bool) -> None:
     while watch:
         click.echo(to_json(fleet.overview(store, app)))
         time.sleep(1)
-    overview = fleet.overview(store, app)
+    with noting_outboxes(app):
+        overview = fleet.overview(store, app)
     if as_json:
         return click.echo(to_json(overview))
     say(headline(store, overview))

@@ -7,6 +7,7 @@ from typing import Any
 
 from qworker.events import call_quietly
 from qworker.jobs.control import JobTimeout
+from qworker.jobs.running import NO_JOB, running
 
 POSTGRES_HAS_WRITTEN = "SELECT txid_current_if_assigned() IS NOT NULL"
 
@@ -29,6 +30,8 @@ class Statement:
     def __init__(self, job_id: str, driver: Any, run_beside: Callable[[str], object]) -> None:
         self.job_id, self._driver, self._run_beside = job_id, driver, run_beside
         self._is_cancelled = False
+        # It has begun after the timeout, as in a `finally` block.
+        self.is_spared = running.get(NO_JOB).is_overdue
         # So that a cancel cannot arrive after the end, and hit the connection's next statement.
         self._lock = threading.Lock()
         _under_way.add(self)
@@ -55,7 +58,7 @@ class Statement:
 
 def cancel_statements(job_id: str) -> None:
     for statement in _under_way.copy():
-        if statement.job_id == job_id:
+        if statement.job_id == job_id and not statement.is_spared:
             statement.cancel()
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
+from qworker.jobs.running import running
 from qworker.outbox.sending import Sender
 from qworker.store import Store
 from qworker.store.format.outbox import Parcel, Row, row_id
@@ -38,6 +39,9 @@ class Pending:
         self._store, self.sender, self.session = store, sender, session
         self._sending, self.parcels, self._handles = sending, parcels, handles
         self.app_name = store.name
+        # A member that adds to its batch must not end first, or the batch could end with it.
+        part = parcels[0].flow
+        self.cannot_wait = bool(part and part.exists and running.get(None))
         self._made = time.time_ns() // 1000
 
     def send(self) -> None:

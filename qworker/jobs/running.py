@@ -59,6 +59,7 @@ class RunningJob(Struct, eq=False):
     previous: Summary | None = None  # of the link before it
     saved_cursor: bytes | None = None  # of a checkpoint in this run
     interrupted: bool = False
+    is_overdue: bool = False
     has_ended: bool = False
     has_locked: bool = False  # or written a workflow; what it leaves open goes when it is settled
     context: Any = None  # its JobContext, made when its code first asks

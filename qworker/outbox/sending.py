@@ -39,6 +39,9 @@ T = TypeVar("T")
 _COMMIT_WAIT = 0.7
 _REST = 1.0
 _MOST_LOOKS = 5
+# Seconds for which a producer tries again with rows that cannot wait, and between its tries.
+_LONGEST_INSISTENCE = 300
+_BRIEF_PAUSE = 0.2
 
 Call = Callable[[Request[Any]], Any]
 # For blocking code that an event loop drives, as SQLAlchemy's is: awaits something on that loop.
@@ -47,6 +50,8 @@ Await = Callable[[Awaitable[Any]], Any]
 
 class Deposit(Protocol):
     """The rows of one dispatch."""
+
+    cannot_wait: bool  # for the relay
 
     @property
     def rows(self) -> list[Row]: ...
@@ -74,24 +79,28 @@ class Sender:
         """For the producer, just after the commit. It raises no error, since the rows are safe."""
         if self.is_hurried and time.monotonic() < self._rests_until:
             return
-        try:
-            self._send_own(
-                table,
-                deposits,
-                (lambda request: wait(self._acall(request))) if wait else self._call,
-            )
-            self._last_trouble = ""
-        except Exception as error:
-            trouble = str(error) if isinstance(error, QworkerError) else table.explain(error)
-            if trouble != self._last_trouble:
-                _log("warning", "committed jobs wait in the outbox for a worker: %s", trouble)
-            self._last_trouble = trouble
+        unsent = {row.id: (row, deposit) for deposit in deposits for row in deposit.rows}
+        call: Call = (lambda request: wait(self._acall(request))) if wait else self._call
+        give_up_at = time.monotonic() + _LONGEST_INSISTENCE
+        while True:
+            try:
+                self._send_own(table, unsent, call)
+                self._last_trouble = ""
+            except Exception as error:
+                self._tell(str(error) if isinstance(error, QworkerError) else table.explain(error))
+            # Never in a hurry, when a request that was given up on may still be under way.
+            insists = not self.is_hurried and any(d.cannot_wait for _, d in unsent.values())
+            if not insists or time.monotonic() > give_up_at:
+                return
+            with contextlib.suppress(Exception):  # Its connection may be what has failed.
+                table.close()
+            wait(asyncio.sleep(_BRIEF_PAUSE)) if wait else time.sleep(_BRIEF_PAUSE)
 
     def send(
         self, table: Table, rows: Sequence[Row], fence: str, call: Call, *, by_relay: bool
     ) -> Iterator[tuple[Row, str]]:
-        """The rows must have been seen after `fence` was learnt. Yields each duplicate, with its
-        original. Raises FenceMoved."""
+        """The rows must have been seen after `fence` was learnt. Yields each that is admitted, with
+        the job that has made it a duplicate, if any. Raises FenceMoved."""
         done, stopped = 0, ""
         while done < len(rows):
             if stem_of(rows[done].id) == stopped:
@@ -103,7 +112,7 @@ class Sender:
                 raise FenceMoved(reply.fence)
             done += len(request.rows)
             remarks = [(row, reply.remarks.get(row.id) or Remark()) for row in request.rows]
-            yield from ((row, remark.original) for row, remark in remarks if remark.original)
+            yield from ((row, remark.original) for row, remark in remarks if not remark.error)
             self._announce([row for row, remark in remarks if remark == Remark()])
             table.delete([row.id for row, remark in remarks if not remark.error])
             for row, remark in remarks:
@@ -113,20 +122,28 @@ class Sender:
             while reply.is_untidy and call(Tidy()).has_more:
                 pass
 
-    def _send_own(self, table: Table, deposits: Sequence[Deposit], call: Call) -> None:
-        rows = [row for deposit in deposits for row in deposit.rows]
-        owners = {row.id: deposit for deposit in deposits for row in deposit.rows}
+    def _send_own(self, table: Table, unsent: dict[str, tuple[Row, Deposit]], call: Call) -> None:
+        """Takes each row out of `unsent` as it is admitted. Sending it again would not be safe,
+        since the stamp that a producer has written goes without moving the fence."""
         fence = self._fence
         for _ in range(_MOST_LOOKS):
-            # This also leaves out rows that were rolled back without the integration's knowing.
-            existing = table.existing([row.id for row in rows])
-            rows = [row for row in rows if row.id in existing]
+            # This also finds rows that were rolled back without the integration's knowing.
+            for gone in unsent.keys() - table.existing(list(unsent)):
+                del unsent[gone]
+            rows = [row for row, _ in unsent.values()]
             try:
                 for row, original in self.send(table, rows, fence, call, by_relay=False):
-                    owners[row.id].note_duplicate(row.parcel.id, original)
-                return
+                    _, deposit = unsent.pop(row.id)
+                    if original:
+                        deposit.note_duplicate(row.parcel.id, original)
+                return unsent.clear()  # The rest are set aside.
             except FenceMoved as moved:
                 fence = self._fence = moved.fence
+
+    def _tell(self, trouble: str) -> None:
+        if trouble != self._last_trouble:
+            _log("warning", "committed jobs wait in the outbox for a worker: %s", trouble)
+        self._last_trouble = trouble
 
     def _announce(self, rows: list[Row]) -> None:
         for row in rows if self._events.listeners else ():

@@ -3,11 +3,11 @@
 Not on a ThreadPoolExecutor, which does not survive a fork, and whose threads hold up an exit.
 """
 
+import _thread
 import collections
 import contextlib
 import os
 import queue
-import threading
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -28,7 +28,8 @@ def call_within(seconds: float, function: Callable[[], T]) -> T:
         inbox = idle.pop()
     except IndexError:
         inbox = queue.SimpleQueue()
-        threading.Thread(target=_serve, args=(inbox, idle), daemon=True).start()
+        # Under gevent it lives on through a fork, which a threading.Thread would complain of.
+        _thread.start_new_thread(_serve, (inbox, idle))
     endings: queue.SimpleQueue[tuple[T, BaseException | None]] = queue.SimpleQueue()
     inbox.put((function, endings))
     try:

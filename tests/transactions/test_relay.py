@@ -4,16 +4,18 @@ import json
 import re
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from sqlalchemy import MetaData, NullPool, create_engine, text
 from sqlalchemy.orm import sessionmaker
 
-from qworker import App, Debounce, events
+from qworker import App, Debounce, StoreFull, current_job, events
 from qworker.admin import checks, outbox, prometheus
 from qworker.admin.outbox_rows import Rows
 from qworker.contrib.sqlalchemy import SQLAlchemy
 from qworker.store.format.outbox import row_id
+from qworker.store.operations.outbox import Admit
 from qworker.testing import sandbox
 from tests.support import wait_until
 from tests.support.databases import Postgres
@@ -274,6 +276,28 @@ def test_rows_wait_while_redis_is_full(database, own_server, make_relay):
     assert (shop.app.total_size(), database.count()) == (1, 0)
 
 
+@SQLITE
+def test_a_member_does_not_end_before_what_it_has_added_to_its_batch(shop):
+    app, (note, _), refusals = shop.app, shop.job(), [StoreFull("full")] * 2
+    send = app.store.call
+
+    def call(request):
+        if isinstance(request, Admit) and refusals:
+            raise refusals.pop()
+        return send(request)
+
+    @app.job
+    def grow() -> None:
+        with shop.sessions.begin():
+            current_job().batch.add([note.call("added")])
+
+    with sandbox(app) as queue, mock.patch.object(app.store, "call", call):
+        app.batch([grow.call()], then=note.call("then")).dispatch()
+        queue.drain()
+
+    assert (shop.ran, refusals) == (["added", "then"], [])
+
+
 APP = """
 from sqlalchemy import AsyncAdaptedQueuePool, MetaData
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
@@ -327,6 +351,7 @@ def test_the_commands_show_and_steer_rows_without_redis(project, database):
     [row] = project.json("outbox", "list", env=cut_off)
     assert row["holds"].startswith(f"{project.module}.mail ")
     assert "1 unsent, the oldest for" in project.run("status").output
+    assert "1 unsent" in project.run("status", env=cut_off, code=1).output
     assert "is set aside" in project.run("outbox", "forget", row["id"], "--force", code=1).output
 
     database.query("UPDATE qworker_outbox SET problem = 'odd'")

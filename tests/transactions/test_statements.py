@@ -153,3 +153,53 @@ def test_postgres_ends_the_statement_of_a_runner_that_was_killed(
     os.kill(project.journal("try")[0]["pid"], signal.SIGKILL)
 
     wait_until(lambda: database.query("SELECT n FROM counter") == [(1,)])
+
+
+BYSTANDERS = """
+import django.conf
+django.conf.settings.configure(DATABASES={{"default": {django!r}}})
+from django.db import connection
+from qworker.contrib.django import Django
+app = App(app.name, integrations=[Django(outbox=False)])
+
+def nap(seconds):
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT pg_sleep({{seconds}})")
+
+@app.job(name="overdue", timeout=1)
+def overdue():
+    nap(0)
+    if "POOLED" in os.environ:
+        connection.close()
+        neighbour.dispatch()
+    try:
+        until("never")
+    finally:
+        nap(0.1)
+        note("unharmed")
+
+@app.job
+def neighbour():
+    nap(1.5)
+    note("unharmed")
+"""
+
+
+def test_a_timeout_spares_the_job_that_has_the_pooled_connection_now(project, make_database):
+    settings = make_database("postgres").django | {"OPTIONS": {"pool": {"min_size": 1}}}
+    project.write(BYSTANDERS.format(django=settings))
+    project.run("dispatch", "overdue")
+
+    project.work("--concurrency", 2, env={"POOLED": "1"})
+
+    project.wait_for("unharmed")
+
+
+def test_a_timeout_spares_the_statement_of_a_finally_block(project, make_database):
+    source = BYSTANDERS.format(django=make_database("postgres").django)
+    project.write(f"import gevent.monkey; gevent.monkey.patch_all()\n{source}")
+    project.run("dispatch", "overdue")
+
+    project.work()
+
+    project.wait_for("unharmed")

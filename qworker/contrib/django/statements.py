@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -50,8 +51,9 @@ def _on_connect(connection: BaseDatabaseWrapper, **_: object) -> None:
         # Not last, which an `execute_wrapper` block that is open now would take for its own.
         connection.execute_wrappers.insert(0, _on_execute)
         # It runs deferred triggers, and no wrapper sees it.
-        commit = connection._commit  # type: ignore[attr-defined]
-        vars(connection)["_commit"] = functools.partial(_watched, connection, commit)
+        own: Any = connection
+        own._commit = functools.partial(_watched, connection, own._commit)
+        own._close = functools.partial(_on_close, connection, own._close)
     _begin(connection)
 
 
@@ -59,6 +61,13 @@ def _on_execute(
     execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]
 ) -> Any:
     return _watched(context["connection"], lambda: execute(sql, params, many, context))
+
+
+def _on_close(connection: BaseDatabaseWrapper, close: Callable[[], None]) -> None:
+    """A pool may give it to another job."""
+    error = sys.exception()
+    _end(connection, error if isinstance(error, JobTimeout) else None)
+    close()
 
 
 def _watched(connection: BaseDatabaseWrapper, run: Callable[[], Any]) -> Any:

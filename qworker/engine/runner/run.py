@@ -36,7 +36,6 @@ class Run(RunningJob):
     deadline: float = math.inf  # on the board's clock
     has_begun: bool = False  # its arguments were decoded
     is_exposed: bool = False  # its own code is running, so a timeout may be raised in it
-    is_overdue: bool = False
     signals: int = 0  # that it got, because it was overdue and held the event loop
     excused_for_lag: float = 0  # the seconds added to its deadline for a slow event loop
     was_excused: bool = False  # for a time in which no thread could run
