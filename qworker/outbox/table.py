@@ -70,11 +70,14 @@ class Table(abc.ABC):
         self, after: str = "", *, skip: tuple[str, str] = ("", ""), set_aside: bool = False
     ) -> list[StoredRow]:
         """The next rows by id, but not those between the two of `skip`."""
-        kind = "AND problem IS NOT NULL" if set_aside else "AND problem IS NULL"
+        kind = "problem IS NOT NULL" if set_aside else "problem IS NULL"
+        # Postgres has no statistics of a sudden backlog. It would expect few rows to meet plain
+        # conditions, and read the whole table for each page. In a CASE, it follows the index.
+        is_wanted = f"CASE WHEN app = ? AND {kind} AND id NOT BETWEEN ? AND ? THEN 1 ELSE 0 END"
         sizes = self._run(
-            f"SELECT id, length FROM {NAME} WHERE app = ? AND id > ? {kind} "
-            f"AND id NOT BETWEEN ? AND ? ORDER BY id LIMIT {_MOST_IDS}",
-            *(self._app, after, *skip),
+            f"SELECT id, length FROM {NAME} WHERE id > ? AND {is_wanted} <> 0 "
+            f"ORDER BY id LIMIT {_MOST_IDS}",
+            *(after, self._app, *skip),
         )
         # A share may have been sent meanwhile.
         for share in _shares(sizes, _MOST_IDS, size_at=1):

@@ -358,3 +358,20 @@ def test_the_commands_show_and_steer_rows_without_redis(project, database):
     assert project.json("outbox", "retry", "--all", env=cut_off) == {"retried": 1}
     project.drain()
     assert len(project.journal("mail")) == 1
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_a_page_does_not_read_all_of_a_backlog_that_postgres_has_no_statistics_of(shop, database):
+    database.query("ALTER TABLE qworker_outbox SET (autovacuum_enabled = false)")
+    database.query(
+        "INSERT INTO qworker_outbox SELECT lpad(n::text, 42, '0'), :app, '', 200, "
+        "repeat('x', 200) FROM generate_series(1, 50000) AS n",
+        app=shop.app.name,
+    )
+    [table] = shop.app.outboxes()
+    with mock.patch.object(table, "execute", wraps=table.execute) as execute:
+        page = table.page()
+    sql, parameters = execute.call_args_list[0].args
+    plan = table.execute(f"EXPLAIN (ANALYZE, COSTS OFF) {sql}", parameters)
+    table.close()
+    assert max(map(int, re.findall(r"rows=(\d+)", str(plan)))) == len(page) == 500
