@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 import httpx
-from sqlalchemy import text
+from sqlalchemy import AsyncAdaptedQueuePool, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from qworker import App, current_job
@@ -17,7 +17,9 @@ from qworker import App, current_job
 
 @contextlib.asynccontextmanager
 async def lifespan(app: App) -> AsyncIterator[dict[str, Any]]:
-    database = create_async_engine(os.environ["DATABASE_URL"], pool_size=5, max_overflow=0)
+    database = create_async_engine(
+        os.environ["DATABASE_URL"], poolclass=AsyncAdaptedQueuePool, pool_size=5, max_overflow=0
+    )
     try:
         # If the database is out of reach, the runner stops here, before it takes any job.
         async with database.begin() as connection:
