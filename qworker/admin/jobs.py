@@ -21,6 +21,7 @@ from qworker.util.marks import decode_without_marks
 from qworker.util.text import HIDDEN, one_line, printable, shorten
 
 _IDS_PER_REQUEST = 50
+_WHY_UNKNOWN = "it may have ended longer ago than its `keep`, or still wait in an outbox"
 _SCAN_STEP = 2000
 _MOST_STEPS = 10
 _GATE_KINDS = {
@@ -123,7 +124,7 @@ def show(store: Store, job_id: str) -> JobView:
     for view in describe(store, [one_line(job_id).lower()]):
         return view
     is_whole = len(job_id.strip()) >= ID_LENGTH
-    advice = "it may have ended longer ago than its `keep`" if is_whole else "give the whole id"
+    advice = _WHY_UNKNOWN if is_whole else "give the whole id"
     raise NotFound(f"there is no job {one_line(job_id, 60)!r} in {store.name}; {advice}")
 
 

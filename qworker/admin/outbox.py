@@ -21,6 +21,12 @@ _LONGEST_COUNT = 3
 # A row that has waited for so many seconds is not merely on its way.
 _OVERDUE = 10
 
+NO_DATABASE = (
+    "this process knows of no database whose outbox it could read; a command runs no lifespan or "
+    "app factory, so with SQLAlchemy, create an engine at import and pass it to the integration, "
+    "and with Django, see `manage.py check`"
+)
+
 
 class OutboxStatus(Struct):
     """With `trouble`, the counts may be unknown."""
@@ -93,9 +99,10 @@ def _counted_in_time(app: App) -> list[Backlog]:
     if not app.has_outbox():
         return []
     try:
-        return call_within(_LONGEST_COUNT, lambda: list(map(_counted, app.outboxes())))
+        backlogs = call_within(_LONGEST_COUNT, lambda: list(map(_counted, app.outboxes())))
     except TimeoutError:
         return [Backlog("", trouble=f"its database has not answered in {_LONGEST_COUNT} s")]
+    return backlogs or [Backlog("", trouble=NO_DATABASE)]
 
 
 def _counted(table: Table) -> Backlog:

@@ -1,16 +1,17 @@
 """The rows of the app's outboxes, one by one. None of this needs Redis."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from msgspec import Struct
 
 from qworker.admin.jobs import moment
+from qworker.admin.outbox import NO_DATABASE
 from qworker.app import App
 from qworker.errors import ConfigError, NotFound
 from qworker.outbox.table import StoredRow, Table
-from qworker.store.format.outbox import Parcel, stem_of, time_of
+from qworker.store.format.outbox import Parcel, name_of, stem_of, time_of
 from qworker.util.text import one_line, plural
 
 
@@ -29,6 +30,8 @@ class Rows:
         if not app.has_outbox():
             raise ConfigError(f"{app.name} has no outbox; that comes with Django() or SQLAlchemy()")
         self._tables = app.outboxes()
+        if not self._tables:
+            raise ConfigError(NO_DATABASE)
         self.troubles: set[str] = set()
 
     def first(self, limit: int) -> list[RowView]:
@@ -64,16 +67,15 @@ class Rows:
 
     def _chosen(self, ids: list[str] | None) -> dict[Table, list[str]]:
         """A workflow's parts go together."""
-        stems = {stem_of(each.strip().lower()): each for each in ids or ()}
-        chosen: dict[Table, list[str]] = {}
-        seen: set[str] = set()
+        # By id, since two aliases or engines may lead to one table.
+        tables: dict[str, Table] = {}
         for table, row in self._all(set_aside=True):
-            if row.id not in seen and (ids is None or stem_of(row.id) in stems):
-                chosen.setdefault(table, []).append(row.id)
-                seen.add(row.id)
-        for stem in stems.keys() - set(map(stem_of, seen)):
-            unknown = one_line(stems[stem], 60)
-            raise NotFound(f"found no row {unknown!r} that is set aside; see `qworker outbox list`")
+            tables.setdefault(row.id, table)
+        stems = {_stem_named(each, tables) for each in ids or ()}
+        chosen: dict[Table, list[str]] = {}
+        for row_id, table in tables.items():
+            if ids is None or stem_of(row_id) in stems:
+                chosen.setdefault(table, []).append(row_id)
         return chosen
 
     def _all(self, set_aside: bool) -> Iterator[tuple[Table, StoredRow]]:
@@ -92,6 +94,19 @@ class Rows:
             self.troubles.add(table.explain(error))
         finally:
             table.close()
+
+
+def _stem_named(typed: str, rows: Iterable[str]) -> str:
+    """`typed` is the start of a row's id, or its job's whole id."""
+    text, shown = typed.strip().lower(), repr(one_line(typed, 60))
+    stems = {
+        stem_of(row) for row in rows if text and (row.startswith(text) or name_of(row) == text)
+    }
+    if len(stems) > 1:
+        raise NotFound(f"several rows start with {shown}; give more of the id")
+    if not stems:
+        raise NotFound(f"found no row {shown} that is set aside; see `qworker outbox list`")
+    return stems.pop()
 
 
 def _holds(row: StoredRow) -> str:

@@ -28,6 +28,8 @@ def list_rows(limit: int, as_json: bool) -> None:
     """List the rows: first those that are set aside, then the oldest."""
     with _open_rows() as rows:
         found = rows.first(limit + 1)
+        if rows.troubles and not found:
+            return None  # That is not to say that there are no rows.
         if as_json or not found:
             return report(as_json, found[:limit], "No row was found.")
         print_table(
@@ -72,8 +74,10 @@ def forget(ids: tuple[str, ...], force: bool, as_json: bool) -> None:
 def _open_rows() -> Iterator[Rows]:
     """The command fails at its end if it has had to pass over a database."""
     rows = Rows(find_app(with_jobs=False))
-    yield rows
-    if rows.troubles:
-        raise click.ClickException(
-            "\n".join(one_line(each, 1000) for each in sorted(rows.troubles))
-        )
+    try:
+        yield rows
+    finally:
+        # Also in place of the error that a row was not found.
+        if rows.troubles:
+            troubles = (one_line(each, 1000) for each in sorted(rows.troubles))
+            raise click.ClickException("\n".join(troubles))

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 from msgspec import Struct
 
 from qworker.errors import JobError, ResultTimeout
-from qworker.jobs.handle import Source, span_of
+from qworker.jobs.handle import Source, span_of, wait_for_relay
 from qworker.status import Progress, Status
 from qworker.store.format.flows import FlowStatus, StoredFlow
 from qworker.store.operations.flows import LookAtFlows
@@ -80,7 +80,7 @@ class FlowHandle:
     def __init__(self, source: FlowSource, flow: str) -> None:
         self._source = source
         self.id = flow
-        self.duplicate = False
+        self.duplicate = self.is_left_to_relay = False
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"
@@ -112,14 +112,22 @@ class FlowHandle:
 
     def cancel(self) -> bool:
         """Cancels the waiting members and asks the running ones to stop. False if it had ended."""
-        return self._source.store.run(cancel(self.id))
+        return self._source.store.run(self._cancel())
 
     async def acancel(self) -> bool:
-        return await self._source.store.arun(cancel(self.id))
+        return await self._source.store.arun(self._cancel())
+
+    def _status(self) -> Operation[Status]:
+        return (yield from flow_states([self.id]))[0].status
+
+    def _cancel(self) -> Operation[bool]:
+        yield from wait_for_relay(self, self._status)
+        return (yield from cancel(self.id))
 
     def _wait(self, timeout: Duration | None) -> Operation[StoredFlow | None]:
         span, request = span_of(timeout), functools.partial(LookAtFlows, [self.id])
-        [flow] = yield from wait_for_end(self.id, request, _has_ended, span)
+        left = yield from wait_for_relay(self, self._status, span)
+        [flow] = yield from wait_for_end(self.id, request, _has_ended, left)
         if flow and not flow.has_ended:
             raise ResultTimeout(f"the workflow {self.id} has not ended after {span:g} s")
         return flow

@@ -2,19 +2,27 @@
 
 import functools
 import math
+import time
+from collections.abc import Callable
 from typing import Any, Generic, Protocol, TypeVar
 
 from qworker.errors import JobError, ResultTimeout
+from qworker.jobs.pending import Identified
 from qworker.status import PENDING, Progress, Status
 from qworker.store import Store
 from qworker.store.format.states import Summary
 from qworker.store.operations.jobs import Cancel, LookAtJob
-from qworker.store.operations.request import Operation
+from qworker.store.operations.request import Operation, Wait
 from qworker.store.operations.results import fetch_results
 from qworker.store.operations.waiting import wait_for_end
 from qworker.util.durations import Duration, seconds
+from qworker.util.ids import new_id
 
 R_co = TypeVar("R_co", covariant=True)
+
+# Seconds for which a handle waits for the relay, which needs about two, and between its looks.
+_LONGEST_RELAY_WAIT = 10
+_BETWEEN_LOOKS = 0.1
 
 
 class Source(Protocol):
@@ -29,15 +37,36 @@ def span_of(timeout: Duration | None) -> float:
     return math.inf if timeout is None else seconds(timeout, "the time to wait")
 
 
+def wait_for_relay(
+    handle: Identified, status: Callable[[], Operation[Status]], span: float = math.inf
+) -> Operation[float]:
+    """Redis knows nothing of a job in the outbox, so it would seem to have ended.
+
+    Returns what is left of `span`. The wait has a bound, since a job may come and go unseen.
+    """
+    if not handle.is_left_to_relay:
+        return span
+    began, longest = time.monotonic(), min(span, _LONGEST_RELAY_WAIT)
+    while (yield from status()) is Status.UNKNOWN:
+        if time.monotonic() - began >= longest:
+            raise ResultTimeout(
+                f"{handle.id} was committed, and has not been seen in Redis after {longest:g} s; "
+                "if `qworker outbox list` shows it, check that a worker runs"
+            )
+        yield Wait(new_id(), _BETWEEN_LOOKS)
+    handle.is_left_to_relay = False
+    return max(span - (time.monotonic() - began), 0)
+
+
 class Handle(Generic[R_co]):
     """With `duplicate`, nothing was queued, and `id` is that of the job which has the key."""
 
-    __slots__ = ("_source", "duplicate", "id")
+    __slots__ = ("_source", "duplicate", "id", "is_left_to_relay")
 
     def __init__(self, source: Source, job_id: str) -> None:
         self._source = source
         self.id = job_id
-        self.duplicate = False
+        self.duplicate = self.is_left_to_relay = False
 
     def __repr__(self) -> str:
         return f"<Handle {self.id}{' (duplicate)' if self.duplicate else ''}>"
@@ -63,15 +92,23 @@ class Handle(Generic[R_co]):
 
     def cancel(self) -> bool:
         """Cancels the job, or asks it to stop if it is running. False if it had ended."""
-        return self._source.store.call(Cancel(self.id))
+        return self._source.store.run(self._cancel())
 
     async def acancel(self) -> bool:
-        return await self._source.store.acall(Cancel(self.id))
+        return await self._source.store.arun(self._cancel())
+
+    def _status(self) -> Operation[Status]:
+        return (yield from LookAtJob(self.id)).status
+
+    def _cancel(self) -> Operation[bool]:
+        yield from wait_for_relay(self, self._status)
+        return (yield from Cancel(self.id))
 
     def _result(self, timeout: Duration | None) -> Operation[R_co]:
         span, request = span_of(timeout), functools.partial(LookAtJob, self.id)
+        left = yield from wait_for_relay(self, self._status, span)
         look = yield from wait_for_end(
-            self.id, request, lambda look: look.status not in PENDING, span
+            self.id, request, lambda look: look.status not in PENDING, left
         )
         if look.status in PENDING:
             raise ResultTimeout(f"job {self.id} is still {look.status} after {span:g} s")

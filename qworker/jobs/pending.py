@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
-from qworker.jobs.running import running
 from qworker.outbox.sending import Sender
 from qworker.store import Store
 from qworker.store.format.outbox import Parcel, Row, row_id
@@ -18,6 +17,7 @@ class Identified(Protocol):
 
     id: str
     duplicate: bool
+    is_left_to_relay: bool
 
 
 class Pending:
@@ -39,9 +39,6 @@ class Pending:
         self._store, self.sender, self.session = store, sender, session
         self._sending, self.parcels, self._handles = sending, parcels, handles
         self.app_name = store.name
-        # A member that adds to its batch must not end first, or the batch could end with it.
-        part = parcels[0].flow
-        self.cannot_wait = bool(part and part.exists and running.get(None))
         self._made = time.time_ns() // 1000
 
     def send(self) -> None:
@@ -62,6 +59,9 @@ class Pending:
         handle.duplicate = True
         if self.parcels[0].job:
             handle.id = original
+
+    def note_left_to_relay(self, own_id: str) -> None:
+        self._by_id[own_id].is_left_to_relay = True
 
     @functools.cached_property
     def _by_id(self) -> dict[str, Identified]:

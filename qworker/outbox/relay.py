@@ -1,4 +1,5 @@
 """The relay sends the rows that their producers have not, and deletes the stamps of sent ones.
+It also ends the reservations that rows have in batches, if those rows were rolled back.
 
 Each runner has a relay, and one at a time has the *turn*. That only spares the databases: the
 fence keeps any number of senders right (see `sending.py`).
@@ -15,7 +16,16 @@ from qworker.outbox.sending import FenceMoved, Sender, set_aside
 from qworker.outbox.table import MissingTable, StoredRow, Table
 from qworker.store import Store
 from qworker.store.format.outbox import Backlog, Parcel, Row, row_id, stem_of, time_of
-from qworker.store.operations.outbox import FileReport, ReadStamps, Stamp, TakeTurn, Unstamp
+from qworker.store.operations.outbox import (
+    FileReport,
+    ReadLeftReservations,
+    ReadStamps,
+    Stamp,
+    TakeTurn,
+    Unreserve,
+    Unstamp,
+)
+from qworker.store.operations.server import Tidy
 from qworker.util.ids import new_id
 
 # In seconds.
@@ -67,6 +77,7 @@ class Relay:
                 with self._noting_trouble(table):
                     has_more = self._send_rows(table) or has_more
             has_more = (not self._is_in_doubt and self._unstamp()) or has_more
+        self._unreserve()
         if not has_more or time.monotonic() > self._count_due:
             self._count()
         # Or, with a slow database, relays would take the turn from each other and send nothing.
@@ -79,6 +90,7 @@ class Relay:
         if self._fence and not self._is_in_doubt:
             with contextlib.suppress(FenceMoved):
                 self._unstamp()
+            self._unreserve()
             self._report(0, ends_turn=True)
         self._close()
 
@@ -135,6 +147,28 @@ class Relay:
                 rows &= self._absent(table, rows)
             gone += rows
         return gone
+
+    def _unreserve(self) -> None:
+        """Lets batches go on that wait for additions which were rolled back."""
+        cursor = None
+        while True:
+            page = self._store.call(ReadLeftReservations(cursor))
+            held = {row for table in self._tables for row in self._held(table, page.rows)}
+            if rows := [row for row in page.rows if row not in held]:
+                self._store.call(Unreserve(rows))
+                while self._store.call(Tidy()).has_more:
+                    pass
+            if not (cursor := page.cursor):
+                return
+
+    def _held(self, table: Table, rows: list[str]) -> set[str]:
+        """Those that the table has, or may have."""
+        with self._noting_trouble(table):
+            try:
+                return table.existing(rows)
+            except MissingTable:
+                return set()
+        return set(rows)
 
     def _absent(self, table: Table, rows: set[str]) -> set[str]:
         with self._noting_trouble(table):

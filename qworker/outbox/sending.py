@@ -39,9 +39,6 @@ T = TypeVar("T")
 _COMMIT_WAIT = 0.7
 _REST = 1.0
 _MOST_LOOKS = 5
-# Seconds for which a producer tries again with rows that cannot wait, and between its tries.
-_LONGEST_INSISTENCE = 300
-_BRIEF_PAUSE = 0.2
 
 Call = Callable[[Request[Any]], Any]
 # For blocking code that an event loop drives, as SQLAlchemy's is: awaits something on that loop.
@@ -51,12 +48,12 @@ Await = Callable[[Awaitable[Any]], Any]
 class Deposit(Protocol):
     """The rows of one dispatch."""
 
-    cannot_wait: bool  # for the relay
-
     @property
     def rows(self) -> list[Row]: ...
 
     def note_duplicate(self, own_id: str, original: str) -> None: ...
+
+    def note_left_to_relay(self, own_id: str) -> None: ...
 
 
 class FenceMoved(Exception):
@@ -72,29 +69,23 @@ class Sender:
         self._fence, self._rests_until, self._last_trouble = "", -math.inf, ""
         # False where a commit waits for Redis as any other call does: in a runner, and in a test.
         self.is_hurried = True
+        # True in a runner of an app with an outbox: a relay is then sure to look at what is left.
+        self.has_relay = False
 
     def send_committed(
         self, table: Table, deposits: Sequence[Deposit], wait: Await | None = None
     ) -> None:
         """For the producer, just after the commit. It raises no error, since the rows are safe."""
-        if self.is_hurried and time.monotonic() < self._rests_until:
-            return
         unsent = {row.id: (row, deposit) for deposit in deposits for row in deposit.rows}
         call: Call = (lambda request: wait(self._acall(request))) if wait else self._call
-        give_up_at = time.monotonic() + _LONGEST_INSISTENCE
-        while True:
-            try:
+        try:
+            if not self.is_hurried or time.monotonic() >= self._rests_until:
                 self._send_own(table, unsent, call)
                 self._last_trouble = ""
-            except Exception as error:
-                self._tell(str(error) if isinstance(error, QworkerError) else table.explain(error))
-            # Never in a hurry, when a request that was given up on may still be under way.
-            insists = not self.is_hurried and any(d.cannot_wait for _, d in unsent.values())
-            if not insists or time.monotonic() > give_up_at:
-                return
-            with contextlib.suppress(Exception):  # Its connection may be what has failed.
-                table.close()
-            wait(asyncio.sleep(_BRIEF_PAUSE)) if wait else time.sleep(_BRIEF_PAUSE)
+        except Exception as error:
+            self._tell(str(error) if isinstance(error, QworkerError) else table.explain(error))
+        for row, deposit in unsent.values():
+            deposit.note_left_to_relay(row.parcel.id)
 
     def send(
         self, table: Table, rows: Sequence[Row], fence: str, call: Call, *, by_relay: bool

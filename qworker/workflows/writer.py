@@ -1,5 +1,6 @@
 """Writes a chain or batch to Redis, in parts that are each small enough for one script."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from qworker.store.format.records import NO_META, Envelope
 from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import CHUNK_BYTES, CHUNK_JOBS
 from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict
+from qworker.store.operations.outbox import Reserve
 from qworker.store.operations.request import Operation
 from qworker.store.operations.server import tidy_up
 from qworker.util.ids import new_id
@@ -63,7 +65,7 @@ class Writer:
         self, handle: FlowHandle, plan: Plan, after_commit: bool, session: object
     ) -> Operation[None]:
         parts = _parts(handle.id, False, self._steps_of(plan, handle.id, NOWHERE))
-        return self._write(handle, parts, after_commit, session)
+        yield from self._write(handle, parts, after_commit, session)
 
     def add_members(
         self, batch: FlowHandle, members: Iterable[Member], after_commit: bool, session: object
@@ -73,7 +75,10 @@ class Writer:
         is_member = meta.batches[-1:] == (batch.id,)
         around = (meta.batches, meta.chain) if is_member else ((batch.id,), None)
         steps = self._member_steps(members, batch.id, Place(batch.id, False, *around))
-        return self._write(batch, _parts(batch.id, True, steps), after_commit, session)
+        held = yield from self._write(batch, _parts(batch.id, True, steps), after_commit, session)
+        # The job may end before the rows are sent, and the batch must not end with it.
+        if held and job and self._dispatcher.sender.has_relay:
+            yield from Reserve(held.rows[-1].id, batch.id, job.id)
 
     def _steps_of(self, plan: Plan, flow: str, outer: Place, depth: int = 0) -> Iterator[FlowStep]:
         if depth > MAX_NESTING:
@@ -116,17 +121,20 @@ class Writer:
 
     def _write(
         self, handle: FlowHandle, parts: _Parts, after_commit: bool, session: object
-    ) -> Operation[None]:
-        """Sends the parts now or, having checked them all, when the transaction commits."""
+    ) -> Operation[Pending | None]:
+        """Sends the parts now; or checks them all, and returns them as a transaction holds them."""
 
+        @functools.cache
         def make_pending() -> Pending:
             checked = list(parts)
             parcels = [Parcel(flow=part) for part, _ in checked]
             sending = self._send(handle, iter(checked))
             return self._dispatcher.pending(session, sending, parcels, [handle])
 
-        if not (after_commit and (yield from self._dispatcher.hold(session, make_pending))):
-            yield from self._send(handle, parts)
+        if after_commit and (yield from self._dispatcher.hold(session, make_pending)):
+            return make_pending()
+        yield from self._send(handle, parts)
+        return None
 
     def _send(self, handle: FlowHandle, parts: _Parts) -> Operation[None]:
         part, is_last = next(parts)

@@ -11,6 +11,7 @@ import greenlet
 import pytest
 
 from qworker import App, StoreUnavailable
+from qworker.jobs.handle import Handle
 from qworker.outbox import relay as relay_module
 from qworker.outbox.relay import Relay
 from qworker.outbox.sending import Sender
@@ -67,7 +68,7 @@ class World(Table):
         """Returns the job's id."""
         dispatcher = self.app.dispatcher
         job = dispatcher.envelope(self.job.call(), uuid.uuid4().hex[:20])
-        pending = dispatcher.pending(None, None, [Parcel(job)], [])
+        pending = dispatcher.pending(None, None, [Parcel(job)], [Handle(dispatcher, job.id)])
         self.insert(pending.rows)
         self.start(lambda: sender.send_committed(self, [pending]))
         return job.id

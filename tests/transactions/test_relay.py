@@ -1,8 +1,10 @@
 """The relay and the commands, on rows that their producer could not send."""
 
+import asyncio
 import json
 import re
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -10,12 +12,13 @@ import pytest
 from sqlalchemy import MetaData, NullPool, create_engine, text
 from sqlalchemy.orm import sessionmaker
 
-from qworker import App, Debounce, StoreFull, current_job, events
+from qworker import App, Debounce, ResultTimeout, StoreFull, events
 from qworker.admin import checks, outbox, prometheus
 from qworker.admin.outbox_rows import Rows
 from qworker.contrib.sqlalchemy import SQLAlchemy
+from qworker.errors import NotFound
+from qworker.jobs import handle
 from qworker.store.format.outbox import row_id
-from qworker.store.operations.outbox import Admit
 from qworker.testing import sandbox
 from tests.support import wait_until
 from tests.support.databases import Postgres
@@ -77,7 +80,7 @@ def test_rows_are_admitted_once_in_order_and_leave_nothing(
     del relay._unstamp
     wait_until(lambda: not relay.do_round())
 
-    assert [job.job_id for job in queued[:700]] == [handle.id for handle in handles[:700]]
+    assert [job.job_id for job in queued[:700]] == [each.id for each in handles[:700]]
     assert shop.app.total_size() == len(queued) == 701 + 1099
     assert shop.app.batch_handle(batch.id).counts().total == 1099
     assert (database.count(), "stamps" in keys(server, shop)) == (0, False)
@@ -277,25 +280,45 @@ def test_rows_wait_while_redis_is_full(database, own_server, make_relay):
 
 
 @SQLITE
-def test_a_member_does_not_end_before_what_it_has_added_to_its_batch(shop):
-    app, (note, _), refusals = shop.app, shop.job(), [StoreFull("full")] * 2
-    send = app.store.call
+@pytest.mark.parametrize("use", ["result", "cancel", "wait", "cancel batch", "await"])
+def test_a_handle_waits_for_the_relay_to_send_its_job(shop, make_relay, use):
+    app, (note, _) = shop.app, shop.job()
+    with sandbox(app) as queue:
+        with mock.patch.object(app.store, "call", side_effect=StoreFull("")), shop.sessions.begin():
+            job, batch = note.dispatch(1), app.batch([note.call(2)]).dispatch()
+        for wait in job.result, batch.wait:
+            with pytest.raises(ResultTimeout, match="was committed, and has not been seen"):
+                wait(0)
+        act, expected = {
+            "result": (job.result, None),
+            "cancel": (job.cancel, True),
+            "wait": (lambda: batch.wait().succeeded, 1),
+            "cancel batch": (batch.cancel, True),
+            "await": (lambda: asyncio.run(batch.await_(30)).succeeded, 1),
+        }[use]
+        watched = mock.patch.object(handle, "Wait", wraps=handle.Wait)
+        with watched as pause, ThreadPoolExecutor() as threads:
+            outcome = threads.submit(act)
+            wait_until(lambda: pause.called)
+            make_relay(app).do_round()
+            if "cancel" not in use:
+                queue.drain()
+            assert outcome.result(30) == expected
 
-    def call(request):
-        if isinstance(request, Admit) and refusals:
-            raise refusals.pop()
-        return send(request)
 
-    @app.job
-    def grow() -> None:
-        with shop.sessions.begin():
-            current_job().batch.add([note.call("added")])
+@SQLITE
+def test_a_row_is_named_by_the_start_of_its_id_or_by_its_job(shop, database):
+    with shop.sessions.begin():
+        jobs = shop.cut_off.dispatch_many(map(shop.job()[1].call, range(3)))
+    database.query("UPDATE qworker_outbox SET problem = 'odd'")
+    rows = Rows(shop.app)
+    first, *_ = rows.first(3)
 
-    with sandbox(app) as queue, mock.patch.object(app.store, "call", call):
-        app.batch([grow.call()], then=note.call("then")).dispatch()
-        queue.drain()
-
-    assert (shop.ran, refusals) == (["added", "then"], [])
+    for typed, message in (first.id[:4], "several rows"), (" ", "no row"), ("x", "no row"):
+        with pytest.raises(NotFound, match=message):
+            rows.forget([typed])
+    assert rows.forget([first.id[:20], f" {jobs[1].id.upper()}"]) == 2
+    assert [row.holds for row in rows.first(3)] == [f"note {jobs[2].id}"]
 
 
 APP = """
@@ -358,6 +381,15 @@ def test_the_commands_show_and_steer_rows_without_redis(project, database):
     assert project.json("outbox", "retry", "--all", env=cut_off) == {"retried": 1}
     project.drain()
     assert len(project.journal("mail")) == 1
+
+
+def test_a_command_that_knows_no_database_does_not_say_that_nothing_waits(project):
+    project.write(
+        "from qworker.contrib.sqlalchemy import SQLAlchemy\n"
+        "app = App(app.name, integrations=[SQLAlchemy()])"
+    )
+    for command, code in (["status"], 0), (["doctor"], 1), (["outbox", "list"], 1):
+        assert "knows of no database" in project.run(*command, code=code).output
 
 
 @pytest.mark.parametrize("database", ["postgres"], indirect=True)

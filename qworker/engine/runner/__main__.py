@@ -76,7 +76,8 @@ class Runner:
         go = self._inbox.get()
         assert isinstance(go, protocol.Go)
         # If Redis stays away for longer than the lease, the guard suspends this process.
-        store.patience, app.dispatcher.sender.is_hurried = math.inf, False
+        store.patience, sender = math.inf, app.dispatcher.sender
+        sender.is_hurried, sender.has_relay = False, app.has_outbox()
         store.client.allow_nested_call()
         tell = self._link.send
         self._loop = Loop(

@@ -67,6 +67,11 @@ def time_of(row: str) -> float:
     return int(digits) / 1e6 if digits.isdecimal() else 0
 
 
+def name_of(row: str) -> str:
+    """For a job that is not in a workflow, its id."""
+    return row[_TIME_DIGITS:-_PART_DIGITS]
+
+
 def stem_of(row: str) -> str:
     """What the ids of a workflow's parts have in common."""
     return row[:-_PART_DIGITS]

@@ -135,6 +135,44 @@ class Unstamp(_ForFence):
         return self.fence, *self.rows
 
 
+class Reserve(Order):
+    """Keeps the batch from ending until `row` is admitted, or is unreserved."""
+
+    verb = "outbox_reserve"
+    row: str
+    batch: str
+    job: str  # which is running, and adds to the batch in a transaction
+
+
+class Reservations(Struct):
+    rows: list[str]
+    cursor: bytes | None  # to go on from; None at the end
+
+
+class ReadLeftReservations(Request[Reservations]):
+    """Those that a job has left behind: its run is over, and the row has not been admitted."""
+
+    verb = "outbox_reservations"
+    cursor: bytes | None
+
+    def arguments(self) -> Sequence[Argument]:
+        return (self.cursor or b"0",)
+
+    def read(self, reply: Any) -> Reservations:
+        cursor, rows = reply
+        return Reservations([row.decode() for row in rows], None if cursor == b"0" else cursor)
+
+
+class Unreserve(Order):
+    """For rows that are in no outbox. It may leave work for `Tidy`."""
+
+    verb = "outbox_unreserve"
+    rows: Sequence[str]
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.rows
+
+
 class FileReport(Order):
     verb = "outbox_report"
     relay: str

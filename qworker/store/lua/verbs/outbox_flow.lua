@@ -14,6 +14,7 @@ end
 local refusal = keep_payloads(payloads)
 if refusal then return refusal end
 
+end_reservation(row)
 original = write_flow(root, '', 8)
 stamp_row(row, home, by_relay, original)
 return { fence, { { row, 0, original, '' } }, agenda.unfinished and 1 or 0 }

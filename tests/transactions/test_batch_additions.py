@@ -1,0 +1,84 @@
+"""A batch does not end before the members that one of its jobs has added in a transaction."""
+
+import pytest
+
+from tests.support import wait_until
+
+pytestmark = pytest.mark.parametrize("database", ["postgres"], indirect=True)
+
+APP = """
+from sqlalchemy import MetaData, create_engine, event
+from sqlalchemy.orm import Session
+from qworker.contrib.sqlalchemy import SQLAlchemy
+
+engine, metadata = create_engine({url!r}), MetaData()
+app = App(app.name, integrations=[SQLAlchemy(metadata=metadata)])
+
+@app.job
+def mark(what: str):
+    note(what)
+
+def die(*_):
+    os.kill(os.getpid(), 9)
+
+@app.job(tries=2, backoff=0)
+def grow(way: str, members: int):
+    if current_job().attempt > 1:
+        return  # As a job does that finds its work done.
+    with engine.connect() as connection:
+        outer = connection.begin() if way == "joined" else None
+        with Session(connection) as session, session.begin():
+            current_job().batch.add(mark.call("added") for _ in range(members))
+            if way == "rolled back":
+                raise ValueError
+            if way.startswith("killed"):
+                event.listen(session, way.split()[1], die)
+        if outer:
+            outer.commit()
+
+def begin(way, members):
+    metadata.create_all(engine)
+    app.batch([grow.call(way, members)], then=mark.call("then")).dispatch()
+"""
+
+
+@pytest.mark.parametrize(
+    ("way", "members", "committed"),
+    [
+        ("plain", 1, 1),
+        ("joined", 600, 600),
+        ("killed after_commit", 1, 1),
+        ("killed before_commit", 1, 0),
+        ("rolled back", 1, 0),
+    ],
+)
+def test_then_comes_after_every_committed_member(
+    project, database, server, way, members, committed
+):
+    project.write(APP.format(url=database.url))
+    assert project.python(f"begin({way!r}, {members})").wait() == 0
+    project.work()
+
+    project.wait_for("then")
+
+    assert [entry["what"] for entry in project.journal()] == ["added"] * committed + ["then"]
+    assert "reservations" not in server.keys_of(project.name)
+    wait_until(lambda: not database.count())
+
+
+def test_a_batch_waits_while_the_outbox_cannot_be_read(project, database, server):
+    project.write(APP.format(url=database.url))
+    assert project.python("begin('joined', 1)").wait() == 0
+    database.query("ALTER TABLE qworker_outbox RENAME problem TO hidden")
+    worker = project.work()
+    worker.wait_for_output("succeeded")
+    report = f"qworker:{{{project.name}}}:outbox"
+    for _ in range(2):
+        before = server.client.hgetall(report)
+        wait_until(lambda before=before: server.client.hgetall(report) != before)
+    assert project.journal() == []
+
+    database.query("ALTER TABLE qworker_outbox RENAME hidden TO problem")
+
+    project.wait_for("then")
+    assert [entry["what"] for entry in project.journal()] == ["added", "then"]
