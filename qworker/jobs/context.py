@@ -72,7 +72,11 @@ class JobContext:
     def batch(self) -> BatchHandle | None:
         """The batch of which this job is a member or a callback."""
         app, batches = self._job.app, self._job.record.meta.batches
-        return app.batch_handle(batches[-1]) if app and batches else None
+        if not (app and batches):
+            return None
+        handle = app.batch_handle(batches[-1])
+        handle.member = self._job.id
+        return handle
 
     @property
     def chain(self) -> ChainHandle | None:

@@ -27,7 +27,7 @@ class Member(Protocol):
 
 class FlowSource(Source, Protocol):
     def add_members(
-        self, batch: "FlowHandle", members: Iterable[Member], after_commit: bool, session: object
+        self, batch: "BatchHandle", members: Iterable[Member], after_commit: bool, session: object
     ) -> Operation[None]: ...
 
 
@@ -155,6 +155,9 @@ class ChainHandle(FlowHandle):
 
 
 class BatchHandle(FlowHandle):
+    # The job that got this handle from its context, and may use it on a thread without that.
+    member: str | None = None
+
     def add(
         self, members: Iterable[Member], *, after_commit: bool = True, session: object = None
     ) -> None:

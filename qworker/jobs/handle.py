@@ -51,7 +51,8 @@ def wait_for_relay(
         if time.monotonic() - began >= longest:
             raise ResultTimeout(
                 f"{handle.id} was committed, and has not been seen in Redis after {longest:g} s; "
-                "if `qworker outbox list` shows it, check that a worker runs"
+                "if `qworker outbox list` shows it, check that a worker runs. Otherwise it was a "
+                "duplicate, or has ended longer ago than its `keep`"
             )
         yield Wait(new_id(), _BETWEEN_LOOKS)
     handle.is_left_to_relay = False

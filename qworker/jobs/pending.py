@@ -21,8 +21,8 @@ class Identified(Protocol):
 
 
 class Pending:
-    """Either `send` it after the commit; or insert its `rows` into the transaction's outbox, and
-    afterwards hand it to `sender`.
+    """Either `send` it after the commit; or have `sender` deposit it in the transaction's outbox,
+    and send it afterwards.
 
     `session` is what the caller has named as its transaction, if anything.
     """
@@ -39,6 +39,7 @@ class Pending:
         self._store, self.sender, self.session = store, sender, session
         self._sending, self.parcels, self._handles = sending, parcels, handles
         self.app_name = store.name
+        self.adder: str | None = None  # the running job that adds them to a batch
         self._made = time.time_ns() // 1000
 
     def send(self) -> None:

@@ -52,7 +52,7 @@ class Relay:
         self._found_at = self._count_due = -math.inf
         self._term = _SHORTEST_TURN
         self._cursor: bytes | None = None
-        # The databases that have stamps and no table here: in the last scan, and in the present.
+        # The databases that Redis has rows of, and no table here: in the last scan, and this one.
         self._strays: set[str] = set()
         self._new_strays: set[str] = set()
         self._troubles: dict[Table, str] = {}
@@ -76,8 +76,8 @@ class Relay:
             for table in self._tables:
                 with self._noting_trouble(table):
                     has_more = self._send_rows(table) or has_more
+            self._unreserve()
             has_more = (not self._is_in_doubt and self._unstamp()) or has_more
-        self._unreserve()
         if not has_more or time.monotonic() > self._count_due:
             self._count()
         # Or, with a slow database, relays would take the turn from each other and send nothing.
@@ -153,22 +153,12 @@ class Relay:
         cursor = None
         while True:
             page = self._store.call(ReadLeftReservations(cursor))
-            held = {row for table in self._tables for row in self._held(table, page.rows)}
-            if rows := [row for row in page.rows if row not in held]:
+            if rows := self._of_rows_that_are_gone(page.stamps):
                 self._store.call(Unreserve(rows))
                 while self._store.call(Tidy()).has_more:
                     pass
             if not (cursor := page.cursor):
                 return
-
-    def _held(self, table: Table, rows: list[str]) -> set[str]:
-        """Those that the table has, or may have."""
-        with self._noting_trouble(table):
-            try:
-                return table.existing(rows)
-            except MissingTable:
-                return set()
-        return set(rows)
 
     def _absent(self, table: Table, rows: set[str]) -> set[str]:
         with self._noting_trouble(table):

@@ -25,7 +25,7 @@ from qworker.outbox.table import Table
 from qworker.store import Store
 from qworker.store.format.outbox import Row, stem_of
 from qworker.store.operations.dispatch import CHUNK_JOBS
-from qworker.store.operations.outbox import Admit, Admitted, Remark, first_admission
+from qworker.store.operations.outbox import Admit, Admitted, Remark, Reserve, first_admission
 from qworker.store.operations.request import Request
 from qworker.store.operations.server import Tidy
 from qworker.store.transport.opening import preload_redis_py
@@ -47,6 +47,8 @@ Await = Callable[[Awaitable[Any]], Any]
 
 class Deposit(Protocol):
     """The rows of one dispatch."""
+
+    adder: str | None  # the running job that adds them to a batch
 
     @property
     def rows(self) -> list[Row]: ...
@@ -72,15 +74,23 @@ class Sender:
         # True in a runner of an app with an outbox: a relay is then sure to look at what is left.
         self.has_relay = False
 
+    def deposit(self, table: Table, deposits: Sequence[Deposit], wait: Await | None = None) -> None:
+        """For the producer, within its transaction."""
+        table.insert([row for deposit in deposits for row in deposit.rows])
+        for deposit in deposits:
+            # The job may end before the rows are sent, and the batch must not end with it.
+            if deposit.adder and self.has_relay:
+                last = deposit.rows[-1]
+                self._caller(wait)(Reserve(last.id, last.home, last.parcel.id, deposit.adder))
+
     def send_committed(
         self, table: Table, deposits: Sequence[Deposit], wait: Await | None = None
     ) -> None:
         """For the producer, just after the commit. It raises no error, since the rows are safe."""
         unsent = {row.id: (row, deposit) for deposit in deposits for row in deposit.rows}
-        call: Call = (lambda request: wait(self._acall(request))) if wait else self._call
         try:
             if not self.is_hurried or time.monotonic() >= self._rests_until:
-                self._send_own(table, unsent, call)
+                self._send_own(table, unsent, self._caller(wait))
                 self._last_trouble = ""
         except Exception as error:
             self._tell(str(error) if isinstance(error, QworkerError) else table.explain(error))
@@ -140,6 +150,9 @@ class Sender:
         for row in rows if self._events.listeners else ():
             for job in row.parcel.jobs():
                 self._events.emit(JobQueued(job.id, job.name, job.queue))
+
+    def _caller(self, wait: Await | None) -> Call:
+        return (lambda request: wait(self._acall(request))) if wait else self._call
 
     def _call(self, request: Request[T]) -> T:
         if not self.is_hurried:

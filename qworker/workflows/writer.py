@@ -1,6 +1,5 @@
 """Writes a chain or batch to Redis, in parts that are each small enough for one script."""
 
-import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
@@ -8,7 +7,7 @@ from qworker.coordination.limits import Debounce
 from qworker.errors import ConfigError, InvalidArguments, QworkerError
 from qworker.events import JobQueued
 from qworker.jobs.dispatch import NOWHERE, Call, Dispatcher, Place
-from qworker.jobs.flow_handles import FlowHandle, Member
+from qworker.jobs.flow_handles import BatchHandle, FlowHandle, Member
 from qworker.jobs.pending import Pending
 from qworker.jobs.running import current_owner, running
 from qworker.store.format.flows import AddMember, FlowPart, FlowStep, OpenFlow, SealFlow
@@ -17,7 +16,6 @@ from qworker.store.format.records import NO_META, Envelope
 from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import CHUNK_BYTES, CHUNK_JOBS
 from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict
-from qworker.store.operations.outbox import Reserve
 from qworker.store.operations.request import Operation
 from qworker.store.operations.server import tidy_up
 from qworker.util.ids import new_id
@@ -65,20 +63,18 @@ class Writer:
         self, handle: FlowHandle, plan: Plan, after_commit: bool, session: object
     ) -> Operation[None]:
         parts = _parts(handle.id, False, self._steps_of(plan, handle.id, NOWHERE))
-        yield from self._write(handle, parts, after_commit, session)
+        return self._write(handle, parts, after_commit, session)
 
     def add_members(
-        self, batch: FlowHandle, members: Iterable[Member], after_commit: bool, session: object
+        self, batch: BatchHandle, members: Iterable[Member], after_commit: bool, session: object
     ) -> Operation[None]:
         job = running.get(None)
         meta = job.record.meta if job else NO_META
         is_member = meta.batches[-1:] == (batch.id,)
         around = (meta.batches, meta.chain) if is_member else ((batch.id,), None)
         steps = self._member_steps(members, batch.id, Place(batch.id, False, *around))
-        held = yield from self._write(batch, _parts(batch.id, True, steps), after_commit, session)
-        # The job may end before the rows are sent, and the batch must not end with it.
-        if held and job and self._dispatcher.sender.has_relay:
-            yield from Reserve(held.rows[-1].id, batch.id, job.id)
+        adder = job.id if job else batch.member
+        return self._write(batch, _parts(batch.id, True, steps), after_commit, session, adder)
 
     def _steps_of(self, plan: Plan, flow: str, outer: Place, depth: int = 0) -> Iterator[FlowStep]:
         if depth > MAX_NESTING:
@@ -120,21 +116,25 @@ class Writer:
         return self._dispatcher.envelope(call, new_id(), place)
 
     def _write(
-        self, handle: FlowHandle, parts: _Parts, after_commit: bool, session: object
-    ) -> Operation[Pending | None]:
-        """Sends the parts now; or checks them all, and returns them as a transaction holds them."""
+        self,
+        handle: FlowHandle,
+        parts: _Parts,
+        after_commit: bool,
+        session: object,
+        adder: str | None = None,
+    ) -> Operation[None]:
+        """Sends the parts now or, having checked them all, when the transaction commits."""
 
-        @functools.cache
         def make_pending() -> Pending:
             checked = list(parts)
             parcels = [Parcel(flow=part) for part, _ in checked]
             sending = self._send(handle, iter(checked))
-            return self._dispatcher.pending(session, sending, parcels, [handle])
+            pending = self._dispatcher.pending(session, sending, parcels, [handle])
+            pending.adder = adder
+            return pending
 
-        if after_commit and (yield from self._dispatcher.hold(session, make_pending)):
-            return make_pending()
-        yield from self._send(handle, parts)
-        return None
+        if not (after_commit and (yield from self._dispatcher.hold(session, make_pending))):
+            yield from self._send(handle, parts)
 
     def _send(self, handle: FlowHandle, parts: _Parts) -> Operation[None]:
         part, is_last = next(parts)

@@ -7,12 +7,14 @@ from tests.support import wait_until
 pytestmark = pytest.mark.parametrize("database", ["postgres"], indirect=True)
 
 APP = """
+from concurrent.futures import ThreadPoolExecutor
 from sqlalchemy import MetaData, create_engine, event
 from sqlalchemy.orm import Session
 from qworker.contrib.sqlalchemy import SQLAlchemy
 
 engine, metadata = create_engine({url!r}), MetaData()
-app = App(app.name, integrations=[SQLAlchemy(metadata=metadata)])
+known = [create_engine(url) for url in os.environ.get("KNOWN", "").split()]
+app = App(app.name, integrations=[SQLAlchemy(*known, metadata=metadata)])
 
 @app.job
 def mark(what: str):
@@ -21,20 +23,24 @@ def mark(what: str):
 def die(*_):
     os.kill(os.getpid(), 9)
 
+def add(batch, way, members):
+    with engine.connect() as connection:
+        outer = connection.begin() if "joined" in way else None
+        with Session(connection) as session, session.begin():
+            batch.add(mark.call("added") for _ in range(members))
+            if way.startswith("killed"):
+                event.listen(session, way.split()[1], die)
+        if outer:
+            outer.rollback() if "rolled back" in way else outer.commit()
+
 @app.job(tries=2, backoff=0)
 def grow(way: str, members: int):
     if current_job().attempt > 1:
         return  # As a job does that finds its work done.
-    with engine.connect() as connection:
-        outer = connection.begin() if way == "joined" else None
-        with Session(connection) as session, session.begin():
-            current_job().batch.add(mark.call("added") for _ in range(members))
-            if way == "rolled back":
-                raise ValueError
-            if way.startswith("killed"):
-                event.listen(session, way.split()[1], die)
-        if outer:
-            outer.commit()
+    if "thread" in way:
+        ThreadPoolExecutor().submit(add, current_job().batch, way, members).result()
+    else:
+        add(current_job().batch, way, members)
 
 def begin(way, members):
     metadata.create_all(engine)
@@ -49,7 +55,8 @@ def begin(way, members):
         ("joined", 600, 600),
         ("killed after_commit", 1, 1),
         ("killed before_commit", 1, 0),
-        ("rolled back", 1, 0),
+        ("joined, rolled back", 1, 0),
+        ("joined, on a thread", 1, 1),
     ],
 )
 def test_then_comes_after_every_committed_member(
@@ -79,6 +86,21 @@ def test_a_batch_waits_while_the_outbox_cannot_be_read(project, database, server
     assert project.journal() == []
 
     database.query("ALTER TABLE qworker_outbox RENAME hidden TO problem")
+
+    project.wait_for("then")
+    assert [entry["what"] for entry in project.journal()] == ["added", "then"]
+
+
+def test_a_relay_that_does_not_know_the_database_leaves_the_batch_waiting(
+    project, database, make_database
+):
+    project.write(APP.format(url=database.url))
+    assert project.python("begin('joined', 1)").wait() == 0
+    ignorant = project.work(env={"KNOWN": make_database("sqlite").url})
+    ignorant.wait_for_output("whose outbox no worker reads")
+    assert project.journal() == []
+
+    project.work()
 
     project.wait_for("then")
     assert [entry["what"] for entry in project.journal()] == ["added", "then"]

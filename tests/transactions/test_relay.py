@@ -307,6 +307,17 @@ def test_a_handle_waits_for_the_relay_to_send_its_job(shop, make_relay, use):
 
 
 @SQLITE
+def test_a_handle_knows_that_a_joined_session_leaves_its_job_to_the_relay(shop):
+    note, _ = shop.job()
+    with shop.engine.begin() as connection, shop.sessions(bind=connection) as session:
+        job = note.using(session=session).dispatch(1)
+        session.commit()
+
+    with pytest.raises(ResultTimeout):
+        job.result(0)
+
+
+@SQLITE
 def test_a_row_is_named_by_the_start_of_its_id_or_by_its_job(shop, database):
     with shop.sessions.begin():
         jobs = shop.cut_off.dispatch_many(map(shop.job()[1].call, range(3)))

@@ -75,7 +75,7 @@ class Hold:
 
     def _deposit(self, connection: BaseDatabaseWrapper) -> None:
         with self._table_on(connection) as table:
-            table.insert(self.pending.rows)
+            self.pending.sender.deposit(table, [self.pending])
         _deposits.setdefault(connection, weakref.WeakValueDictionary())[id(self)] = self
 
 

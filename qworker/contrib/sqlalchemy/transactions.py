@@ -22,6 +22,7 @@ from qworker.contrib.sqlalchemy.tables import ConnectionTable
 from qworker.contrib.sqlalchemy.used import UsedTransactions, present_user
 from qworker.contrib.sqlalchemy.writes import Use
 from qworker.jobs.pending import Pending
+from qworker.outbox.sending import Await
 from qworker.util.logger import own_logger
 
 
@@ -197,7 +198,7 @@ class Transactions:
     def _insert(self, home: Connection, held: list[_Held]) -> None:
         for pendings in _by_app(held):
             with contextlib.closing(self._table_on(home, pendings[0])) as table:
-                table.insert([row for pending in pendings for row in pending.rows])
+                pendings[0].sender.deposit(table, pendings, _waiter())
         for each in held:
             each.is_inserted = True
 
@@ -236,7 +237,7 @@ class Transactions:
             self._send(ledger.home, [held for held in ledger.held if not held.commits_left])
 
     def _send(self, home: Connection | None, held: list[_Held]) -> None:
-        wait = concurrency.await_only if in_greenlet() else None
+        wait = _waiter()
         if not home:
             for each in held:
                 wait(each.pending.asend()) if wait else each.pending.send()
@@ -245,10 +246,17 @@ class Transactions:
         self._insert(home, [each for each in held if not each.is_inserted])
         # The rows commit with the transaction that the session has joined, and a relay sends them.
         if home.in_transaction() and not self.is_under_test:
+            for each in held:
+                for parcel in each.pending.parcels:
+                    each.pending.note_left_to_relay(parcel.id)
             return
         for pendings in _by_app(held):
             with contextlib.closing(self._table_on(home, pendings[0])) as table:
                 pendings[0].sender.send_committed(table, pendings, wait)
+
+
+def _waiter() -> Await | None:
+    return concurrency.await_only if in_greenlet() else None
 
 
 def _by_app(held: list[_Held]) -> Iterable[list[Pending]]:

@@ -140,27 +140,15 @@ class Reserve(Order):
 
     verb = "outbox_reserve"
     row: str
+    home: str
     batch: str
     job: str  # which is running, and adds to the batch in a transaction
 
 
-class Reservations(Struct):
-    rows: list[str]
-    cursor: bytes | None  # to go on from; None at the end
-
-
-class ReadLeftReservations(Request[Reservations]):
-    """Those that a job has left behind: its run is over, and the row has not been admitted."""
+class ReadLeftReservations(ReadStamps):
+    """Those whose job no longer runs, each described as a stamp is."""
 
     verb = "outbox_reservations"
-    cursor: bytes | None
-
-    def arguments(self) -> Sequence[Argument]:
-        return (self.cursor or b"0",)
-
-    def read(self, reply: Any) -> Reservations:
-        cursor, rows = reply
-        return Reservations([row.decode() for row in rows], None if cursor == b"0" else cursor)
 
 
 class Unreserve(Order):

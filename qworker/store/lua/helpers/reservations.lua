@@ -1,9 +1,9 @@
 -- A reservation stands in for members that a job has added to a batch within a transaction. It is
 -- named after their last outbox row, and counts as a member under way, so the batch cannot end.
 
-function reserve(row, flow, job)
+function reserve(row, home, flow, job)
   if not takes_members(flow) then return end
-  call('HSET', '@reservations', row, cmsgpack.pack(flow, job))
+  call('HSET', '@reservations', row, cmsgpack.pack(flow, job, home, now))
   call('SADD', '@flow:' .. flow .. ':live', row)
 end
 
