@@ -25,7 +25,7 @@ test: test-tools $(VENV)/.installed lint
 	$(BIN)/pytest -n 6 --dist worksteal $(ARGS)
 
 lowest: test-tools $(LOWEST_VENV)/.installed
-	$(LOWEST_VENV)/bin/pytest -n 6 $(ARGS)
+	$(LOWEST_VENV)/bin/pytest -n 6 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import os
 import signal
 import sys
 import uuid
@@ -26,6 +27,16 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and so would every command that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """Each of xdist's processes begins with an equal run of the tests. The long ones go near the
+    starts of those runs, so that the others do not end up waiting for them."""
+    processes = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    long = [item for item in items if item.get_closest_marker("long")]
+    items[:] = [item for item in items if item not in long]
+    for number, item in enumerate(long):
+        items.insert(number % processes * len(items) // processes + len(long), item)
 
 
 @pytest.fixture(scope="session")

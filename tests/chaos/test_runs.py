@@ -4,6 +4,8 @@ import re
 import shutil
 import signal
 
+import pytest
+
 from tests.chaos import jobs, journal
 from tests.chaos.checker import History, check
 from tests.chaos.faults import FAULTS
@@ -34,6 +36,7 @@ def disabled(helper, function):
     )
 
 
+@pytest.mark.long
 def test_mixed_jobs_survive_every_kind_of_fault(tmp_path):
     with Rig(tmp_path, retry_after=1, fleet=[(1, 1), (1, 8), (1, 4)]) as rig:
         entries = run(rig.start(), seed=1, jobs=1500, faults=len(FAULTS), mix=STEADY)
@@ -98,6 +101,7 @@ def test_the_checker_notices_careless_claiming_ahead(tmp_path):
         wait_until(lambda: expected <= rules_broken(journal.read(rig.journal)))
 
 
+@pytest.mark.long
 def test_no_worker_loses_a_job_to_its_surroundings(tmp_path):
     """None of these faults silences a worker, so the checker excuses no charge."""
     faults = [name for name in ("stall-redis", "step-clock", "poison-job") if name in FAULTS]

@@ -4,6 +4,8 @@ import signal
 import threading
 import time
 
+import pytest
+
 from qworker.store.embedded import server_program
 from tests.deploys.releases import Site
 from tests.support import wait_until
@@ -68,6 +70,7 @@ def test_a_rolling_deploy_keeps_the_worker_and_uses_the_new_environment(project,
     assert "stopped: qworker (exit status 0)" in supervisor.output
 
 
+@pytest.mark.long
 def test_twenty_deploys_lose_nothing_repeat_no_row_and_retire_the_old_code(project, site):
     """With `-s`, it prints the longest pause in the stream."""
     jobs = project.define(JOBS)

@@ -41,6 +41,7 @@ def play(make_machine):
 
 
 @pytest.mark.timeout(120 + 3 * EXAMPLES)
+@pytest.mark.long
 def test_no_order_of_requests_breaks_the_store(make_machine):
     # Shrinking would outlast the timeout, which would hide the failure.
     size = settings(max_examples=EXAMPLES, stateful_step_count=40, phases=[Phase.generate])

@@ -7,6 +7,8 @@ import contextlib
 import socket
 import threading
 
+import pytest
+
 from tests.support import wait_until
 
 JOBS = """
@@ -53,6 +55,8 @@ def largest_script(server):
         watcher.join()
 
 
+@pytest.mark.long
+@pytest.mark.timeout(240)
 def test_commands_and_workers_take_thousands_of_queues_a_share_at_a_time(own_server, make_project):
     project, count = make_project(own_server.url), 3000
     jobs = project.define(JOBS)

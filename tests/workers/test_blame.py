@@ -188,6 +188,7 @@ def test_a_suspect_keeps_its_turn_at_a_busy_key_and_holds_up_no_other_job(projec
     wait_until(lambda: jobs.app.total_size() == 0 and is_gone(alone["pid"]))
 
 
+@pytest.mark.long
 def test_suspects_that_run_for_good_starve_no_other(project):
     jobs = project.define("""
         @app.job(tries=2, backoff=0, timeout=0)

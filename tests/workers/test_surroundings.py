@@ -168,6 +168,7 @@ def test_a_worker_starts_under_a_limit_on_the_size_of_files(project):
     assert len(handle.result(0)) == 500_000
 
 
+@pytest.mark.long
 def test_an_import_that_hangs_is_tried_again_and_a_slow_one_gets_through(project):
     jobs = project.define("""
         if (HOME / "hang").exists():
@@ -191,6 +192,7 @@ def test_an_import_that_hangs_is_tried_again_and_a_slow_one_gets_through(project
     assert worker.output.count("starting another") == 1 and is_gone(hanging["pid"])
 
 
+@pytest.mark.long
 def test_a_runner_that_cannot_settle_fails_the_probe_and_is_replaced_at_no_cost(
     server, make_project
 ):
