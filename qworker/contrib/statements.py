@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,9 @@ _WATCH_CLIENT = (
     "WHERE current_setting('client_connection_check_interval', true) = '0'"
 )
 
-_under_way: set["Statement"] = set()
+# Weak, so that a connection which the app has dropped without closing it is still collected.
+# By id, since a WeakSet cannot be copied while another thread adds to it.
+_under_way: weakref.WeakValueDictionary[int, "Statement"] = weakref.WeakValueDictionary()
 
 
 class Statement:
@@ -34,7 +37,7 @@ class Statement:
         self.is_spared = running.get(NO_JOB).is_overdue
         # So that a cancel cannot arrive after the end, and hit the connection's next statement.
         self._lock = threading.Lock()
-        _under_way.add(self)
+        _under_way[id(self)] = self
 
     def end(self, error: BaseException | None = None) -> None:
         """`error` is what its caller got. Raises JobTimeout if that was due to a cancel."""
@@ -42,7 +45,7 @@ class Statement:
         if is_abandoned:
             self.cancel()
         with self._lock:
-            _under_way.discard(self)
+            _under_way.pop(id(self), None)
         if is_abandoned:
             call_quietly(_wait_for_end, self._driver)
         elif error and self._is_cancelled:
@@ -50,15 +53,15 @@ class Statement:
 
     def cancel(self) -> None:
         with self._lock:
-            if self in _under_way and not self._is_cancelled:
+            if id(self) in _under_way and not self._is_cancelled:
                 self._is_cancelled = True
                 if not _is_closed(self._driver):
                     call_quietly(_cancel, self._driver, self._run_beside)
 
 
 def cancel_statements(job_id: str) -> None:
-    for statement in _under_way.copy():
-        if statement.job_id == job_id and not statement.is_spared:
+    for reference in _under_way.valuerefs():
+        if (statement := reference()) and statement.job_id == job_id and not statement.is_spared:
             statement.cancel()
 
 

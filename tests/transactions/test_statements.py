@@ -203,3 +203,45 @@ def test_a_timeout_spares_the_statement_of_a_finally_block(project, make_databas
     project.work()
 
     project.wait_for("unharmed")
+
+
+def test_the_connection_of_a_thread_that_has_ended_is_not_kept_open(project, make_database):
+    database = make_database("postgres")
+    source = BYSTANDERS.format(django=database.django)
+    project.write(f"""{source}
+import gc
+
+@app.job(name="threads")
+def threads():
+    for _ in range(5):
+        asyncio.run(asyncio.to_thread(nap, 0))
+    gc.collect()
+    note("collected")
+""")
+    project.run("dispatch", "threads")
+    project.work()
+    project.wait_for("collected")
+
+    napped = "SELECT 1 FROM pg_stat_activity WHERE query = 'SELECT pg_sleep(0)' AND datname = :name"
+    wait_until(lambda: not database.query(napped, name=database.name), 10)
+
+
+def test_a_connection_that_a_job_forgets_to_close_goes_back_to_its_pool(project, make_database):
+    project.write(f"""
+        import gc
+        from sqlalchemy import create_engine
+        from qworker.contrib.sqlalchemy import SQLAlchemy
+        app = App(app.name, integrations=[SQLAlchemy(outbox=False)])
+        engine = create_engine({make_database("postgres").url!r})
+
+        @app.job(name="careless")
+        def careless():
+            engine.connect().exec_driver_sql("SELECT 1").all()
+            gc.collect()
+            note("collected", in_use=engine.pool.checkedout())
+    """)
+    project.run("dispatch", "careless")
+
+    project.drain()
+
+    assert [entry["in_use"] for entry in project.journal("collected")] == [0]

@@ -118,16 +118,19 @@ def _on_connect(connection: Connection) -> None:
 
 
 def _before_statement(connection: Connection, *_: object) -> None:
-    def run_beside(sql: str) -> None:
-        with contextlib.closing(SideConnection(connection.engine)) as other:
-            other.use(lambda side: run_sql(side, sql))
-
     if not (connection.closed or connection.invalidated):
         _end_statement(info := connection.info)
         if job_id := current_job().id:
             # It lasts until the connection's next, since its rows may be fetched at any time.
             driver = connection.connection.driver_connection
+            # Not the connection, which its pool would then keep from being collected.
+            run_beside = functools.partial(_run_beside, connection.engine)
             info[_STATEMENT] = Statement(job_id, driver, run_beside)
+
+
+def _run_beside(engine: Engine, sql: str) -> None:
+    with contextlib.closing(SideConnection(engine)) as other:
+        other.use(lambda side: run_sql(side, sql))
 
 
 def _end_statement(info: dict[Any, Any], error: BaseException | None = None) -> None:
