@@ -23,11 +23,13 @@ _SPANS: tuple[history.Span, ...] = ("hour", "week")
 
 
 class Visit:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, shows_outboxes: bool) -> None:
         self.request = request
         self.query = Fields(request.query_params)
         self.store: Store = request.app.state.store
-        self.overview = status.overview(self.store, request.app.state.code)
+        # While no worker runs, counting them takes a new connection to each database.
+        app = request.app.state.code if shows_outboxes else None
+        self.overview = status.overview(self.store, app)
 
     def show(self, page: str, /, **values: Any) -> Response:
         return render(self.request, page, overview=self.overview, **values)
@@ -39,14 +41,16 @@ class Visit:
         return None
 
 
-def _page(path: str) -> Callable[[Callable[[Visit], Response]], None]:
+def _page(
+    path: str, *, shows_outboxes: bool = False
+) -> Callable[[Callable[[Visit], Response]], None]:
     def register(view: Callable[[Visit], Response]) -> None:
-        ROUTES[path] = lambda request: view(Visit(request))
+        ROUTES[path] = lambda request: view(Visit(request, shows_outboxes))
 
     return register
 
 
-@_page("/")
+@_page("/", shows_outboxes=True)
 def _overview(visit: Visit) -> Response:
     return visit.show(
         "overview",

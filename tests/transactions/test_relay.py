@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+import httpx
 import pytest
 from sqlalchemy import MetaData, NullPool, create_engine, text
 from sqlalchemy.orm import sessionmaker
@@ -16,6 +17,7 @@ from qworker import App, Debounce, ResultTimeout, StoreFull, events
 from qworker.admin import checks, outbox, prometheus
 from qworker.admin.outbox_rows import Rows
 from qworker.contrib.sqlalchemy import SQLAlchemy
+from qworker.dashboard import Dashboard
 from qworker.errors import NotFound
 from qworker.jobs import handle
 from qworker.store.format.outbox import row_id
@@ -418,3 +420,18 @@ def test_a_page_does_not_read_all_of_a_backlog_that_postgres_has_no_statistics_o
     plan = table.execute(f"EXPLAIN (ANALYZE, COSTS OFF) {sql}", parameters)
     table.close()
     assert max(map(int, re.findall(r"rows=(\d+)", str(plan)))) == len(page) == 500
+
+
+@SQLITE
+def test_only_the_page_that_shows_the_outbox_asks_its_database(shop, database):
+    with shop.sessions.begin():
+        shop.job()[1].dispatch(1)
+    database.query("UPDATE qworker_outbox SET problem = 'odd'")
+    transport = httpx.ASGITransport(Dashboard(shop.app, authorize=lambda _: True))
+
+    def get(path):
+        return asyncio.run(httpx.AsyncClient(transport=transport).get(f"http://localhost{path}"))
+
+    with mock.patch.object(shop.app, "outboxes", wraps=shop.app.outboxes) as outboxes:
+        assert (get("/jobs").status_code, outboxes.call_count) == (200, 0)
+        assert "1 set aside" in get("/").text
