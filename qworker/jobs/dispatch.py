@@ -50,6 +50,7 @@ class Route(Struct, frozen=True):
     dispatcher: "Dispatcher"
     queue: str
     is_plain: bool  # it needs neither a Spec nor Meta
+    may_wait: bool  # for a transaction, if there is one
     delay: int | None = None
     at: int | None = None
     tags: tuple[str, ...] = ()
@@ -114,7 +115,9 @@ class Dispatcher:
     def route(self, definition: Definition, queue: str, **changes: Any) -> Route:
         extras = [changes.get(name) for name in ("delay", "at", "tags")]
         is_plain = not any((*extras, definition.has_keys, self.carried, self.integrations))
-        return Route(definition, self, queue, is_plain, **changes)
+        has_transactions = bool(self.integrations) or changes.get("session") is not None
+        may_wait = has_transactions and changes.get("after_commit", True)
+        return Route(definition, self, queue, is_plain, may_wait, **changes)
 
     def result_of(self, summary: Summary) -> Any:
         if summary.problem:
@@ -207,7 +210,7 @@ class Dispatcher:
 
     def dispatch(self, call: Call[T]) -> Handle[T]:
         route, envelope = call.route, self.envelope(call, new_id())
-        if (self.integrations or route.session is not None) and route.after_commit:
+        if route.may_wait:
             handle: Handle[T] = Handle(self, envelope.id)
             if self.store.run(self._hold_jobs(route.session, [envelope], [handle])):
                 return handle
@@ -215,7 +218,7 @@ class Dispatcher:
 
     async def adispatch(self, call: Call[T]) -> Handle[T]:
         route, envelope = call.route, self.envelope(call, new_id())
-        if (self.integrations or route.session is not None) and route.after_commit:
+        if route.may_wait:
             handle: Handle[T] = Handle(self, envelope.id)
             if await self.store.arun(self._hold_jobs(route.session, [envelope], [handle])):
                 return handle
@@ -232,7 +235,7 @@ class Dispatcher:
             if type(call) is not Call or call.route.dispatcher is not self:
                 self.checked(call)
             route = call.route
-            if (self.integrations or route.session is not None) and route.after_commit:
+            if route.may_wait:
                 waiting.setdefault(id(route.session), (route.session, []))[1].append(len(handles))
             handles.append(Handle(self, job_id))
             envelopes.append(self.envelope(call, job_id))

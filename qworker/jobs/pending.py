@@ -1,8 +1,9 @@
 """Jobs that are checked and encoded, and wait for a transaction to commit."""
 
+import collections
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from qworker.outbox.sending import Sender
@@ -67,3 +68,11 @@ class Pending:
     @functools.cached_property
     def _by_id(self) -> dict[str, Identified]:
         return {handle.id: handle for handle in self._handles}
+
+
+def by_app(pendings: Iterable[Pending]) -> Iterable[list[Pending]]:
+    """Several apps may dispatch in one transaction."""
+    by_sender = collections.defaultdict(list)
+    for pending in pendings:
+        by_sender[pending.sender].append(pending)
+    return by_sender.values()

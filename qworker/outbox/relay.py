@@ -25,7 +25,7 @@ from qworker.store.operations.outbox import (
     Unreserve,
     Unstamp,
 )
-from qworker.store.operations.server import Tidy
+from qworker.store.operations.server import tidy_up
 from qworker.util.ids import new_id
 
 # In seconds.
@@ -155,8 +155,7 @@ class Relay:
             page = self._store.call(ReadLeftReservations(cursor))
             if rows := self._of_rows_that_are_gone(page.stamps):
                 self._store.call(Unreserve(rows))
-                while self._store.call(Tidy()).has_more:
-                    pass
+                self._store.run(tidy_up())
             if not (cursor := page.cursor):
                 return
 

@@ -9,7 +9,7 @@ the row's producer and a relay may both be at it. Two things in Redis make that 
   stamp goes that another sender could still need. So a sender that was held up, or a request that
   arrives late, is refused; the sender then looks again, and finds the row gone.
 
-No database lock is held while Redis is asked, and no clock has to be right.
+No database lock is held while a row is sent, and no clock has to be right.
 """
 
 import asyncio

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from qworker.errors import ConfigError
-from qworker.store.format.outbox import Backlog, Row, stem_of
+from qworker.store.format.outbox import Backlog, Row, pattern_for, stem_of
 from qworker.util.text import one_line
 
 NAME = "qworker_outbox"
@@ -88,7 +88,7 @@ class Table(abc.ABC):
     def find(self, job_id: str) -> StoredRow | None:
         """The row of a job that is not in a workflow."""
         sql = f"SELECT id FROM {NAME} WHERE app = ? AND id LIKE ?"
-        found = self._run(sql, self._app, f"{'_' * 16}{job_id}{'_' * 6}")
+        found = self._run(sql, self._app, pattern_for(job_id))
         return next(iter(self._read([row for (row,) in found[:1]])), None)
 
     def backlog(self) -> Backlog:

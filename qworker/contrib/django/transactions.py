@@ -1,6 +1,5 @@
 """Holds a dispatch back until the `atomic()` blocks around it have committed."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
@@ -13,7 +12,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from qworker.contrib.django.tables import DjangoTable
 from qworker.contrib.statements import POSTGRES_HAS_WRITTEN
-from qworker.jobs.pending import Pending
+from qworker.jobs.pending import Pending, by_app
 
 # Those whose rows are in each connection's outbox. Weak, so that a rollback, which drops their
 # callbacks, drops them too.
@@ -129,8 +128,6 @@ def is_test_block(block: object) -> bool:
 
 def send_deposits(connection: BaseDatabaseWrapper) -> None:
     """All at once, at the first one's callback."""
-    by_sender = collections.defaultdict(list)
-    for hold in list(_deposits.pop(connection, {}).values()):
-        by_sender[hold.pending.sender].append(hold.pending)
-    for sender, pendings in by_sender.items():
-        sender.send_committed(DjangoTable(pendings[0].app_name, connection), pendings)
+    holds = list(_deposits.pop(connection, {}).values())
+    for pendings in by_app(hold.pending for hold in holds):
+        pendings[0].sender.send_committed(DjangoTable(pendings[0].app_name, connection), pendings)

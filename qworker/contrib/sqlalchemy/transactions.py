@@ -4,7 +4,6 @@ Its rows are inserted as the last of them commits. Not earlier, because a dispat
 the session's connection: it may be blocking code beside an async session, or one task of several.
 """
 
-import collections
 import contextlib
 import dataclasses
 import weakref
@@ -21,7 +20,7 @@ from qworker.contrib.sqlalchemy.connections import in_greenlet, is_autocommit
 from qworker.contrib.sqlalchemy.tables import ConnectionTable
 from qworker.contrib.sqlalchemy.used import UsedTransactions, present_user
 from qworker.contrib.sqlalchemy.writes import Use
-from qworker.jobs.pending import Pending
+from qworker.jobs.pending import Pending, by_app
 from qworker.outbox.sending import Await
 from qworker.util.logger import own_logger
 
@@ -196,7 +195,7 @@ class Transactions:
             return next(iter(used), None)
 
     def _insert(self, home: Connection, held: list[_Held]) -> None:
-        for pendings in _by_app(held):
+        for pendings in by_app(each.pending for each in held):
             with contextlib.closing(self._table_on(home, pendings[0])) as table:
                 pendings[0].sender.deposit(table, pendings, _waiter())
         for each in held:
@@ -250,18 +249,10 @@ class Transactions:
                 for parcel in each.pending.parcels:
                     each.pending.note_left_to_relay(parcel.id)
             return
-        for pendings in _by_app(held):
+        for pendings in by_app(each.pending for each in held):
             with contextlib.closing(self._table_on(home, pendings[0])) as table:
                 pendings[0].sender.send_committed(table, pendings, wait)
 
 
 def _waiter() -> Await | None:
     return concurrency.await_only if in_greenlet() else None
-
-
-def _by_app(held: list[_Held]) -> Iterable[list[Pending]]:
-    """Several apps may share one integration."""
-    by_sender = collections.defaultdict(list)
-    for each in held:
-        by_sender[each.pending.sender].append(each.pending)
-    return by_sender.values()

@@ -72,6 +72,11 @@ def name_of(row: str) -> str:
     return row[_TIME_DIGITS:-_PART_DIGITS]
 
 
+def pattern_for(name: str) -> str:
+    """For SQL's LIKE: matches the ids that have this name."""
+    return "_" * _TIME_DIGITS + name + "_" * _PART_DIGITS
+
+
 def stem_of(row: str) -> str:
     """What the ids of a workflow's parts have in common."""
     return row[:-_PART_DIGITS]

@@ -152,7 +152,7 @@ class ReadLeftReservations(ReadStamps):
 
 
 class Unreserve(Order):
-    """For rows that are in no outbox. It may leave work for `Tidy`."""
+    """For rows that are in no outbox. It may leave work for `tidy_up`."""
 
     verb = "outbox_unreserve"
     rows: Sequence[str]
