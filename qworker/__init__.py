@@ -2,6 +2,7 @@
 
 from qworker.app import App, Integration
 from qworker.coordination.limits import (
+    Breaker,
     Concurrency,
     Debounce,
     RateLimit,
@@ -10,6 +11,7 @@ from qworker.coordination.limits import (
     WithoutOverlapping,
 )
 from qworker.coordination.locks import Lock
+from qworker.coordination.ordering import Fair, Ordered
 from qworker.errors import (
     ConfigError,
     InvalidArguments,
@@ -38,6 +40,7 @@ __all__ = [
     "App",
     "Batch",
     "BatchHandle",
+    "Breaker",
     "Call",
     "Chain",
     "ChainHandle",
@@ -46,6 +49,7 @@ __all__ = [
     "Debounce",
     "Fail",
     "Failure",
+    "Fair",
     "FlowState",
     "Handle",
     "Integration",
@@ -58,6 +62,7 @@ __all__ = [
     "Lock",
     "LockLost",
     "LockTimeout",
+    "Ordered",
     "Progress",
     "QworkerError",
     "RateLimit",

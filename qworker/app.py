@@ -203,7 +203,7 @@ class App:
         return Lock(self.store, self._owners, key, wait)
 
     def attempt(self, limit: RateLimit, /, **values: Any) -> Verdict:
-        """Spends one start of the limit's budget, if it has one left."""
+        """Spends the cost of one start from the limit's budget, if that much is left."""
         return self.store.run(self._attempt(limit, values))
 
     async def aattempt(self, limit: RateLimit, /, **values: Any) -> Verdict:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Cause = Literal["exception", "timeout", "crash", "invalid", "cancelled"]
+Cause = Literal["exception", "timeout", "crash", "invalid", "cancelled", "expired"]
 
 
 class Status(enum.StrEnum):

@@ -27,6 +27,10 @@ class JobPolicy(Struct):
     retry_for: float | None
     unique: str | None
     limits: list[str]
+    priority: int
+    fair: str | None
+    ordered: str | None
+    expires: float | datetime | None
     on_failure: str | None
     aliases: list[str]
 
@@ -52,6 +56,10 @@ def job_policies(app: App) -> list[JobPolicy]:
             job.retry_for,
             repr(job.unique) if job.unique else None,
             [repr(limit) for limit in job.limits],
+            job.priority,
+            repr(job.fair) if job.fair else None,
+            repr(job.ordered) if job.ordered else None,
+            job.expiry.span / 1000 if job.expiry.span else moment(job.expiry.at or 0),
             job.hook.name if job.hook else None,
             job.aliases,
         )

@@ -10,7 +10,7 @@ from qworker.errors import QworkerError
 from qworker.jobs import flow_handles
 from qworker.store import Store
 from qworker.store.operations.leases import Restart
-from qworker.store.operations.queues import Cleared, ClearQueue, PauseQueue, ResumeQueue
+from qworker.store.operations.queues import ClearQueue, PauseQueue, ResumeQueue
 from qworker.store.operations.server import ReadClock, Tidy, tidy_up
 from qworker.util.durations import milliseconds
 from qworker.util.text import checked_name
@@ -63,9 +63,10 @@ def cancel(store: Store, job_or_workflow: str) -> bool:
 def clear(store: Store, queue: str) -> Iterator[int]:
     """Cancels the queue's waiting jobs, and yields how many each step did."""
     queue, began = checked_name(queue, "queue"), int(store.call(ReadClock()).now)
-    part = Cleared(0, 0, has_more=True)
-    while part.has_more:
-        part = store.call(ClearQueue(queue, began, part.spared))
+    part = store.call(ClearQueue(queue, began))
+    yield part.cancelled
+    while part.cursor:
+        part = store.call(ClearQueue(queue, began, part.cursor))
         yield part.cancelled
     finish_workflows(store)
 

@@ -144,6 +144,7 @@ def retry(store: Store, parts: Iterable[list[str]], *, fresh: bool = False) -> R
         part = store.call(RetryFailures(ids, drop_cursors=fresh))
         tally.retried += part.retried
         tally.missing += part.missing
+        tally.expired += part.expired
         tally.duplicates |= part.duplicates
     finish_workflows(store)
     return tally

@@ -12,7 +12,7 @@ from qworker.coordination.owner import process_of
 from qworker.errors import NotFound
 from qworker.status import Progress, Status
 from qworker.store import Store
-from qworker.store.format.gates import GateKind, GateState
+from qworker.store.format.gates import GateKind, GateState, NextInTurn, PlaceAtKey
 from qworker.store.format.records import Record
 from qworker.store.format.states import FATES, State, Summary
 from qworker.store.operations.jobs import PageThroughJobs, StoredJob, inspect_jobs
@@ -28,6 +28,7 @@ _GATE_KINDS = {
     GateKind.LOCK: "lock",
     GateKind.RATE: "rate limit",
     GateKind.CACHE: "cache computation",
+    GateKind.BREAKER: "breaker",
 }
 
 
@@ -42,12 +43,22 @@ class Holder(Struct):
 
 
 class GateView(Struct):
-    kind: str  # lock, rate limit, unique key or cache computation
+    kind: str  # lock, rate limit, breaker, unique key or cache computation
     key: str
     holders: list[Holder]
     waiting: int
     opens_in: float | None
     more_may_wait: bool = False  # there were too many to count
+    cost: int | None = None  # for the job that waits, if that is more than 1
+    override: int | None = None  # the count that `qworker limit` has given it
+
+    @property
+    def override_text(self) -> str | None:
+        if self.override is None:
+            return None
+        text = f"set to {self.override:,}" if self.override else "held"
+        is_too_low = 0 < self.override < (self.cost or 0)
+        return f"{text} by `qworker limit`{', which is less than this job costs' * is_too_low}"
 
     @property
     def waiting_text(self) -> str:
@@ -88,7 +99,14 @@ class JobView(Struct, kw_only=True):
     hook_of: str | None = None  # set if this job is another one's failure hook
     batch: str | None = None
     chain: str | None = None
+    priority: int = 0
+    fair_key: str | None = None
+    weight: float | None = None
+    ordered_key: str | None = None
+    expires_at: datetime | None = None
     waits_for: GateView | None = None
+    follows: PlaceAtKey | None = None
+    next_in_turn: NextInTurn | None = None
     is_paused: bool = False
     waits_to_run_alone: bool = False  # it had begun when its runner crashed
     is_cancelling: bool = False
@@ -98,6 +116,31 @@ class JobView(Struct, kw_only=True):
     def solo_text(self) -> str | None:
         reason = "a runner of its own, because its last one crashed"
         return reason if self.waits_to_run_alone else None
+
+    @property
+    def order_text(self) -> str | None:
+        """Which job it waits for on its ordered key."""
+        if not (place := self.follows):
+            return None
+        text = f"job {place.head}, which is first on the ordered key {place.key!r}"
+        if place.has_failed:
+            text += " and has failed; retry or forget that job"
+        if place.ahead > 1:
+            text += f"; {place.ahead:,} jobs are ahead of it, the last being {place.previous}"
+        return text
+
+    @property
+    def turn_text(self) -> str | None:
+        """Whose turn it is, if this job waits for its own."""
+        if not (turn := self.next_in_turn):
+            return None
+        if turn.priority > self.priority:
+            whose = f"jobs with priority {turn.priority} go first"
+        elif turn.fair != self.fair_key:
+            whose = f"it is the turn of {repr(turn.fair) if turn.fair else 'jobs without a key'}"
+        else:
+            return f"job {turn.job}, which is first in line" if turn.job else None
+        return f"its turn: {whose}{f', and job {turn.job} is next' if turn.job else ''}"
 
 
 class Page(Struct):
@@ -168,7 +211,9 @@ def gate_view(gate: GateState, now: float) -> GateView:
     ]
     kind = _GATE_KINDS.get(gate.kind, "unique key")
     opens_in = gate.opens and (gate.opens - now) / 1000
-    return GateView(kind, gate.key, holders, gate.waiting, opens_in, gate.is_partial)
+    return GateView(
+        kind, gate.key, holders, gate.waiting, opens_in, gate.is_partial, gate.cost, gate.override
+    )
 
 
 def _view(job: StoredJob) -> JobView:
@@ -181,6 +226,7 @@ def _view(job: StoredJob) -> JobView:
     if job.summary:
         _add_summary(view, job.summary)
     view.is_paused = job.is_paused and view.status in ("delayed", "ready", "blocked")
+    view.follows, view.next_in_turn = job.follows, job.next_in_turn
     if job.waits_for:
         view.waits_for = gate_view(job.waits_for, job.now)
         if job.key_owner:
@@ -218,7 +264,10 @@ def _add_record(view: JobView, record: Record, data: bytes) -> None:
 def _add_state(view: JobView, state: State, now: float) -> None:
     view.status, view.queue, view.attempts = Status(state.status), state.queue, state.attempts
     view.waits_to_run_alone = state.is_aside
-    view.hook_of = state.spec.hook if state.spec else None
+    view.expires_at = moment(state.expires)
+    if spec := state.spec:
+        view.hook_of, view.priority, view.ordered_key = spec.hook, spec.priority, spec.ordered
+        view.fair_key, view.weight = spec.fair, None if spec.fair is None else spec.weight or 1
     view.started_at, view.is_cancelling = moment(state.started), state.cancelled
     if view.status is Status.DELAYED:
         view.due_at = moment(state.since)
@@ -234,12 +283,11 @@ def _add_summary(view: JobView, summary: Summary) -> None:
     view.attempts, view.ended_at = summary.attempts, moment(summary.ended)
     # It is of no more use, and without the record nothing says whether it holds a secret.
     view.cursor = None
+    view.error = summary.problem or view.error
     if summary.status is not Status.SUCCEEDED:
         return
     view.runtime = summary.microseconds / 1e6
     view.started_at = moment(summary.ended - summary.microseconds / 1000)
     view.history.append(AttemptView(view.attempts, view.started_at, view.runtime, "succeeded"))
-    if summary.problem:
-        view.error = summary.problem
-    else:
+    if not summary.problem:
         view.result = HIDDEN if summary.is_secret else decode_without_marks(summary.result)

@@ -85,7 +85,7 @@ class _AppCollector(Collector):
                 jobs.add_metric([app, queue.name, state], getattr(queue, state))
         yield jobs
         for name, field, meaning in (
-            ("oldest_job_age_seconds", "oldest_age", "How long the first ready job has waited."),
+            ("oldest_job_age_seconds", "oldest_age", "How long a job has waited for a runner."),
             ("queue_workers", "workers", "Workers that take from the queue."),
             ("queue_paused", "paused", "1 while the queue is paused."),
         ):

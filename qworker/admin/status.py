@@ -5,6 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from qworker.admin.jobs import GateView, JobView, describe, gate_view, moment
+from qworker.admin.limits import OverrideView, overrides
 from qworker.admin.outbox import OutboxStatus, outboxes
 from qworker.app import App
 from qworker.store import Store
@@ -21,7 +22,7 @@ class QueueStatus(Struct):
     blocked: int
     running: int
     failed: int
-    oldest_age: float  # how long the first ready job has waited for a runner
+    oldest_age: float  # how long a job has waited for nothing but a runner
     paused: bool
     paused_until: datetime | None
     workers: int  # how many workers take from it
@@ -33,6 +34,10 @@ class QueueStatus(Struct):
     @property
     def waiting(self) -> int:
         return self.delayed + self.ready + self.blocked
+
+    @property
+    def is_waiting_for_runner(self) -> bool:
+        return bool(self.ready or self.oldest_age)
 
 
 class RunnerStatus(Struct):
@@ -50,7 +55,7 @@ class WorkerStatus(Struct):
     host: str
     pid: int
     state: str  # working, paused, stopping, or silent once its lease has run out
-    queues: list[str]  # none for every queue
+    queues: list[str]  # none for every queue; a last `*` for every other
     concurrency: int
     version: str
     started_at: datetime | None
@@ -72,7 +77,7 @@ class WorkerStatus(Struct):
 
     def serves(self, queue: str) -> bool:
         takes_jobs = self.state == "working" and not self.is_crowded
-        return takes_jobs and (not self.queues or queue in self.queues)
+        return takes_jobs and (not self.queues or queue in self.queues or "*" in self.queues)
 
 
 class Overview(Struct):
@@ -82,6 +87,7 @@ class Overview(Struct):
     queues: list[QueueStatus]
     workers: list[WorkerStatus]
     outboxes: list[OutboxStatus]
+    overrides: list[OverrideView]
 
 
 def overview(store: Store, app: App | None = None) -> Overview:
@@ -99,7 +105,8 @@ def overview(store: Store, app: App | None = None) -> Overview:
         for each in listing.queues
     ]
     total, failed = sum(queue.size for queue in queues), sum(queue.failed for queue in queues)
-    return Overview(total, failed, listing.are_all_paused, queues, fleet, outboxes(store, app))
+    others = fleet, outboxes(store, app), overrides(store)
+    return Overview(total, failed, listing.are_all_paused, queues, *others)
 
 
 def workers(store: Store) -> list[WorkerStatus]:

@@ -16,6 +16,7 @@ from qworker.version import __version__
 _MODULES = {
     "work": ["work"],
     "control": ["restart", "pause", "resume", "cancel", "clear"],
+    "limits": ["limit"],
     "jobs": ["dispatch", "show", "jobs"],
     "failed": ["failed"],
     "status": ["status", "locks"],

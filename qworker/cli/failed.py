@@ -145,10 +145,13 @@ def print_retried(tally: Retried, as_json: bool) -> None:
     if tally.missing:
         say(f"{plural(tally.missing, 'job')} had just left the failed list.", err=True)
     for job_id, original in itertools.islice(tally.duplicates.items(), 20):
-        say(f"{job_id} stays failed: it is a duplicate of the pending job {original}.", err=True)
+        say(f"{job_id} stays failed: it is a duplicate of the job {original}.", err=True)
     if len(tally.duplicates) > 20:
         say(f"So do {len(tally.duplicates) - 20:,} more duplicates.", err=True)
-    if tally.duplicates and not tally.retried:
+    if tally.expired:
+        count = plural(tally.expired, "job")
+        say(f"{count} stayed failed, having expired; dispatch the work anew.", err=True)
+    if (tally.duplicates or tally.expired) and not tally.retried:
         raise SystemExit(1)
 
 

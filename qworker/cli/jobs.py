@@ -10,7 +10,9 @@ from qworker.admin import catalog, failed
 from qworker.admin import jobs as views
 from qworker.cli.options import (
     DURATION,
+    POSITIVE_DURATION,
     QUEUE,
+    Count,
     app_options,
     code_options,
     find_app,
@@ -21,6 +23,7 @@ from qworker.cli.options import (
 from qworker.cli.printing import arguments, bar, print_fields, report, to_json, when
 from qworker.cli.tables import print_table
 from qworker.cli.values import read_values
+from qworker.coordination.ordering import HIGHEST_PRIORITY
 from qworker.errors import InvalidArguments, NotFound
 from qworker.jobs.flow_handles import flow_states
 from qworker.jobs.job import Job
@@ -34,6 +37,10 @@ from qworker.util.text import one_line, plural
 @click.argument("pairs", metavar="[NAME=VALUE]...", nargs=-1)
 @click.option("--queue", type=QUEUE, help="In place of the job's own.")
 @click.option("--delay", type=DURATION, help="Start no sooner than this.")
+@click.option(
+    "--priority", type=Count(-HIGHEST_PRIORITY, HIGHEST_PRIORITY), help="Higher goes first."
+)
+@click.option("--expires", type=POSITIVE_DURATION, help="Drop it if it waits for longer than this.")
 @click.option("--tag", "tags", multiple=True, help="A tag to find it by if it fails.")
 @json_option
 def dispatch(
@@ -41,6 +48,8 @@ def dispatch(
     pairs: tuple[str, ...],
     queue: str | None,
     delay: float | None,
+    priority: int | None,
+    expires: float | None,
     tags: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -56,14 +65,17 @@ def dispatch(
         args, kwargs = (
             ((), values) if definition.signature.by_keyword else definition.signature.spread(values)
         )
-        call = target.using(queue=queue, delay=delay, tags=tags).call(*args, **kwargs)
+        job_as_asked = target.using(
+            queue=queue, delay=delay, priority=priority, expires=expires, tags=tags
+        )
+        call = job_as_asked.call(*args, **kwargs)
         # Only now, so that a mistaken command leaves no server behind.
         started(app.store, may_create=True)
         handle = app.dispatcher.dispatch(call)
     except InvalidArguments as error:
         raise click.UsageError(str(error)) from None
     if handle.duplicate and not as_json:
-        click.echo("A job with this unique key is pending; nothing new was queued.", err=True)
+        click.echo("Another job has this unique key; nothing new was queued.", err=True)
     report(as_json, {"id": handle.id, "duplicate": handle.duplicate}, handle.id)
 
 
@@ -91,13 +103,18 @@ def print_job(view: views.JobView, as_json: bool) -> None:
         + (f"  {run.error}" if run.error else "")
         for run in view.history
     ]
+    gate = view.waits_for and describe_gate(view.waits_for)
+    waits = gate or view.solo_text, view.order_text, view.turn_text
     print_fields(
         {
             "id": view.id,
             "job": view.job + (f" (the failure hook of {view.hook_of})" if view.hook_of else ""),
             "queue": view.queue + (" (paused)" if view.is_paused else ""),
             "status": view.status + (" (asked to stop)" if view.is_cancelling else ""),
-            "waits for": describe_gate(view.waits_for) if view.waits_for else view.solo_text,
+            "waits for": "\n".join(filter(None, waits)),
+            "priority": view.priority or None,
+            "fair key": view.weight and f"{view.fair_key} (weight {view.weight:g})",
+            "ordered key": view.ordered_key,
             "arguments": arguments(view.args, 4000),
             "record": view.damaged_record,
             "tags": ", ".join(view.tags),
@@ -105,6 +122,7 @@ def print_job(view: views.JobView, as_json: bool) -> None:
             "chain": view.chain,
             "dispatched": when(view.dispatched_at),
             "due": when(view.due_at),
+            "expires": when(view.expires_at),
             "started": when(view.started_at),
             "ended": when(view.ended_at),
             "progress": bar(view.progress),
@@ -122,10 +140,17 @@ def print_job(view: views.JobView, as_json: bool) -> None:
 
 def describe_gate(gate: views.GateView) -> str:
     text = f"the {gate.kind} {gate.key!r}"
+    is_breaker = gate.kind == "breaker" and gate.override is None
+    if gate.cost:
+        text += f", for {gate.cost:,} units"
+    if gate.override_text:
+        text += f", {gate.override_text}"
     if gate.holders:
-        text += f", held by {', '.join(map(describe_holder, gate.holders[:10]))}"
+        holders = ", ".join(map(describe_holder, gate.holders[:10]))
+        text += f", {'probed' if is_breaker else 'held'} by {holders}"
     if gate.opens_in is not None:
-        text += f", which opens in {human(gate.opens_in)}"
+        text += f", which {'lets a probe through' if is_breaker else 'opens'} in "
+        text += human(gate.opens_in)
     return f"{text}; {gate.waiting_text} waiting"
 
 
@@ -158,14 +183,21 @@ def jobs(as_json: bool) -> None:
                 else human(job.timeout)
                 if job.timeout
                 else "none",
-                ", ".join(
-                    ([job.unique] if job.unique else [])
-                    + job.limits
-                    + ([f"retry for {human(job.retry_for)}"] if job.retry_for else [])
-                ),
+                _rules_of(job),
                 job.on_failure,
             ]
             for job in policies
         ),
     )
     click.echo(plural(len(policies), "job"), err=True)
+
+
+def _rules_of(job: catalog.JobPolicy) -> str:
+    expires = human(job.expires) if isinstance(job.expires, float) else when(job.expires)
+    rules = (
+        *(job.priority and f"priority {job.priority}", job.fair, job.ordered, job.unique),
+        *job.limits,
+        expires and f"expires {expires}",
+        job.retry_for and f"retry for {human(job.retry_for)}",
+    )
+    return ", ".join(str(rule) for rule in rules if rule)

@@ -22,7 +22,8 @@ def queue_row(queue: QueueStatus) -> list[object]:
     if queue.paused:
         state = f"resumes {relative(queue.paused_until)}" if queue.paused_until else "paused"
     counts = queue.delayed, queue.ready, queue.blocked, queue.running, queue.failed
-    return [queue.name, *counts, human(queue.oldest_age) if queue.ready else "", state]
+    age = human(queue.oldest_age) if queue.is_waiting_for_runner else ""
+    return [queue.name, *counts, age, state]
 
 
 def worker_row(worker: WorkerStatus) -> list[object]:

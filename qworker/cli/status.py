@@ -7,6 +7,7 @@ import click
 from qworker.admin import status as fleet
 from qworker.admin.outbox import noting_outboxes
 from qworker.cli.jobs import describe_holder
+from qworker.cli.limits import print_overrides
 from qworker.cli.options import (
     app_options,
     json_option,
@@ -45,6 +46,9 @@ def status(watch: bool, as_json: bool) -> None:
     if overview.queues:
         click.echo()
         print_table(QUEUE_HEADERS, map(queue_row, overview.queues))
+    if overview.overrides:
+        click.echo()
+        print_overrides(overview.overrides)
     if overview.workers:
         click.echo()
         print_table(WORKER_HEADERS, map(worker_row, overview.workers))

@@ -71,7 +71,7 @@ def _read_project(ctx: click.Context, _: click.Parameter, directory: str | None)
 @code_options
 @_option(
     "--queue",
-    "high,low is strict priority; high:3,low:1 is weighted.",
+    "high,low is in strict order; high:3,low:1 is weighted; high,* adds all others.",
     type=Parsed("queues", config.Queues.parse),
     default="*",
     shown="every queue, in turn",

@@ -62,6 +62,7 @@ class Request(Struct, omit_defaults=True):
     enqueued_at: datetime | None = None
     return_value: Any = None
     run_after: datetime | None = None
+    priority: int | None = None  # unless it is the one that the task declares
 
 
 class Backend(BaseTaskBackend):
@@ -70,6 +71,7 @@ class Backend(BaseTaskBackend):
     supports_defer = True
     supports_async_task = True
     supports_get_result = True
+    supports_priority = True
 
     def __init__(self, alias: str, params: dict[str, Any]) -> None:
         super().__init__(alias, params)
@@ -95,7 +97,12 @@ class Backend(BaseTaskBackend):
         now = datetime.now(UTC)
         request = Request(task.module_path, self.alias, _as_json(args), _as_json(kwargs), now)
         request.run_after, at = task.run_after, task.run_after and task.run_after.astimezone()
-        handle = self._job_for(task).using(queue=task.queue_name, at=at).dispatch(request)
+        if task.priority != _declared(task.module_path).priority:
+            request.priority = task.priority
+        # Django's default leaves the place to a priority in OPTIONS.
+        priority = int(task.priority) or request.priority
+        job = self._job_for(task).using(queue=task.queue_name, at=at, priority=priority)
+        handle = job.dispatch(request)
         result = _result(request, handle.id, Status.READY, task=task)
         task_enqueued.send(type(self), task_result=result)
         return result
@@ -248,7 +255,9 @@ def _error(cause: str | None, error_type: str | None, trace: str) -> TaskError:
 
 def _task_of(request: Request, backend: str, queue: str) -> Task[..., Any]:
     task = _declared(request.task)
-    return task.using(backend=backend, queue_name=queue, run_after=request.run_after)
+    return task.using(
+        backend=backend, queue_name=queue, run_after=request.run_after, priority=request.priority
+    )
 
 
 def _declared(path: str) -> Task[..., Any]:

@@ -77,6 +77,13 @@ class Template:
             ) from None
         return text
 
+    def could_make(self, key: str) -> bool:
+        """Only a format string can tell."""
+        if callable(self.source):
+            return False
+        parts = (re.escape(text) + ".*" * (field is not None) for text, field, *_ in self._parts)
+        return re.fullmatch("".join(parts), key) is not None
+
     def render(self, values: Mapping[str, Any]) -> str:
         value = self.evaluate(values)
         if value is None:

@@ -100,7 +100,9 @@ def _retry(store: Store, form: Fields) -> str | Question:
     if tally.missing:
         notice += f" {tally.missing:,} had left the failed list."
     if tally.duplicates:
-        notice += f" {len(tally.duplicates):,} stayed failed: a pending job has the unique key."
+        notice += f" {len(tally.duplicates):,} stayed failed: another job has the unique key."
+    if tally.expired:
+        notice += f" {tally.expired:,} stayed failed, having expired."
     return notice
 
 

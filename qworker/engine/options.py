@@ -17,6 +17,16 @@ class Queues(Struct, frozen=True):
 
     names: list[str] = []
     weights: list[int] | None = None
+    takes_rest: bool = False  # after the named ones, every other queue in turn
+
+    @property
+    def only(self) -> list[str]:
+        """Empty if it takes from all."""
+        return [] if self.takes_rest else self.names
+
+    @property
+    def words(self) -> list[str]:
+        return [*self.names, "*"] if self.takes_rest else self.names
 
     @staticmethod
     def parse(text: str) -> "Queues":
@@ -24,15 +34,19 @@ class Queues(Struct, frozen=True):
         parts = [part for part in parts if part != [""]]
         if parts == [["*"]]:
             return Queues()
+        if takes_rest := parts[-1:] == [["*"]]:
+            parts.pop()
+        if any(part[0] == "*" for part in parts):
+            raise ConfigError("* is every other queue; put it last, with no weight, as in high,*")
         names = [checked_name(part[0], "queue") for part in parts]
         if not 0 < len(names) <= MOST_QUEUES or len(set(names)) < len(names):
             raise ConfigError(f"name from 1 to {MOST_QUEUES} queues, each once, as in high,low")
         if all(len(part) == 1 for part in parts):
-            return Queues(names)
+            return Queues(names, None, takes_rest)
         weights = [part[1] if part[1:] else "1" for part in parts]
         if not all(re.fullmatch("0*[1-9][0-9]{0,5}", weight) for weight in weights):
             raise ConfigError("a queue's weight is a whole number from 1, as in high:3,low:1")
-        return Queues(names, [int(weight) for weight in weights])
+        return Queues(names, [int(weight) for weight in weights], takes_rest)
 
 
 def parse_processes(text: str) -> tuple[int, int]:

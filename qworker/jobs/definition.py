@@ -5,11 +5,13 @@ import random
 import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypedDict
 
 from qworker.codec.annotations import signature_of, unwrapped
-from qworker.coordination.limits import Limit, Unique
+from qworker.coordination.limits import Breaker, Debounce, Limit, Unique
+from qworker.coordination.ordering import Fair, Ordered, checked_priority, expiry_of
 from qworker.coordination.templates import KeySource, Template
 from qworker.errors import ConfigError
 from qworker.jobs.context import JobContext
@@ -33,6 +35,10 @@ class JobOptions(TypedDict, total=False):
     keep: Duration
     unique: bool | Unique
     limits: Sequence[Limit]
+    priority: int
+    fair: KeySource | Fair
+    ordered: KeySource | Ordered
+    expires: Duration | datetime
     middleware: Sequence[Middleware]
     tags: Sequence[KeySource]
     redact: Sequence[str]
@@ -62,7 +68,6 @@ class Definition:
         self.backoff = None if backoff is None else backoff_function(options["backoff"])
         self.timeout = None if timeout is None else seconds(options["timeout"], "timeout")
         self.retry_for = None if retry_for is None else seconds(options["retry_for"], "retry_for")
-        self.keep = milliseconds(options.get("keep", 600), "keep")
         self.fail_on: tuple[type[BaseException], ...] = tuple(listed(options.get("fail_on")))
         for kind in self.fail_on:
             _require(isinstance(kind, type) and issubclass(kind, BaseException), "fail_on", kind)
@@ -73,14 +78,34 @@ class Definition:
         self.limits: list[Limit] = listed(options.get("limits"))
         for limit in self.limits:
             _require(isinstance(limit, Limit), "limits", limit)
+        self.breakers = [limit for limit in self.limits if isinstance(limit, Breaker)]
+        self.keep = milliseconds(options.get("keep", 600), "keep")
+        if self.unique and self.unique.keep and "keep" not in options:
+            # For as long, a duplicate's handle stands for this job.
+            self.keep = max(self.keep, self.unique.keep)
+        self._read_ordering(options)
         self.middleware = checked_middleware(options.get("middleware"))
         self.tags = [Template(tag, "a tag") for tag in listed(options.get("tags"))]
         self.redact: list[str] = listed(options.get("redact"))
         self.templates = [*self.tags, *(t for limit in self.limits for t in limit.templates)]
         if self.unique and self.unique.key:
             self.templates.append(self.unique.key)
+        self.templates += self.fair.templates if self.fair else []
+        self.templates += [self.ordered.key] if self.ordered else []
         self._check_redact()
-        self.has_keys = bool(self.unique or self.limits or self.tags or self.redact)
+        self.has_keys = bool(self.unique or self.templates or self.redact)
+
+    def _read_ordering(self, options: JobOptions) -> None:
+        self.priority = checked_priority(options.get("priority", 0))
+        self.expiry = expiry_of(options.get("expires"))
+        fair, ordered = options.get("fair"), options.get("ordered")
+        self.fair = fair if isinstance(fair, Fair | None) else Fair(fair)
+        self.ordered = ordered if isinstance(ordered, Ordered | None) else Ordered(ordered)
+        if self.ordered and isinstance(self.unique, Debounce):
+            raise ConfigError(
+                f"{self.name} cannot be both ordered and debounced, since newer arguments would "
+                "take an older job's place in the order; choose one"
+            )
 
     def is_reimport_of(self, other: "Definition") -> bool:
         """Whether both come from the same line, run twice: as a script and as a module, say."""
@@ -204,7 +229,7 @@ def _require(holds: bool, option: str, value: object) -> None:
     expected = {
         "fail_on": "exception classes",
         "unique": "True, Unique(key) or Debounce(key)",
-        "limits": "RateLimit, Concurrency or WithoutOverlapping objects",
+        "limits": "RateLimit, Concurrency, WithoutOverlapping or Breaker objects",
         "middleware": "plain functions that return a context manager, as @contextmanager makes",
         "backoff": "a duration, a list of them, or a function of the attempt",
     }

@@ -6,6 +6,7 @@ and whatever travels with it, and sends that now or when the open transaction co
 
 import contextvars
 import functools
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -14,6 +15,8 @@ from msgspec import Struct
 
 from qworker.codec import PLAIN, Codec
 from qworker.codec.sizes import too_large
+from qworker.coordination.limits import merge_gates
+from qworker.coordination.ordering import Expiry
 from qworker.errors import ConfigError, InvalidArguments, JobError, StoreError
 from qworker.events import Bus, JobQueued
 from qworker.jobs.definition import Definition
@@ -56,6 +59,8 @@ class Route(Struct, frozen=True):
     tags: tuple[str, ...] = ()
     after_commit: bool = True
     session: object = None
+    priority: int = 0
+    expiry: Expiry = Expiry()
 
 
 class Call(Struct, Generic[R_co], frozen=True, eq=False):
@@ -113,8 +118,10 @@ class Dispatcher:
         defined.update(dict.fromkeys(names, definition))
 
     def route(self, definition: Definition, queue: str, **changes: Any) -> Route:
-        extras = [changes.get(name) for name in ("delay", "at", "tags")]
-        is_plain = not any((*extras, definition.has_keys, self.carried, self.integrations))
+        changes.setdefault("priority", definition.priority)
+        expiry = changes.setdefault("expiry", definition.expiry)
+        extras = [changes.get(name) for name in ("delay", "at", "tags", "priority")]
+        is_plain = not any((*extras, *expiry, definition.has_keys, self.carried, self.integrations))
         has_transactions = bool(self.integrations) or changes.get("session") is not None
         may_wait = has_transactions and changes.get("after_commit", True)
         return Route(definition, self, queue, is_plain, may_wait, **changes)
@@ -178,6 +185,9 @@ class Dispatcher:
         if route.is_plain and place is NOWHERE and call.positional is None:
             return Envelope(job_id, route.queue, definition.name, call.payload)
         spec = Spec(delay=route.delay, at=route.at, flow=place.flow, link=place.link)
+        spec.priority, (spec.expires, spec.expires_at) = route.priority, route.expiry
+        if spec.expires_at:
+            _check_expiry(route, spec.expires_at)
         tags, headers = list(route.tags), {}
         if definition.has_keys:
             given = self.carried_values() | call.values
@@ -315,11 +325,25 @@ def _value_of(variable: contextvars.ContextVar[Any]) -> Any:
 
 def _add_keys(spec: Spec, definition: Definition, values: Values, given: Values) -> None:
     gates = [limit.gate(values) for limit in definition.limits]
+    if definition.breakers:
+        for rule, tripping in enumerate(gate.breaker for gate in gates if gate.breaker):
+            tripping.rule = rule
     if definition.unique:
         spec.unique, mutex = definition.unique.resolve(definition.name, values, given)
         gates += [mutex] if mutex else []
-    if len(gates) > 1:
-        strictest = {gate.name: gate for gate in sorted(gates, key=lambda gate: -gate.count)}
-        # Those that drop come first, or a job would wait at another only to be dropped later.
-        gates = sorted(strictest.values(), key=lambda gate: (not gate.drop, gate.name))
-    spec.gates = gates or None
+    spec.gates = merge_gates(gates) if len(gates) > 1 else gates or None
+    if fair := definition.fair:
+        spec.fair, weight = fair.key.render(values), fair.weight_for(values)
+        spec.weight = None if weight == 1 else weight
+    if ordered := definition.ordered:
+        spec.ordered, spec.holds = ordered.key.render(values), ordered.holds
+
+
+def _check_expiry(route: Route, expires_at: int) -> None:
+    """A moment that has simply passed is no mistake in the code, so that job is dropped instead."""
+    due = route.at or (route.delay and time.time() * 1000 + route.delay)
+    if due and due >= expires_at:
+        raise ConfigError(
+            f"{route.definition.name} would expire before it is due, so it could never run; pass "
+            "a later expires, or a duration, which counts from when the job is due"
+        )

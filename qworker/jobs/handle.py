@@ -122,6 +122,7 @@ class Handle(Generic[R_co]):
                 Status.UNKNOWN,
             )
         if look.status is not Status.SUCCEEDED:
-            raise JobError(f"job {self.id} was {look.status}", look.status)
+            reason = f": {look.summary.problem}" if look.summary.problem else ""
+            raise JobError(f"job {self.id} was {look.status}{reason}", look.status)
         yield from fetch_results({self.id: look.summary})
         return self._source.result_of(look.summary)  # type: ignore[no-any-return]

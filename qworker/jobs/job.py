@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from qworker.codec.sizes import too_large
+from qworker.coordination.ordering import checked_priority, expiry_of
 from qworker.coordination.templates import bounded, stable_text
 from qworker.errors import ConfigError
 from qworker.jobs.definition import Definition, Hook, listed
@@ -83,12 +84,14 @@ class Job(Generic[P, R_co]):
         queue: str | None = None,
         delay: Duration | None = None,
         at: datetime | None = None,
+        priority: int | None = None,
+        expires: Duration | datetime | None = None,
         tags: Sequence[str] = (),
         after_commit: bool | None = None,
         session: object = None,
     ) -> "Job[P, R_co]":
-        """The same job, dispatched to another queue, later, with more tags, or in the transaction
-        of one SQLAlchemy `session`."""
+        """The same job, dispatched to another queue, later, with another priority or expiry, with
+        more tags, or in the transaction of one SQLAlchemy `session`."""
         route = self._route
         when = route.delay, route.at
         if delay is not None and at is not None:
@@ -110,6 +113,8 @@ class Job(Generic[P, R_co]):
                 route.queue if queue is None else checked_name(queue, "queue"),
                 delay=when[0],
                 at=when[1],
+                priority=route.priority if priority is None else checked_priority(priority),
+                expiry=route.expiry if expires is None else expiry_of(expires),
                 tags=all_tags,
                 after_commit=route.after_commit if after_commit is None else after_commit,
                 session=route.session if session is None else session,

@@ -15,7 +15,7 @@ from qworker.errors import QworkerError
 from qworker.outbox.sending import FenceMoved, Sender, set_aside
 from qworker.outbox.table import MissingTable, StoredRow, Table
 from qworker.store import Store
-from qworker.store.format.outbox import Backlog, Parcel, Row, row_id, stem_of, time_of
+from qworker.store.format.outbox import Backlog, Parcel, Row, as_of_its_dispatch, row_id, stem_of
 from qworker.store.operations.outbox import (
     FileReport,
     ReadLeftReservations,
@@ -109,7 +109,7 @@ class Relay:
             if not after:
                 table.check_writable()
             rows = list(_readable(table, stored))
-            for _ in self._sender.send(table, rows, self._fence, self._store.call, by_relay=True):
+            for _ in self._sender.send(table, rows, self._fence, self._store.call, is_shared=True):
                 pass
             after = stored[-1].id
             if time.monotonic() > stop_at:
@@ -211,9 +211,7 @@ def _readable(table: Table, stored: list[StoredRow]) -> Iterator[Row]:
             set_aside(table, each.id, str(error))
             stopped = stem_of(each.id)
             continue
-        if parcel.job and parcel.job.spec and (key := parcel.job.spec.unique) and key.wait:
-            key.made = int(time_of(each.id) * 1000)
-        yield Row(each.id, parcel, each.home)
+        yield as_of_its_dispatch(Row(each.id, parcel, each.home))
 
 
 def _stray(home: str) -> str:

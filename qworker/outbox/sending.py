@@ -9,6 +9,8 @@ the row's producer and a relay may both be at it. Two things in Redis make that 
   stamp goes that another sender could still need. So a sender that was held up, or a request that
   arrives late, is refused; the sender then looks again, and finds the row gone.
 
+A producer also sends the older rows that have one of its ordered keys, so that it passes none.
+
 No database lock is held while a row is sent, and no clock has to be right.
 """
 
@@ -23,7 +25,7 @@ from qworker.errors import QworkerError, StoreError, StoreUnavailable
 from qworker.events import Bus, JobQueued
 from qworker.outbox.table import Table
 from qworker.store import Store
-from qworker.store.format.outbox import Row, stem_of
+from qworker.store.format.outbox import Parcel, Row, as_of_its_dispatch, stem_of
 from qworker.store.operations.dispatch import CHUNK_JOBS
 from qworker.store.operations.outbox import Admit, Admitted, Remark, Reserve, first_admission
 from qworker.store.operations.request import Request
@@ -39,6 +41,8 @@ T = TypeVar("T")
 _COMMIT_WAIT = 0.7
 _REST = 1.0
 _MOST_LOOKS = 5
+# How many older rows a producer looks through for its ordered keys.
+_MOST_EARLIER = 200
 
 Call = Callable[[Request[Any]], Any]
 # For blocking code that an event loop drives, as SQLAlchemy's is: awaits something on that loop.
@@ -98,16 +102,17 @@ class Sender:
             deposit.note_left_to_relay(row.parcel.id)
 
     def send(
-        self, table: Table, rows: Sequence[Row], fence: str, call: Call, *, by_relay: bool
+        self, table: Table, rows: Sequence[Row], fence: str, call: Call, *, is_shared: bool
     ) -> Iterator[tuple[Row, str]]:
         """The rows must have been seen after `fence` was learnt. Yields each that is admitted, with
-        the job that has made it a duplicate, if any. Raises FenceMoved."""
+        the job that has made it a duplicate, if any. Raises FenceMoved. With `is_shared`, other
+        producers may be sending them too."""
         done, stopped = 0, ""
         while done < len(rows):
             if stem_of(rows[done].id) == stopped:
                 done += 1
                 continue
-            request = first_admission(rows[done : done + CHUNK_JOBS], fence, by_relay)
+            request = first_admission(rows[done : done + CHUNK_JOBS], fence, is_shared)
             reply = _reply_to(request, call)
             if reply.is_stale:
                 raise FenceMoved(reply.fence)
@@ -125,17 +130,21 @@ class Sender:
 
     def _send_own(self, table: Table, unsent: dict[str, tuple[Row, Deposit]], call: Call) -> None:
         """Takes each row out of `unsent` as it is admitted. Sending it again would not be safe,
-        since the stamp that a producer has written goes without moving the fence."""
+        since a stamp that is not shared goes without moving the fence."""
         fence = self._fence
         for _ in range(_MOST_LOOKS):
             # This also finds rows that were rolled back without the integration's knowing.
             for gone in unsent.keys() - table.existing(list(unsent)):
                 del unsent[gone]
             rows = [row for row, _ in unsent.values()]
+            keys = {key for row in rows for key in row.parcel.ordered_keys()}
+            if (earlier := _rows_to_go_first(table, rows, keys) if keys else []) is None:
+                return None
             try:
-                for row, original in self.send(table, rows, fence, call, by_relay=False):
-                    _, deposit = unsent.pop(row.id)
-                    if original:
+                sent = self.send(table, earlier + rows, fence, call, is_shared=bool(keys))
+                for row, original in sent:
+                    _, deposit = unsent.pop(row.id, (row, None))
+                    if deposit and original:
                         deposit.note_duplicate(row.parcel.id, original)
                 return unsent.clear()  # The rest are set aside.
             except FenceMoved as moved:
@@ -177,6 +186,20 @@ class Sender:
         except TimeoutError:
             self._rests_until = time.monotonic() + _REST
             raise StoreUnavailable(f"Redis has not answered in {_COMMIT_WAIT:g} s") from None
+
+
+def _rows_to_go_first(table: Table, own: list[Row], keys: set[str]) -> list[Row] | None:
+    """The older rows that have one of these ordered keys. None if it takes a relay to keep the
+    order: there are too many to look through, or one is part of a workflow."""
+    stored = table.oldest(before=min(row.id for row in own), most=_MOST_EARLIER)
+    if stored is None:
+        return None
+    rows = []
+    for each in stored:
+        with contextlib.suppress(ValueError):  # The relay sets it aside.
+            rows.append(as_of_its_dispatch(Row(each.id, Parcel.decode(each.body), each.home)))
+    rows = [row for row in rows if row.parcel.ordered_keys() & keys]
+    return None if any(row.parcel.flow for row in rows) else rows
 
 
 def _reply_to(request: Admit, call: Call) -> Admitted:

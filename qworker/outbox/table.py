@@ -70,20 +70,19 @@ class Table(abc.ABC):
         self, after: str = "", *, skip: tuple[str, str] = ("", ""), set_aside: bool = False
     ) -> list[StoredRow]:
         """The next rows by id, but not those between the two of `skip`."""
-        kind = "problem IS NOT NULL" if set_aside else "problem IS NULL"
-        # Postgres has no statistics of a sudden backlog. It would expect few rows to meet plain
-        # conditions, and read the whole table for each page. In a CASE, it follows the index.
-        is_wanted = f"CASE WHEN app = ? AND {kind} AND id NOT BETWEEN ? AND ? THEN 1 ELSE 0 END"
-        sizes = self._run(
-            f"SELECT id, length FROM {NAME} WHERE id > ? AND {is_wanted} <> 0 "
-            f"ORDER BY id LIMIT {_MOST_IDS}",
-            *(after, self._app, *skip),
-        )
+        sizes = self._sizes("id > ?", after, _MOST_IDS, skip, set_aside)
         # A share may have been sent meanwhile.
         for share in _shares(sizes, _MOST_IDS, size_at=1):
             if rows := self._read([row for row, _ in share]):
                 return rows
         return []
+
+    def oldest(self, before: str, most: int) -> list[StoredRow] | None:
+        """All the unsent rows with a lower id, unless they are too many or too large to read."""
+        sizes = self._sizes("id < ?", before, most + 1)
+        if len(sizes) > most or sum(length for _, length in sizes) > _MOST_BYTES:
+            return None
+        return self._read([row for row, _ in sizes])
 
     def find(self, job_id: str) -> StoredRow | None:
         """The row of a job that is not in a workflow."""
@@ -114,6 +113,24 @@ class Table(abc.ABC):
         return (
             f"cannot use the outbox in the database {self.database!r} ({_reason(error)}); check "
             "that it runs, and that these settings reach it with the right to read and write"
+        )
+
+    def _sizes(
+        self,
+        condition: str,
+        bound: str,
+        most: int,
+        skip: tuple[str, str] = ("", ""),
+        set_aside: bool = False,
+    ) -> list[Any]:
+        kind = "problem IS NOT NULL" if set_aside else "problem IS NULL"
+        # Postgres has no statistics of a sudden backlog. It would expect few rows to meet plain
+        # conditions, and read the whole table for each page. In a CASE, it follows the index.
+        is_wanted = f"CASE WHEN app = ? AND {kind} AND id NOT BETWEEN ? AND ? THEN 1 ELSE 0 END"
+        return self._run(
+            f"SELECT id, length FROM {NAME} WHERE {condition} AND {is_wanted} <> 0 "
+            f"ORDER BY id LIMIT {most}",
+            *(bound, self._app, *skip),
         )
 
     def _read(self, ids: Sequence[str]) -> list[StoredRow]:

@@ -51,6 +51,10 @@ class Dispatched(Struct):
     tags: list[str]
     delay: float | None
     at: datetime | None
+    priority: int
+    expires: float | datetime | None
+    fair: str | None  # its keys
+    ordered: str | None
 
 
 class FakeQueue:
@@ -139,7 +143,7 @@ class _FakeClient(Client):
             case ClaimComputation():
                 return Turn.HELD
             case SpendStart(gate):
-                return Spent(True, gate.count - 1, 0)
+                return Spent(True, gate.count - (gate.cost or 1), 0)
             case Unlock():
                 return True
             case RenewLeases() | StoreComputed() | ReleaseFlows():
@@ -169,6 +173,10 @@ class _FakeClient(Client):
             Meta.decode(envelope.meta).tags,
             spec.delay and spec.delay / 1000,
             moment(spec.at or 0),
+            spec.priority,
+            spec.expires / 1000 if spec.expires else moment(spec.expires_at or 0),
+            spec.fair,
+            spec.ordered,
         )
 
     def _status_of(self, job_id: str) -> Status:

@@ -27,6 +27,7 @@ from qworker.jobs.shared import serving
 from qworker.loading import import_jobs
 from qworker.status import Failure, Status
 from qworker.store import embedded
+from qworker.store.operations.deadlines import drop_expired
 from qworker.store.operations.exchange import Exchange, Terms
 from qworker.store.operations.jobs import SaveCursor
 from qworker.store.operations.leases import Beat, Blame, Closing
@@ -95,7 +96,7 @@ class Sandbox:
         self._ticker = Ticker(list(app.schedules.values()))
         self._checkpoints_left = 0
         self.failures: list[Failure] = []
-        self._fire_schedules()
+        self._do_chores()
 
     def drain(self, *, queue: str = "*", tries: int = 1, raise_errors: bool = True) -> int:
         """Runs jobs until none is ready, or one is interrupted. Returns how many runs there were.
@@ -121,7 +122,7 @@ class Sandbox:
         raise_errors: bool,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> int:
-        self._fire_schedules()
+        self._do_chores()
         options = WorkOptions(queue=Queues.parse(queue), tries=tries)
         witness, lifespan = _Witness(), Lifespan(self._app, self._state, loop)
         with self._lease() as lease:
@@ -147,11 +148,11 @@ class Sandbox:
         return sum(run.has_begun and not run.is_hook for run in witness.runs)
 
     def travel(self, span: Duration) -> None:
-        """Moves the store's clock: delays, backoff, limits, the cache and schedules follow it."""
+        """Moves the store's clock: delays, expiry, limits, the cache and schedules follow it."""
         shift = milliseconds(span, "the time to travel")
         self._client.shift_clock(shift)
         self._store.run(age_keys(shift))
-        self._fire_schedules()
+        self._do_chores()
 
     def crash(self, handle: Handle[Any]) -> None:
         """Lets a runner claim the job and die. The next `drain` retries or fails it."""
@@ -173,8 +174,10 @@ class Sandbox:
         if not self._checkpoints_left:
             self._loop.stop("sandbox.interrupt")
 
-    def _fire_schedules(self) -> None:
+    def _do_chores(self) -> None:
         self._store.run(self._ticker.fire_due(self._store.call(ReadClock()).now))
+        while self._store.run(drop_expired()).has_more:
+            pass
         self._store.run(tidy_up())
 
     @contextlib.contextmanager

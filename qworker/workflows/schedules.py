@@ -58,6 +58,11 @@ def define(
             ) from None
     interval = None if every is None else milliseconds(every, "every", positive=True)
     route = call.route
+    if route.expiry.at:
+        raise ConfigError(
+            "every tick after that moment would expire at once; give a scheduled job's expires as "
+            "a duration"
+        )
     if not name:
         # Not the timing: old and new code must agree on the name while a deploy changes it.
         arguments = f":{digest(stable_text(call.values))[:8]}" if call.values else ""

@@ -6,7 +6,7 @@ import re
 
 import msgspec
 
-from tests.properties.world import QUEUES, gate_names, gates_of
+from tests.properties.world import QUEUES, gate_names, gates_of, lane_of, priority_of
 
 PENDING = ("delayed", "ready", "blocked", "running")
 
@@ -15,11 +15,15 @@ def each_job_has_one_state(store, ledger):
     assert store["states"].keys() <= store["jobs"].keys()
     places = collections.defaultdict(list)
     for queue in QUEUES:
-        for status in ("delayed", "blocked"):
-            for job in store[f"{status}:{queue}"]:
-                places[job].append(status)
-        for job in set(store[f"ready:{queue}"]) & set(store.having("ready")):
-            places[job].append("ready")
+        for job in store[f"blocked:{queue}"]:
+            places[job].append("blocked")
+        for lane, jobs in store.in_lanes("delayed", queue).items():
+            assert {lane_of(store.jobs[job]) for job in jobs} == {lane}
+            for job in jobs:
+                places[job].append("delayed")
+        for lane, jobs in store.in_lanes("ready", queue).items():
+            for job in set(jobs) & set(store.having("ready")):
+                places[job] += ["ready"] * (lane_of(store.jobs[job]) == lane)
     for runner in ledger.runners:
         for job in runner.jobs:
             places[job].append("running")
@@ -28,8 +32,32 @@ def each_job_has_one_state(store, ledger):
         places[entry[16:36]].append("failed")
     assert places == {job: [state.status] for job, state in store.jobs.items()}
     in_lines = [job for line in store.under("line:").values() for job in line]
-    assert sorted(in_lines) == sorted(store.having("blocked"))
+    followers = [job for jobs in store.under("ordered:").values() for job in list(jobs)[1:]]
+    assert sorted(in_lines + followers) == sorted(store.having("blocked"))
     assert not store.jobs.keys() & store.endings.keys()
+
+
+def indexes_name_exactly_their_jobs(store, _):
+    waiting = {job: store.jobs[job] for job in store.having("ready", "delayed")}
+    for queue in QUEUES:
+        ranked = {j: s.since for j, s in waiting.items() if s.queue == queue and lane_of(s)}
+        assert store[f"ranked:{queue}"] == ranked
+    assert store["deadlines"].keys() == {j for j in store.having(*PENDING) if store.jobs[j].expires}
+
+
+def each_ordered_key_has_one_head(store, ledger):
+    """No key is stuck: its head is under way, or has failed and was meant to hold it."""
+    expected = collections.defaultdict(set)
+    for job, state in store.jobs.items():
+        if state.spec and state.spec.ordered and (state.status != "failed" or state.spec.holds):
+            expected[state.spec.ordered].add(job)
+    keys = store.under("ordered:")
+    assert {key: set(jobs) for key, jobs in keys.items()} == expected
+    for jobs in keys.values():
+        _, *followers = jobs
+        assert [number == 0 for number in jobs.values()] == [True, *[False] * len(followers)]
+        ranks = [ledger.arrivals[job] for job in followers]
+        assert ranks == sorted(ranks)
 
 
 def no_job_vanishes(store, ledger):
@@ -44,7 +72,7 @@ def no_job_vanishes(store, ledger):
 
 
 def large_payloads_last_as_long_as_their_jobs(store, _):
-    entries = [entry for flow in store.flows for entry in store[f"flow:{flow}:held"]]
+    entries = [entry for flow in store.flows for entry in store.held_entries(flow)]
     entries += [f[name] for f in store.flows.values() for name in ("then", "catch", "finally")]
     users = collections.Counter(re.findall(r'"payload":"(\w+)"', " ".join(entries)))
     users.update(job.spec.payload for job in store.jobs.values() if job.spec and job.spec.payload)
@@ -77,7 +105,7 @@ def each_holder_has_a_lease(store, ledger):
     expected = collections.defaultdict(set)
     for job, state in ledger.running().items():
         for gate in gates_of(state):
-            if not gate.per:
+            if not gate.per and (not gate.breaker or ledger.is_probe(gate, state)):
                 expected[gate.name].add(job)
     for holder, locker in ledger.lockers.items():
         if locker.token:
@@ -144,6 +172,23 @@ def callbacks_follow_their_workflow(store, ledger):
             assert not fired
 
 
+def none_is_ahead_of(job, store, ledger):
+    """For an ordered job that starts."""
+    key, rank = store.jobs[job].spec.ordered, ledger.arrivals[job]
+    for other, state in store.jobs.items():
+        if state.spec and state.spec.ordered == key and ledger.arrivals[other] < rank:
+            is_given_up = state.status == "failed" and not state.spec.holds
+            assert is_given_up or other in ledger.passed, "it runs out of order"
+
+
+def none_was_passed_over(before, after, claimed):
+    """A job that was ready, and still is, has no higher priority than one that was claimed."""
+    for job in set(before.having("ready")) & set(after.having("ready")):
+        state = after.jobs[job]
+        rivals = (priority_of(each) for each in claimed if each.queue == state.queue)
+        assert priority_of(state) <= min(rivals, default=math.inf) or state != before.jobs[job]
+
+
 def work_is_advertised(store, ledger):
     """No waiter sits behind a free gate: a claim looks only at the queues that are marked."""
     for queue, moment in next_work(store, ledger).items():
@@ -152,12 +197,12 @@ def work_is_advertised(store, ledger):
 
 def next_work(store, ledger):
     """When each queue can next start a job, unless a job ends before that."""
-    moments = {}
+    moments, firsts = {}, _first_in_line(store)
     for job in store.having("delayed", "ready", "blocked"):
         state = store.jobs[job]
         moment = state.since if state.status == "delayed" else 0
         if state.status == "blocked":
-            moment = _unblocked_at(store, ledger, job)
+            moment = _unblocked_at(store, ledger, job) if job in firsts else math.inf
         for pause in (store["paused"].get(name) for name in (state.queue, "*")):
             moment = max(moment, (int(pause) or math.inf) if pause else 0)
         if moment < moments.get(state.queue, math.inf):
@@ -165,21 +210,59 @@ def next_work(store, ledger):
     return moments
 
 
+def _first_in_line(store):
+    """The blocked jobs that wait for no other. Behind a costly job, even one that fits does."""
+    jobs = {job: line for line, jobs in store.under("line:").items() for job in jobs}
+    at_stop = collections.defaultdict(list)
+    for job, line in jobs.items():
+        at_stop[store.jobs[job].queue, store["lines"][line]].append(job)
+    return {
+        job
+        for (_, stop), waiting in at_stop.items()
+        for job in waiting
+        if not stop.endswith(b":c") or len({_cost_of(store.jobs[each]) for each in waiting}) == 1
+    }
+
+
+def _cost_of(state):
+    return max(gate.cost or 1 for gate in gates_of(state))
+
+
 def _unblocked_at(store, ledger, job):
     state, moments = store.jobs[job], [0]
-    if store.wants_key(job) and state.spec.unique.key in store["unique"]:
-        moments.append(_key_entry(store, state.spec.unique.key)[1] or math.inf)
+    if store.wants_key(job):
+        key = state.spec.unique.key
+        moments.append(ledger.kept.get(key, 0))
+        if key in store["unique"]:
+            owner, lapses = _key_entry(store, key)
+            is_following = any(owner in list(jobs)[1:] for jobs in store.under("ordered:").values())
+            moments.append(0 if is_following else lapses or math.inf)
     for name in gate_names(state):
         kind, *_, key = name.split(":")
         moments.append(store["holds"].get(f"{kind}:{key}", 0))
     for gate in gates_of(state):
-        if not gate.per:
-            moments.append(math.inf if len(store[f"gate:{gate.name}"]) >= gate.count else 0)
-        elif len(starts := ledger.starts[gate.name]) >= gate.count:
-            # The ledger knows the time of an `attempt` only roughly, so the store's is used.
-            starts = sorted(store[f"window:{gate.name}"].values()) or starts
-            moments.append(starts[-gate.count :][0] + gate.per + 1)
+        moments.append(_room_at(store, ledger, gate, ledger.count_of(gate, store.now)))
+        if ledger.count_of(gate, store.now) != gate.count:
+            ends = ledger.overrides[gate.name.rpartition(":")[2]][1]
+            if moments[-1] >= ends:
+                moments[-1] = max(ends, _room_at(store, ledger, gate, gate.count))
     return max(moments)
+
+
+def _room_at(store, ledger, gate, count):
+    holders, room = len(store[f"gate:{gate.name}"]), count - (gate.cost or 1)
+    if room < 0:
+        return math.inf
+    if gate.breaker:
+        if gate.name not in ledger.open_breakers:
+            return 0
+        return math.inf if holders else ledger.tripped[gate.name] + gate.breaker.cooldown
+    if not gate.per:
+        return math.inf if holders >= count else 0
+    for moment, cost in sorted(ledger.starts[gate.name], reverse=True):
+        if (room := room - cost) < 0:
+            return moment + gate.per + 1
+    return 0
 
 
 def _key_entry(store, key):
@@ -201,6 +284,8 @@ def _fate(store, ledger, member):
 
 ALL = (
     each_job_has_one_state,
+    indexes_name_exactly_their_jobs,
+    each_ordered_key_has_one_head,
     no_job_vanishes,
     large_payloads_last_as_long_as_their_jobs,
     each_holder_has_a_lease,

@@ -13,11 +13,13 @@ from hypothesis import note
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from qworker.admin import control, failed
+from qworker.admin import control, failed, limits
+from qworker.admin import jobs as views
 from qworker.errors import QworkerError
 from qworker.status import Failure, Status
 from qworker.store.format.records import LARGE_PAYLOAD
 from qworker.store.format.states import Attempt, Summary
+from qworker.store.operations.deadlines import drop_expired
 from qworker.store.operations.exchange import (
     MOST_SETTLED,
     Ahead,
@@ -31,6 +33,7 @@ from qworker.store.operations.flows import WriteFlow, WriteVerdict
 from qworker.store.operations.gates import TakeLock, Turn, Unlock
 from qworker.store.operations.jobs import Advice, SaveCursor
 from qworker.store.operations.leases import Beat, Blame, Closing, Enrolment
+from qworker.store.operations.overrides import ListOverrides
 from qworker.store.operations.queues import list_queues
 from qworker.store.operations.recall import Recall
 from qworker.store.operations.remains import Remains
@@ -40,7 +43,19 @@ from qworker.util.ids import new_id
 from qworker.workflows import writer
 from tests.properties import invariants
 from tests.properties.snapshot import Snapshot
-from tests.properties.world import JOBS, QUEUES, RATE, SPAN, Ledger, Locker, Runner, app, gates_of
+from tests.properties.world import (
+    COSTLY,
+    JOBS,
+    QUEUES,
+    RATE,
+    SPAN,
+    Ledger,
+    Locker,
+    Runner,
+    app,
+    gate_names,
+    gates_of,
+)
 from tests.support.store import shift_clock
 
 # All that an idle app keeps: its fencing token and counters.
@@ -48,6 +63,7 @@ LASTING_KEYS = {"control"}
 
 _FOREVER = 10**12
 _LARGE = "x" * LARGE_PAYLOAD
+_WAITING = (Status.DELAYED, Status.READY, Status.BLOCKED)
 _BEGUN = ("begun", "suspect")
 _MARKS = ("claimed", "ended", "suspect", *_BEGUN)
 _ENDINGS = ("succeed", "fail", "retry", "retry later", "release", "hold", "interrupt", "unknown")
@@ -60,11 +76,15 @@ endings = st.lists(st.sampled_from(("succeed", "fail", *_ENDINGS, "go on")), min
 
 def _calls(names):
     delays = st.sampled_from((0, 0, 0, SPAN))
-    return st.tuples(st.sampled_from(["plain"] * 4 + names), keys, keys, queues, delays)
+    priorities = st.sampled_from((0, 0, 0, 0, 1, -1))
+    expiries = st.sampled_from((None,) * 4 + (SPAN,))
+    names = st.sampled_from(["plain"] * 6 + names)
+    return st.tuples(names, keys, keys, queues, delays, priorities, expiries)
 
 
 calls = _calls(list(JOBS))
-links = _calls([name for name in JOBS if name != "debounced"])
+_LINKS = [name for name in JOBS if "debounced" not in name]
+links = _calls(_LINKS)
 
 
 def _plans(members):
@@ -86,6 +106,7 @@ class StoreMachine(RuleBasedStateMachine):
         proxy.drops_reply_to = lambda _: next(self.lost_replies, False)
         # Until when a runner that found nothing to do would sleep.
         self.asleep_until = 0
+        self.kinds = {}
         for _ in range(2):
             self.start_runner()
         self.look()
@@ -97,9 +118,15 @@ class StoreMachine(RuleBasedStateMachine):
         self.store = store = Snapshot(self.redis, app.name, self.clock_offset)
         ledger = self.ledger
         ledger.seen |= store.jobs.keys() | store.endings.keys()
+        # Of the jobs that workflows admit between two looks, either may have come first.
+        rank = len(ledger.arrivals)
+        for job, state in store.jobs.items():
+            if state.spec and state.spec.ordered:
+                ledger.arrivals.setdefault(job, rank)
         for flow in store.flows:
             for job in store.unstarted(flow):
                 del ledger.spent[job]
+                ledger.passed |= {job} & ledger.seen
         for holder, locker in list(ledger.lockers.items()):
             if locker.owner not in {locker.lease, *ledger.running()}:
                 del ledger.lockers[holder]
@@ -122,8 +149,14 @@ class StoreMachine(RuleBasedStateMachine):
         """The client then sends the request again, as it would in production."""
         self.lost_replies = (n % every == 0 for n in itertools.count(1))
 
-    @initialize(shapes=st.lists(calls, min_size=3, max_size=8), plan=plans)
-    def start_with_a_backlog(self, shapes, plan):
+    @initialize(
+        shapes=st.lists(calls, min_size=3, max_size=8),
+        plan=plans,
+        kinds=st.lists(st.sampled_from(_LINKS), max_size=3),
+    )
+    def start_with_a_backlog(self, shapes, plan, kinds):
+        """With `kinds`, most jobs of this run are of those few, so that they meet more often."""
+        self.kinds = dict(zip(_LINKS[1:], itertools.cycle(kinds)))
         self.dispatch(shapes)
         self.dispatch_workflow(plan)
 
@@ -133,6 +166,13 @@ class StoreMachine(RuleBasedStateMachine):
     def dispatch(self, shapes):
         handles = app.dispatch_many(map(self.build, shapes))
         self.ledger.accepted |= {handle.id for handle in handles}
+        for handle in handles:
+            self.ledger.arrivals.setdefault(handle.id, len(self.ledger.arrivals))
+
+    @rule(shape=calls, others=st.lists(st.tuples(keys, keys), min_size=2, max_size=6))
+    def dispatch_alike(self, shape, others):
+        """So that they meet at the same keys."""
+        self.dispatch([(shape[0], *pair, *shape[3:]) for pair in others])
 
     @rule(plan=plans)
     def dispatch_workflow(self, plan):
@@ -178,8 +218,10 @@ class StoreMachine(RuleBasedStateMachine):
 
     def build(self, shape):
         if len(shape) > 2:
-            name, key, other, queue, delay = shape
-            return JOBS[name].using(queue=queue, delay=delay).call(key, other, _LARGE * key * other)
+            name, key, other, *route = shape
+            options = dict(zip(("queue", "delay", "priority", "expires"), route, strict=False))
+            job = JOBS[self.kinds.get(name, name)]
+            return job.using(**options).call(key, other, _LARGE * key * other)
         kind, members = shape[0], [self.build(member) for member in shape[1]]
         if kind == "chain":
             return app.chain(*members, catch=self.callback())
@@ -211,6 +253,10 @@ class StoreMachine(RuleBasedStateMachine):
     def exchange(self, pick, ends, want, only):
         self.settle_and_claim(self.runner(pick), ends, want, Terms(only and [only]))
 
+    @rule(pick=picks, ends=endings, want=st.integers(1, 4), first=queues)
+    def exchange_with_one_queue_first(self, pick, ends, want, first):
+        self.settle_and_claim(self.runner(pick), ends, want, Terms(first=[first]))
+
     @rule(pick=picks, ends=endings, rounds=st.integers(1, 4))
     def work(self, pick, ends, rounds):
         for _ in range(rounds):
@@ -229,10 +275,12 @@ class StoreMachine(RuleBasedStateMachine):
         marked = dict(zip(runner.jobs, itertools.cycle(marks)))
         unbegun = [job for job, mark in marked.items() if mark == "claimed"]
         ended = [j for j, m in marked.items() if m == "ended" and not _is_special(runner.jobs[j])]
+        states = dict(runner.jobs)
         ended = self.end_runs(runner, ended[:MOST_SETTLED], ["succeed"])
         kept = list(marked.keys() - unbegun)
         recall = Recall(runner.lease, runner.recalls + 1, runner.number, kept, ended)
         self.call(recall)
+        self.note_settled(ended, states)
         self.refund(runner, unbegun)
         self.check()
 
@@ -287,9 +335,11 @@ class StoreMachine(RuleBasedStateMachine):
         marked = dict(zip(runner.jobs, itertools.cycle(marks)))
         begun = {j: Blame(is_suspect=m == "suspect") for j, m in marked.items() if m in _BEGUN}
         unbegun = [j for j, m in marked.items() if m == "claimed"]
+        states = dict(runner.jobs)
         ended = self.end_runs(runner, [j for j, m in marked.items() if m == "ended"], [end])
         remains = Remains(Closing(runner.lease, "killed", begun, runner.number), ended)
         app.store.run(remains.settle())
+        self.note_settled(ended, states)
         self.beat(close=[remains.closing])
         self.refund(runner, unbegun)
         self.bury(runner)
@@ -300,7 +350,7 @@ class StoreMachine(RuleBasedStateMachine):
                 self.ledger.spent[job] -= 1
                 for gate in gates_of(state):
                     if gate.per:
-                        self.ledger.starts[gate.name].remove(state.started)
+                        self.ledger.starts[gate.name].remove((state.started, gate.cost or 1))
 
     @rule(pick=picks)
     def fall_silent_or_come_back(self, pick):
@@ -359,6 +409,7 @@ class StoreMachine(RuleBasedStateMachine):
     def settle_and_claim(self, runner, ends, want, terms, ahead=None):
         ledger, paired = self.ledger, zip(runner.jobs, itertools.cycle(ends))
         ending = {job: end for job, end in paired if end != "go on"}
+        states, before = dict(runner.jobs), self.store
         settlements = self.end_runs(runner, ending, ending.values())
         runner.number += 1
         request = Exchange(runner.lease, runner.number, want, terms, settlements)
@@ -366,12 +417,13 @@ class StoreMachine(RuleBasedStateMachine):
         reply = self.call(request)
         verdict, claimed = reply.verdict, reply.claims
         runner.last_exchange = request, claimed
+        self.note_settled(settlements, states)
         assert len(claimed) <= (0 if runner.is_silent else want + (ahead.count if ahead else 0))
         for claim in claimed[want:]:
             spec = claim.state.spec
             assert claim.state.attempts == 1 and claim.record.name in ahead.kinds
             assert not (claim.state.crash or (spec and (spec.gates or spec.unique or spec.flow)))
-            assert not (spec and spec.hook)
+            assert not (claim.state.expires or (spec and (spec.hook or spec.fair or spec.ordered)))
         for each in reply.notes:
             assert each.became != "refused"
             ledger.hooks |= {each.hook} - {None}
@@ -382,6 +434,8 @@ class StoreMachine(RuleBasedStateMachine):
         self.look()
         for claim in claimed:
             self.note_start(runner, claim.job_id, claim.state, reply.now)
+        if not (terms.follow or terms.suspect):
+            invariants.none_was_passed_over(before, self.store, [each.state for each in claimed])
         if reply.suspects or terms.suspect:
             # The same lease plays the solo runner, at once.
             for job in reply.suspects:
@@ -397,6 +451,25 @@ class StoreMachine(RuleBasedStateMachine):
             self.asleep_until = until if is_idle else 0
         return verdict
 
+    def note_settled(self, settlements, states):
+        """Successes are settled first. Only the store knows at which millisecond."""
+        ledger, store = self.ledger, Snapshot(self.redis, app.name, self.clock_offset)
+        for each in sorted(settlements, key=lambda each: isinstance(each, Setback)):
+            state = states[each.job_id]
+            for gate in (gate for gate in gates_of(state) if gate.breaker):
+                if isinstance(each, Success) and ledger.is_probe(gate, state):
+                    ledger.open_breakers.remove(gate.name)
+                elif isinstance(each, Setback) and each.breakers:
+                    tripped = int(store[gate.name].get("tripped", 0))
+                    ledger.note_error(
+                        gate, state, tripped if tripped >= self.store.now else store.now
+                    )
+            unique = state.spec and state.spec.unique
+            if isinstance(each, Success) and unique and unique.keep:
+                ledger.kept[unique.key] = store.now + unique.keep
+        tripped = {name for name, fields in store.under("breaker:").items() if "cools" in fields}
+        assert {f"breaker:{name}" for name in tripped} == ledger.open_breakers
+
     def note_start(self, runner, job, state, now):
         ledger = self.ledger
         assert not any(job in each.jobs for each in ledger.runners), "it runs twice at once"
@@ -404,17 +477,31 @@ class StoreMachine(RuleBasedStateMachine):
         if not state.crash:
             assert job not in ledger.cancelled, "it starts after it was cancelled"
             ledger.spent[job] += 1
+            assert not state.expires or now < state.expires, "it starts after it has expired"
             for gate in gates_of(state):
-                if gate.per:
-                    assert ledger.starts_in_window(gate, now) < gate.count
-                    ledger.starts[gate.name].append(now)
-                else:
-                    assert len(ledger.holders(gate.name)) < gate.count
+                self.note_passing(gate, now)
+            running = [each.spec for each in ledger.running().values() if each.spec]
             if unique := state.spec and state.spec.unique:
-                others = [s.spec.unique for s in ledger.running().values() if s.spec]
-                assert unique not in others
+                assert unique not in [spec.unique for spec in running]
+                assert ledger.kept.get(unique.key, 0) < now + 50, "its key is still kept"
+            if key := state.spec and state.spec.ordered:
+                assert key not in [spec.ordered for spec in running], "they run side by side"
+                invariants.none_is_ahead_of(job, self.store, ledger)
         assert state.attempts == ledger.spent[job] or (state.spec and state.spec.flow)
         runner.jobs[job] = state
+
+    def note_passing(self, gate, now):
+        ledger, count = self.ledger, self.ledger.count_of(gate, now)
+        assert count, "it starts though its key is held"
+        if gate.per:
+            assert ledger.spent_in_window(gate, now) + (gate.cost or 1) <= count
+            ledger.starts[gate.name].append((now, gate.cost or 1))
+        elif not gate.breaker:
+            assert len(ledger.holders(gate.name)) < count
+        elif gate.name in ledger.open_breakers:
+            assert now >= ledger.tripped[gate.name] + gate.breaker.cooldown
+            others = (s for s in ledger.running().values() if gate.name in gate_names(s))
+            assert not any(ledger.is_probe(gate, state) for state in others), "two probes"
 
     # Locks and limits outside the queue.
 
@@ -452,14 +539,48 @@ class StoreMachine(RuleBasedStateMachine):
         assert token > self.ledger.last_token.get(locker.gate, 0)
         locker.token = self.ledger.last_token[locker.gate] = token
 
-    @rule(key=keys)
-    def attempt(self, key):
-        gate, before = RATE.gate({"key": key}), self.store.now
-        if app.attempt(RATE, key=key):
-            assert self.ledger.starts_in_window(gate, before) < gate.count
-            self.ledger.starts[gate.name].append(before)
+    @rule(limit=st.sampled_from((RATE, COSTLY)), key=keys, other=keys)
+    def attempt(self, limit, key, other):
+        gate = limit.gate({"key": key, "other": other})
+        if app.attempt(limit, key=key, other=other):
+            self.look()
+            self.note_passing(gate, max(self.store[f"window:{gate.name}"].values()))
 
     # Operators.
+
+    @rule(
+        key=st.sampled_from(("m0", "r0", "c", "b0")),
+        count=st.sampled_from((None, 0, 1, 3, 9)),
+        span=st.sampled_from((None, SPAN)),
+    )
+    def override(self, key, count, span):
+        if count is None:
+            limits.reset(app.store, key, "all")
+            self.ledger.overrides.pop(key, None)
+        else:
+            limits.override(app.store, key, "all", count, span)
+            ends = [each.ends for each in self.call(ListOverrides()) if each.key == key]
+            self.ledger.overrides[key] = count, ends[0] or math.inf
+
+    @rule()
+    def drop_expired(self):
+        while (expired := app.store.run(drop_expired())).notes or expired.has_more:
+            self.ledger.hooks |= {note.hook for note in expired.notes}
+        before = self.store
+        self.look()
+        for job, state in self.store.jobs.items():
+            is_left = state.status in ("running", "failed") or state.crash
+            is_due = before["deadlines"].get(job, math.inf) <= before.now
+            assert is_left or not is_due, "an expired job still waits"
+
+    @rule(pick=picks)
+    def look_at_jobs(self, pick):
+        """Looking must harm nothing, and must find every job where the counts have it."""
+        assert len(views.describe(app.store, self.store.jobs)) == len(self.store.jobs)
+        queue = _chosen(QUEUES, pick)
+        pages = [views.page(app.store, status, queue, limit=2000) for status in _WAITING]
+        waiting = {j for j in self.store.having(*_WAITING) if self.store.jobs[j].queue == queue}
+        assert {view.id for page in pages for view in page.jobs} == waiting
 
     @rule(pick=picks)
     def cancel_job(self, pick):
@@ -488,9 +609,12 @@ class StoreMachine(RuleBasedStateMachine):
     def retry_failed(self, pick):
         ids = self.failed_jobs(pick)
         tally = failed.retry(app.store, [ids])
-        assert tally.retried + len(tally.duplicates) == len(ids)
-        for job in set(ids) - tally.duplicates.keys():
+        expired = {job for job in ids if 0 < self.store.jobs[job].expires <= self.store.now}
+        assert tally.expired == len(expired)
+        assert tally.retried + len(tally.duplicates) + tally.expired == len(ids)
+        for job in set(ids) - tally.duplicates.keys() - expired:
             del self.ledger.spent[job]
+            self.ledger.passed.add(job)
 
     @rule(pick=st.none() | picks)
     def forget_failed(self, pick):
@@ -529,12 +653,14 @@ class StoreMachine(RuleBasedStateMachine):
             self.unlock(0)
             self.look()
         control.resume(app.store, None)
+        for key in list(self.ledger.overrides):
+            self.override(key, None, None)
         while self.store.jobs:
             before = self.store["jobs"], self.store["states"]
             self.exchange(0, ["succeed"], 0, None)
             self.exchange(1, ["succeed"], 500, None)
             control.finish_workflows(app.store)
-            if self.store["failed"] and not self.store.having(*invariants.PENDING):
+            if self.store["failed"] and not self.store.having("ready", "delayed", "running"):
                 self.forget_failed(None)
             self.look()
             if before == (self.store["jobs"], self.store["states"]):
@@ -585,6 +711,8 @@ def _settlement(job, state, ending):
     setback = Setback(job, action, delay, attempt, failure=failure)
     if ending == "hold" and (names := [g.name for g in gates_of(state) if "unique" not in g.name]):
         setback.hold = names[-1]
+    if ending in ("fail", "retry", "retry later") and not state.crash:
+        setback.breakers = [gate.name for gate in gates_of(state) if gate.breaker]
     if ending == "fail":
         setback.queue, setback.has_hook = state.queue, not state.subject
     return setback

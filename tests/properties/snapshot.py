@@ -80,7 +80,19 @@ class Snapshot:
         }
 
     def unstarted(self, flow):
-        return [entry.partition(" ")[0] for entry in self[f"flow:{flow}:held"]]
+        return [entry.partition(" ")[0] for entry in self.held_entries(flow)]
+
+    def held_entries(self, flow):
+        shelf = iter(self[f"flow:{flow}:shelf"])
+        entries = [entry or next(shelf) for entry in self[f"flow:{flow}:held"]]
+        assert next(shelf, None) is None
+        return entries
+
+    def in_lanes(self, kind, queue):
+        """The jobs in each of the queue's ready lists or delayed sets, by lane."""
+        return {
+            lane: jobs for lane, jobs in self.under(f"{kind}:{queue}").items() if lane[:1] in "\t"
+        }
 
     def having(self, *statuses):
         return [job for job, state in self.jobs.items() if state.status in statuses]

@@ -6,12 +6,25 @@ Spans are long and time passes in jumps, so the real clock decides nothing.
 import collections
 import dataclasses
 
-from qworker import App, Concurrency, Debounce, RateLimit, Unique, WithoutOverlapping
+from qworker import (
+    App,
+    Breaker,
+    Concurrency,
+    Debounce,
+    Fair,
+    Ordered,
+    RateLimit,
+    Unique,
+    WithoutOverlapping,
+)
 from qworker.store.format.flows import AddMember, OpenFlow
 
 SPAN = 100
 QUEUES = ("a", "b")
 RATE = RateLimit("r{key}", 2, per=SPAN)
+COSTLY = RateLimit("c", 5, per=SPAN, cost=lambda key, other: 1 + key + 3 * other)
+BREAKER = Breaker("b{key}", failures=2, per=SPAN, cooldown=SPAN)
+FAIR = Fair("t{other}", weight=lambda other: 1 + 2 * other)
 
 app = App("machine")
 
@@ -34,6 +47,19 @@ _OPTIONS = {
         "unique": Debounce("{key}", wait=SPAN, max_wait=2 * SPAN),
         "limits": [WithoutOverlapping("m{other}")],
     },
+    "debounced_fair": {"unique": Debounce("{key}", wait=SPAN), "fair": FAIR},
+    "kept": {"unique": Unique("{key}", keep=SPAN)},
+    "fair": {"fair": FAIR},
+    "fair_rate": {"fair": FAIR, "limits": [RATE]},
+    "fair_mutex_and_cost": {"fair": FAIR, "limits": [WithoutOverlapping("m{key}"), COSTLY]},
+    "costly": {"limits": [COSTLY]},
+    "costly_and_rate": {"limits": [COSTLY, RATE]},
+    "breaker": {"limits": [BREAKER]},
+    "ordered": {"ordered": "o{key}"},
+    "ordered_fair": {"ordered": "o{key}", "fair": FAIR},
+    "ordered_unique": {"ordered": "o{other}", "unique": Unique("{key}")},
+    "ordered_dropping": {"ordered": "o{key}", "limits": [Concurrency("m0", 1, drop=True)]},
+    "holding": {"ordered": Ordered("o{key}", on_failure="hold"), "limits": [BREAKER]},
 }
 
 
@@ -80,7 +106,14 @@ class Ledger:
         self.cancelled = set()
         self.hooks = set()
         self.spent = collections.Counter()
-        self.starts = collections.defaultdict(list)
+        self.starts = collections.defaultdict(list)  # gate → the time and cost of each
+        self.overrides = {}  # key → its count, and until when
+        self.errors = collections.defaultdict(list)  # breaker → the times of those that count
+        self.tripped = {}  # breaker → when it last did
+        self.open_breakers = set()
+        self.kept = {}  # unique key → until when
+        self.passed = set()  # ordered jobs that left their key and came back, as after a failure
+        self.arrivals = {}  # ordered job → a rank that is no lower than that of any earlier one
         self.last_token = {}
 
     def running(self):
@@ -93,8 +126,27 @@ class Ledger:
             lock.owner for lock in self.lockers.values() if lock.token and lock.gate == gate
         }
 
-    def starts_in_window(self, gate, now):
-        return sum(moment >= now - gate.per for moment in self.starts[gate.name])
+    def spent_in_window(self, gate, now):
+        return sum(cost for moment, cost in self.starts[gate.name] if moment >= now - gate.per)
+
+    def count_of(self, gate, now):
+        count, ends = self.overrides.get(gate.name.rpartition(":")[2], (None, 0))
+        is_fixed = gate.breaker or (gate.count == 1 and not (gate.per or gate.may_grow))
+        applies = ends > now and "unique" not in gate.name and not (is_fixed and count)
+        return count if applies else gate.count
+
+    def note_error(self, gate, state, now):
+        if state.started <= self.tripped.get(gate.name, 0):
+            return
+        errors = self.errors[gate.name]
+        errors[:] = [*(moment for moment in errors if moment >= now - gate.breaker.per), now]
+        if gate.name in self.open_breakers or len(errors) >= gate.count:
+            self.tripped[gate.name] = now
+            self.open_breakers.add(gate.name)
+            errors.clear()
+
+    def is_probe(self, gate, state):
+        return gate.name in self.open_breakers and state.started > self.tripped[gate.name]
 
     def note_steps(self, steps):
         """Learns a workflow's shape from a WriteFlow that Redis accepted."""
@@ -111,3 +163,12 @@ def gates_of(state):
 
 def gate_names(state):
     return [gate.name for gate in gates_of(state)]
+
+
+def priority_of(state):
+    return state.spec.priority if state.spec else 0
+
+
+def lane_of(state):
+    fair = state.spec and state.spec.fair
+    return f"\t{priority_of(state)}\t{fair or ''}" if fair or priority_of(state) else ""

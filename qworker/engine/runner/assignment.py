@@ -12,6 +12,7 @@ from qworker.store.operations.exchange import Note, Terms
 class Assignment:
     def __init__(self, options: WorkOptions, go: Go) -> None:
         self.order = QueueOrder(options.queue)
+        self._takes_rest = options.queue.takes_rest
         self._quota_of = go.worker if options.max_jobs else None
         self.named = list(go.follow)  # the jobs that it has yet to ask for by name
         self.is_solo = go.is_solo
@@ -23,8 +24,9 @@ class Assignment:
         named, self.named = self.named[:want], self.named[want:]
         if self.is_solo:
             return Terms(suspect=named[0] if named else None, quota_of=self._quota_of)
-        queues = self.order.names or None
-        return Terms(queues, named or None, None, self._quota_of, was_idle, is_blocked)
+        order = self.order.names or None
+        only, first = (None, order) if self._takes_rest else (order, None)
+        return Terms(only, named or None, None, self._quota_of, was_idle, is_blocked, first)
 
     def follow_hooks(self, ended: list[Run], notes: Sequence[Note]) -> None:
         """A worker with --max-jobs stays for the hooks of the jobs that it has failed."""

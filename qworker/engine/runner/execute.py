@@ -208,7 +208,7 @@ def _released(run: Run, definition: Definition, release: Release) -> Outcome:
     values = run.app.dispatcher.carried_values() | definition.signature.with_defaults(run.args)
     try:
         release.hold.key.check(run.record.name, values)
-        return Released(release.milliseconds, release.hold.gate(values).name)
+        return Released(release.milliseconds, release.hold.name_for(values))
     except Exception as error:
         return _classify(run, error)
 

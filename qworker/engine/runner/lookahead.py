@@ -127,5 +127,6 @@ def _could_be_held(run: Run) -> bool:
     if run.tries == 1 or run.is_hook or run.has_locked or not (run.has_begun and run.definition):
         return False
     spec, retry_for = run.state.spec, run.definition.retry_for
-    is_bound = spec and (spec.gates or spec.unique or spec.flow)
-    return not is_bound and (retry_for is None or retry_for >= _SHORTEST_RETRY_FOR)
+    is_bound = spec and (spec.gates or spec.unique or spec.flow or spec.fair or spec.ordered)
+    is_timed = run.state.expires or (retry_for is not None and retry_for < _SHORTEST_RETRY_FOR)
+    return not (is_bound or is_timed)

@@ -63,7 +63,7 @@ class Loop:
         lifespan.on_lost = lambda: self.leave(Reason.LIFESPAN)
         self._events = app.dispatcher.events
         self._policy, self._holdings = Policy(options), Holdings(board, Resolver(app, options))
-        self._waiter = Waiter(app.store.client, go.lease, options.queue.names or [None])
+        self._waiter = Waiter(app.store.client, go.lease, options.queue.only or [None])
         executor, wake = Executor(self._policy, board, observer.changes), self._waiter.wake
         self.slots = Slots(options.concurrency, executor, self._on_ended, wake, observer.break_down)
         if lifespan.event_loop:

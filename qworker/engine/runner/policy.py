@@ -13,8 +13,10 @@ from qworker.engine.runner.outcomes import (
     Unknown,
     describe_failure,
 )
+from qworker.engine.runner.raised import causes_in
 from qworker.engine.runner.run import Run
 from qworker.events import call_quietly
+from qworker.jobs.control import Fail, JobTimeout
 from qworker.jobs.definition import backoff_function, exponential_backoff
 from qworker.status import Failure, Status
 from qworker.store.format.states import Attempt, Summary
@@ -57,6 +59,8 @@ class Policy:
                 setback = _fail(run, failure)
             case Unknown(failure):
                 setback = _postpone(run, failure)
+        if isinstance(outcome, Erred) and run.state.spec:
+            setback.breakers = _breakers_that_count(run, outcome.failure)
         if setback.action != "unknown" and not run.is_silent:
             error = setback.failure.error if setback.failure else ""
             setback.attempt = Attempt(
@@ -110,6 +114,22 @@ def _fail(run: Run, failure: Failure) -> Setback:
         batches=run.record.meta.batches,
         has_hook=has_hook,
     )
+
+
+def _breakers_that_count(run: Run, failure: Failure) -> list[str]:
+    """A crash, or arguments that do not fit, say nothing about what a breaker guards."""
+    if not (run.definition and run.state.spec and failure.cause in ("exception", "timeout")):
+        return []
+    error = run.exception if failure.cause == "exception" and run.exception else JobTimeout()
+    # `raise Fail(...) from error` is still that error.
+    errors = [error, *causes_in(error), isinstance(error, Fail) and error.__cause__]
+    rules = dict(enumerate(run.definition.breakers))
+    return [
+        gate.name
+        for gate in run.state.spec.gates or ()
+        if (rule := gate.breaker and rules.get(gate.breaker.rule))
+        and any(isinstance(each, rule.on) for each in errors)
+    ]
 
 
 def _postpone(run: Run, failure: Failure) -> Setback:

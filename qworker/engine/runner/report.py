@@ -10,6 +10,7 @@ from typing import Any
 
 from qworker import events
 from qworker.app import App
+from qworker.engine.drops import tell_dropped
 from qworker.engine.output import Output
 from qworker.engine.runner.failure_log import FailureLog
 from qworker.engine.runner.metrics import Recorder
@@ -40,7 +41,8 @@ class Reporter:
                     self._tell(run, fates.get(run.id, "succeeded"))
         for note in notes:
             if note.job:
-                self._tell_dropped(note)
+                self._recorder.count(note.queue, note.job, "dropped")
+                tell_dropped(self._output, note)
         if notes:
             self.failure_log.wait_briefly()
 
@@ -99,13 +101,6 @@ class Reporter:
         trace = failure.traceback if failure and fate == "failed" else ""
         self._output.write(level, fate, message, trace, always=False, **fields)
         return message, fields
-
-    def _tell_dropped(self, note: Note) -> None:
-        self._recorder.count(note.queue, note.job, "dropped")
-        message = f"{note.job} {note.id} on {note.queue}: a limit with drop=True was full"
-        self._output.write(
-            logging.WARNING, "dropped", message, job=note.job, job_id=note.id, queue=note.queue
-        )
 
 
 def _delay(run: Run) -> float:

@@ -5,10 +5,12 @@ import math
 import threading
 import time
 
+from qworker.engine.drops import tell_dropped
 from qworker.engine.output import Output
 from qworker.engine.worker.clock import RedisClock
 from qworker.errors import QworkerError, StoreUnavailable
 from qworker.store import Store
+from qworker.store.operations.deadlines import drop_expired
 from qworker.store.operations.queues import Sweep, rewind_queues
 from qworker.store.operations.server import Tidy
 from qworker.util.text import plural
@@ -53,8 +55,15 @@ class Chores:
                 self._rewinding = threading.Thread(target=self._rewind, args=work, daemon=True)
                 self._rewinding.start()
             has_more = (tidied.needs_sweep and store.call(Sweep())) or tidied.has_more
+            has_more = (tidied.has_expired_jobs and self._drop_expired(store)) or has_more
             if not has_more or time.monotonic() - began > _LONGEST_TIDY:
                 return has_more
+
+    def _drop_expired(self, store: Store) -> bool:
+        expired = store.run(drop_expired())
+        for note in expired.notes:
+            tell_dropped(self._output, note)
+        return expired.has_more
 
     def _rewind(self, store: Store, step_back: str) -> None:
         # Until it is reported done, Redis asks for it again.

@@ -95,6 +95,6 @@ class Handshake:
         options, store = self._options, self._heartbeat.store
         assert store
         where = store.client.endpoint if store.url else "the embedded server"
-        queues = ", ".join(options.queue.names) or "every queue"
+        queues = ", ".join(options.queue.words) or "every queue"
         size = f"{plural(options.processes[0], 'runner')}, {plural(options.concurrency, 'slot')}"
         self._output.info("started", f"{store.name} on {where}: {queues}; {size} each")

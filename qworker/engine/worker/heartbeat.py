@@ -169,7 +169,7 @@ class Heartbeat:
             close=[remains.closing for remains in self._closing],
             quota=self._quota,
             leaving=self._is_leaving,
-            backlog_of=options.queue.names if most > least else None,
+            backlog_of=options.queue.only if most > least else None,
             exchanges={runner.lease: runner.exchanges for runner in info.runners},
         )
         while (pulse := store.call(beat)).is_closing:

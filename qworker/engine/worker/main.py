@@ -182,7 +182,7 @@ class Worker:
             os.getpid(),
             self._heartbeat.clock.born,
             "stopping" if is_stopping else "paused" if lifecycle.is_paused else "working",
-            self._options.queue.names,
+            self._options.queue.words,
             self._options.concurrency,
             __version__,
             self._pool.describe(),
@@ -198,6 +198,6 @@ class Worker:
         store, reason, left = self._heartbeat.store, self._lifecycle.stop_reason, ""
         if store and self._options.stop_when_empty and not reason:
             with contextlib.suppress(QworkerError):
-                size = store.run(count_pending(self._options.queue.names))
+                size = store.run(count_pending(self._options.queue.only))
                 left = f"; {plural(size, 'job')} still waiting"
         self._output.info("stopped", f"{reason or 'done'}{left}")

@@ -1,4 +1,4 @@
-"""Gates, which keep a job from starting: a semaphore, or a window of starts for a rate limit."""
+"""Gates, which keep a job from starting: a semaphore, a rate limit's window, or a breaker."""
 
 import enum
 
@@ -13,16 +13,28 @@ class GateKind(enum.StrEnum):
     CACHE = "cache"  # held while a cached value is computed
     UNIQUE = "unique"  # keeps apart two jobs that had the same unique key in turn
     KEY = "key"  # a unique key that a job waits for
+    BREAKER = "breaker"  # held by the probe
+
+
+class Tripping(Struct, omit_defaults=True):
+    """How a breaker works: the span in which errors count, and for how long they stop its jobs."""
+
+    per: int
+    cooldown: int
+    rule: int = 0  # which of its job's breakers it is; that one knows which errors count
 
 
 class Gate(Struct, omit_defaults=True):
-    """A semaphore, or with `per` a rate limit. `after` is a forced wait."""
+    """A semaphore; with `per`, a rate limit; or a `breaker`. `after` is a forced wait."""
 
     name: str
     count: int
     per: int | None = None
     drop: bool = False
     after: int | None = None
+    cost: int | None = None  # of a start, if that is more than 1
+    breaker: Tripping | None = None
+    may_grow: bool = False  # its count is 1, and an override may raise that
 
 
 def lock_name(key: str) -> str:
@@ -31,6 +43,10 @@ def lock_name(key: str) -> str:
 
 def rate_name(key: str, per: int) -> str:
     return f"rate:{per}:{key}"
+
+
+def breaker_name(key: str) -> str:
+    return f"breaker:{key}"
 
 
 def unique_name(key: str) -> str:
@@ -52,6 +68,8 @@ class GateState(Struct):
     waiting: int
     opens: float | None = None
     is_partial: bool = False  # more may be waiting than were counted
+    cost: int | None = None  # for the job that waits
+    override: int | None = None  # the count that an operator has given it
 
     @property
     def kind(self) -> GateKind:
@@ -61,3 +79,21 @@ class GateState(Struct):
     def key(self) -> str:
         """As the user wrote it."""
         return self.name.split(":", 2 if self.kind is GateKind.RATE else 1)[-1]
+
+
+class PlaceAtKey(Struct):
+    """Where a job stands that follows others on its ordered key."""
+
+    key: str
+    ahead: int  # how many jobs
+    head: str  # the id of the first of them
+    previous: str  # and of the last
+    has_failed: bool  # the head has, and holds the key
+
+
+class NextInTurn(Struct):
+    """Whose turn it is in a job's queue, or at the gate where it waits."""
+
+    priority: int
+    fair: str | None = None
+    job: str | None = None  # at a gate, the job that is first

@@ -27,6 +27,10 @@ class Parcel(Struct, omit_defaults=True):
     def jobs(self) -> list[Envelope]:
         return [self.job] if self.job else list(self.flow.members() if self.flow else ())
 
+    def ordered_keys(self) -> set[str]:
+        specs = (job.spec for job in self.jobs())
+        return {spec.ordered for spec in specs if spec and spec.ordered is not None}
+
     def encode(self) -> str:
         """As ASCII, which no database's character set can change."""
         return f"{_VERSION} {base64.b64encode(_encode(self)).decode()}"
@@ -65,6 +69,17 @@ def time_of(row: str) -> float:
     """In seconds, on its producer's clock."""
     digits = row[:_TIME_DIGITS]
     return int(digits) / 1e6 if digits.isdecimal() else 0
+
+
+def as_of_its_dispatch(row: Row) -> Row:
+    """For a row that has waited: its job neither replaces newer arguments, nor lives longer."""
+    if spec := row.parcel.job and row.parcel.job.spec:
+        made = int(time_of(row.id) * 1000)
+        if spec.unique and spec.unique.wait:
+            spec.unique.made = made
+        elif spec.expires:
+            spec.expires_at = max(spec.at or 0, made + (spec.delay or 0)) + spec.expires
+    return row
 
 
 def name_of(row: str) -> str:

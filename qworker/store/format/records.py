@@ -31,6 +31,7 @@ class UniqueKey(Struct, omit_defaults=True):
     ttl: int | None = None
     wait: int | None = None
     max_wait: int | None = None
+    keep: int | None = None
     made: int | None = None  # when a debounced job was dispatched, if a relay has sent it since
 
 
@@ -45,6 +46,13 @@ class Spec(Struct, omit_defaults=True):
     link: bool = False  # that workflow is a chain, which passes its result on
     hook: str | None = None  # it is the failure hook of the job with this id
     payload: str | None = None  # the id under which its large payload is stored
+    priority: int = 0
+    fair: str | None = None
+    weight: float | None = None  # of its fair key, unless that is 1
+    ordered: str | None = None
+    holds: bool = False  # its failure holds its ordered key
+    expires: int | None = None  # a span from when it is due
+    expires_at: int | None = None
 
 
 class Meta(Struct, frozen=True, omit_defaults=True):

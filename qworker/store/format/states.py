@@ -103,6 +103,7 @@ class State(Struct, frozen=True, gc=False):
     first_start: float = 0
     unknown_since: float = 0  # when a runner first met it without having its code
     lease: str = ""
+    expires: float = 0  # from when no run of it starts
     crash: Crash | None = None  # set when its last run was cut short, until a runner has judged it
     cancelled: bool = False
     is_aside: bool = False  # it is a suspect, and waits for a solo runner

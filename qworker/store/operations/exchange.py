@@ -58,6 +58,7 @@ class Setback(Struct, array_like=True, tag=1):
     tags: Sequence[str] = ()
     batches: Sequence[str] = ()
     has_hook: bool = False
+    breakers: Sequence[str] = ()  # the gates that count its error
 
 
 Settlement = Success | Setback
@@ -101,6 +102,7 @@ class Terms(Struct, omit_defaults=True):
     quota_of: str | None = None  # the worker whose --max-jobs applies
     was_idle: bool = False
     is_blocked: bool = False  # the runner's blocking read is still under way
+    first: list[str] | None = None  # without `queues`: those that go before the others
 
 
 class Ahead(Struct):
@@ -130,12 +132,12 @@ class Claim(Struct, gc=False):
 
 class Note(Struct):
     """What became of a job, unless it simply succeeded: an Action, `failed`, `cancelled`,
-    `dropped`, or `refused` if the lease no longer ran it."""
+    `dropped`, `expired`, or `refused` if the lease no longer ran it."""
 
     id: str
     became: str
     hook: str | None = None  # the id of the failure hook that was queued
-    # Only for a job that was dropped in place of being claimed:
+    # Only for a job that was dropped, or expired, in place of being claimed:
     job: str = ""
     queue: str = ""
 
@@ -161,7 +163,7 @@ class _Extras(Struct, omit_defaults=True):
 
 
 _VERDICTS = {verdict.value: verdict for verdict in Verdict}
-_decode_notes = msgspec.msgpack.Decoder(list[Note]).decode
+decode_notes = msgspec.msgpack.Decoder(list[Note]).decode
 
 
 class Exchange(Request[Exchanged]):
@@ -234,7 +236,7 @@ class Exchange(Request[Exchanged]):
             if claim.record.payload_id or state.previous:
                 exchanged.is_partial = True
         if notes:
-            all_notes = _decode_notes(notes)
+            all_notes = decode_notes(notes)
             exchanged.notes = [note for note in all_notes if note.became not in ("untidy", "aside")]
             exchanged.is_untidy = any(note.became == "untidy" for note in all_notes)
             exchanged.suspects = [note.id for note in all_notes if note.became == "aside"]
@@ -251,6 +253,7 @@ def _for_script(setback: Setback) -> dict[str, Any]:
         "hold": setback.hold,
         "refund": setback.refund,
         "error": failure and failure.error,
+        "breakers": dict.fromkeys(setback.breakers, True) or None,
     }
     if failure and setback.action == "fail":
         # The arguments are in the record already.

@@ -120,8 +120,9 @@ def count_failures() -> Operation[list[FailureGroup]]:
 class Retried(Struct):
     retried: int = 0
     missing: int = 0
-    # Left failed, because a pending job has their unique key: id → that job's id.
+    # Left failed, because another job has their unique key: id → that job's id.
     duplicates: dict[str, str] = {}
+    expired: int = 0  # left failed, because no run of them may start any more
 
 
 class RetryFailures(Request[Retried]):
@@ -136,9 +137,10 @@ class RetryFailures(Request[Retried]):
         duplicates = {
             job_id: result.decode()
             for job_id, result in zip(self.ids, reply, strict=True)
-            if result not in (b"retried", b"missing")
+            if result not in (b"retried", b"missing", b"expired")
         }
-        return Retried(reply.count(b"retried"), reply.count(b"missing"), duplicates)
+        retried, missing, expired = map(reply.count, (b"retried", b"missing", b"expired"))
+        return Retried(retried, missing, duplicates, expired)
 
 
 class ForgetFailures(Request[int]):

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from qworker.status import Failure, Progress, Status
-from qworker.store.format.gates import GateState
+from qworker.store.format.gates import GateState, NextInTurn, PlaceAtKey
 from qworker.store.format.records import Record, read_record
 from qworker.store.format.states import Attempt, State, Summary, decode_state
 from qworker.store.operations.failures import read_failure
@@ -97,6 +97,8 @@ class StoredJob(Struct, kw_only=True):
     hook_status: str | None
     hook_error: str | None
     waits_for: GateState | None
+    follows: PlaceAtKey | None
+    next_in_turn: NextInTurn | None
     key_owner: str | None  # the job that has the unique key which it waits for
     is_paused: bool
 
@@ -138,6 +140,8 @@ def _stored_job(
     flat_detail: list[bytes],
     trace: list[bytes | None],
     gate: bytes | None,
+    place: bytes | None,
+    turn: bytes | None,
     is_paused: int,
     key_owner: bytes | None,
 ) -> StoredJob:
@@ -157,6 +161,8 @@ def _stored_job(
         hook_status=detail.get("hook_status", b"").decode() or None,
         hook_error=detail.get("hook_error", b"").decode() or None,
         waits_for=msgspec.msgpack.decode(gate, type=GateState) if gate else None,
+        follows=msgspec.msgpack.decode(place, type=PlaceAtKey) if place else None,
+        next_in_turn=msgspec.msgpack.decode(turn, type=NextInTurn) if turn else None,
         key_owner=key_owner.decode() if key_owner else None,
         is_paused=bool(is_paused),
     )

@@ -31,7 +31,7 @@ class Admit(Request[Admitted]):
 
     rows: Sequence[Row]
     fence: str
-    by_relay: bool
+    is_shared: bool
 
     def read(self, reply: Any) -> Admitted:
         fence, *rest = reply
@@ -46,7 +46,7 @@ class _AdmitJobs(Admit):
     verb = "outbox_jobs"
 
     def arguments(self) -> list[Argument]:
-        arguments: list[Argument] = [self.fence, int(self.by_relay)]
+        arguments: list[Argument] = [self.fence, int(self.is_shared)]
         for row in self.rows:
             assert row.parcel.job
             arguments += row.id, row.home, row.parcel.job.id, row.parcel.job.body()
@@ -63,7 +63,7 @@ class _AdmitFlowPart(Admit):
     def arguments(self) -> list[Argument]:
         [row] = self.rows
         assert row.parcel.flow
-        return [self.fence, int(self.by_relay), row.id, row.home, *arguments_of(row.parcel.flow)]
+        return [self.fence, int(self.is_shared), row.id, row.home, *arguments_of(row.parcel.flow)]
 
     def commands(self, delivery: Delivery) -> list[Command]:
         part = self.rows[0].parcel.flow
@@ -71,7 +71,7 @@ class _AdmitFlowPart(Admit):
         return commands_with_payloads(self, part.envelopes(), delivery)
 
 
-def first_admission(rows: Sequence[Row], fence: str, by_relay: bool) -> Admit:
+def first_admission(rows: Sequence[Row], fence: str, is_shared: bool) -> Admit:
     """The request for as many of the first rows as one script should take."""
     jobs = []
     for row in rows[:CHUNK_JOBS]:
@@ -79,8 +79,8 @@ def first_admission(rows: Sequence[Row], fence: str, by_relay: bool) -> Admit:
             break
         jobs.append(row.parcel.job)
     if not jobs:
-        return _AdmitFlowPart(rows[:1], fence, by_relay)
-    return _AdmitJobs(rows[: len(first_chunk(jobs, 0))], fence, by_relay)
+        return _AdmitFlowPart(rows[:1], fence, is_shared)
+    return _AdmitJobs(rows[: len(first_chunk(jobs, 0))], fence, is_shared)
 
 
 class _ForFence(Request[str | None]):

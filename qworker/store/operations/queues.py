@@ -50,7 +50,7 @@ class QueueCounts(Struct):
     blocked: int
     running: int
     failed: int
-    waited: float  # for how long its first ready job has waited
+    waited: float  # for how long a job has waited for a runner
     is_paused: bool
     paused_until: float | None
 
@@ -132,8 +132,7 @@ class ResumeQueue(Request[bool]):
 
 class Cleared(Struct):
     cancelled: int
-    spared: int  # pass it to the next request
-    has_more: bool
+    cursor: Sequence[Argument]  # for the next request; empty at the end
 
 
 class ClearQueue(Request[Cleared]):
@@ -142,8 +141,11 @@ class ClearQueue(Request[Cleared]):
     verb = "clear"
     queue: str
     began: int
-    spared: int = 0
+    cursor: Sequence[Argument] = ()
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.queue, self.began, *self.cursor
 
     def read(self, reply: Any) -> Cleared:
-        cancelled, spared, has_more = reply
-        return Cleared(cancelled, spared, bool(has_more))
+        cancelled, *cursor = reply
+        return Cleared(cancelled, cursor)

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from qworker.store.operations.queues import Sweep
 from qworker.store.operations.request import (
     Argument,
     Command,
@@ -69,6 +70,7 @@ class Tidied(Struct):
     step_back: (
         str  # set if the clock has gone back: call `rewind_queues`, then pass it as `rewound`
     )
+    has_expired_jobs: bool  # call `drop_expired`
 
 
 class Tidy(Request[Tidied]):
@@ -82,14 +84,21 @@ class Tidy(Request[Tidied]):
         return int(self.reclaims), self.rewound
 
     def read(self, reply: Any) -> Tidied:
-        has_more, reclaimed, is_in_doubt, sweeps, step_back = reply
+        has_more, reclaimed, is_in_doubt, sweeps, step_back, expired = reply
         step = (step_back or b"").decode()
-        return Tidied(bool(has_more), reclaimed, bool(is_in_doubt), bool(sweeps), step)
+        return Tidied(
+            bool(has_more), reclaimed, bool(is_in_doubt), bool(sweeps), step, bool(expired)
+        )
 
 
 def tidy_up() -> Operation[None]:
     """Does what large workflows have left to do, so that it need not wait for a worker."""
     while (yield from Tidy()).has_more:
+        pass
+
+
+def finish_sweeps() -> Operation[None]:
+    while (yield from Sweep()):
         pass
 
 

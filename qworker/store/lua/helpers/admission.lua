@@ -1,29 +1,5 @@
--- Admission is the one way into a queue. It is where unique keys, debouncing and delays apply.
-
--- The job that has a unique key, when the key lapses, and when it was taken.
-function key_owner(key)
-  local entry = call('HGET', '@unique', key)
-  if not entry then return nil end
-  local id, lapses, taken = cmsgpack.unpack(entry)
-  if lapses and lapses <= now then return nil end
-  -- A job whose record was damaged ends without knowing its key.
-  local job = load_job(id)
-  if job and job.status ~= 'failed' then return job, lapses, taken end
-end
-
-function take_key(job)
-  local unique = job.spec.unique
-  call('HSET', '@unique', unique.key, cmsgpack.pack(job.id, unique.ttl and now + unique.ttl or false, now))
-end
-
-function release_key(job)
-  local key = job.spec.unique.key
-  local entry = call('HGET', '@unique', key)
-  if entry and cmsgpack.unpack(entry) == job.id then
-    call('HDEL', '@unique', key)
-    open_stops('key:' .. key)
-  end
-end
+-- Admission is the one way into a queue. It is where unique and ordered keys, debouncing, delays
+-- and deadlines apply.
 
 function due_time(spec, key_taken)
   local due = spec.at or (spec.delay and now + spec.delay)
@@ -41,14 +17,13 @@ function replace(old, new, record, key_taken)
   drop_payload(old.spec)
   -- After a `failed retry` it may still have these, which are about the older arguments.
   if old.detail then call('HDEL', '@detail:' .. old.id, 'cursor', 'progress') end
-  if old.status == 'ready' then
-    old.spec = new.spec
-    return save(old)
-  end
-  if old.status == 'delayed' then call('ZREM', '@delayed:' .. old.queue, old.id) else unpark(old) end
   local due = old.status == 'delayed' and due_time(new.spec, key_taken)
-  old.spec = new.spec
-  schedule(old, due)
+  local keeps_place = old.status == 'ready' and lane_of(old) == lane_of(new)
+  if not keeps_place then vacate(old) end
+  if old.expires then call('ZREM', '@deadlines', old.id) end
+  old.spec, old.expires = new.spec, nil
+  set_deadline(old, due)
+  if keeps_place then save(old) else schedule(old, due) end
 end
 
 -- Whether `new` has waited in an outbox since before `old` got its arguments.
@@ -62,13 +37,15 @@ end
 function admit(job, record, waits_for_key)
   local spec = job.spec
   if spec and spec.unique then
-    local owner, _, taken = key_owner(spec.unique.key)
+    local owner, _, taken = key_owner(spec.unique)
     if not owner then
       take_key(job)
     elseif waits_for_key then
       job.wants_key = true
     else
-      if record and spec.unique.wait and not is_overtaken(job, owner) then
+      -- The owner may be from before a deploy that made the job debounced.
+      local may_replace = spec.unique.wait and owner.status ~= 'running' and not owner.number
+      if record and may_replace and not is_overtaken(job, owner) then
         replace(owner, job, record, taken)
       elseif record then
         drop_payload(spec)
@@ -77,16 +54,21 @@ function admit(job, record, waits_for_key)
     end
   end
   if record then call('HSET', '@jobs', job.id, record) end
-  if spec and spec.hook then
-    put_first(job)
-  elseif spec then
-    schedule(job, record and due_time(spec, now))
-  else
+  if not spec then
     enqueue(job)
+  elseif spec.hook then
+    put_first(job)
+  else
+    local due = record and due_time(spec, now)
+    set_deadline(job, due)
+    if not (spec.ordered and join_key(job, due)) then schedule(job, due) end
   end
 end
 
-function admit_new(id, body, waits_for_key)
+-- `number` is the place that it has had at its ordered key, if any.
+function admit_new(id, body, waits_for_key, number)
   local record = to_record(body)
-  return admit(from_record(id, record), record, waits_for_key)
+  local job = from_record(id, record)
+  if number then job.number = number end
+  return admit(job, record, waits_for_key)
 end

@@ -17,8 +17,8 @@ end
 -- Whether holding it can cost it no more than a try, and nobody else anything.
 function may_be_held(job)
   local spec = job.spec
-  if job.first_start or job.damaged then return false end
-  return not (spec and (spec.gates or spec.unique or spec.flow or spec.hook))
+  if job.first_start or job.damaged or job.expires then return false end
+  return not (spec and (spec.gates or spec.unique or spec.flow or spec.hook or spec.fair or spec.ordered))
 end
 
 -- A recall is a worker's taking back of all that its runner has not begun. They are numbered.

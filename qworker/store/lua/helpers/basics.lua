@@ -51,6 +51,11 @@ function save_counts()
   end
 end
 
+-- Counts arrivals, so that jobs can wait in their order.
+function next_order()
+  return call('HINCRBY', '@control', 'order', '1')
+end
+
 -- Starts from the clock, so that it keeps growing even if Redis loses its data.
 function next_token()
   call('HSETNX', '@control', 'token', now_text .. '000')

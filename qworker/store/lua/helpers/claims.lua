@@ -61,20 +61,18 @@ function start(claim, job, ids, records, first, last)
   claim.want = claim.want - n / 2
 end
 
--- Starts a job that has left its place, unless a gate or its workflow is against it.
+-- Starts a job that has left its place, unless a gate, its deadline or its workflow is against it.
+-- One from a ready list, which comes with its record, does not pass jobs that are blocked.
 function offer(claim, job, record)
   job.status = 'moving'
   if job.spec and not job.crash and is_halted(job) then return abort(job, 'cancelled') end
+  if has_expired(job) then return note(claim, drop(job)) end
   local gate, opens = obstacle(job)
-  if not gate and needs_solo(claim, job) then
-    set_aside(claim, job)
-  elseif not gate then
-    if job.spec and job.spec.payload then budget = budget - COST_OF_PAYLOAD end
-    start(claim, job, { job.id }, { record or record_of(job.id) }, 1, 1)
+  if record and not gate then gate, opens = crowded_gate(job) end
+  if not gate then
+    if needs_solo(claim, job) then set_aside(claim, job) else start_one(claim, job, record) end
   elseif gate.drop then
-    local name = name_of(record or record_of(job.id))
-    note(claim, { id = job.id, became = 'dropped', job = name, queue = job.queue })
-    abort(job, 'dropped')
+    note(claim, drop(job))
   elseif gate.after then
     schedule(job, now + gate.after)
   else
@@ -82,44 +80,53 @@ function offer(claim, job, record)
   end
 end
 
--- Blocked jobs are older than ready ones, so they go first.
-function claim_blocked(claim, queue)
-  while claim.want > 0 and budget > 0 do
-    local stop = first_of('@open:' .. queue)
-    if not stop then return end
-    stop_looking_ahead(claim)
-    if claim.want <= 0 then return end
-    budget = budget - COST_OF_LOOK
-    local line = first_of(stop_key(queue, stop))
-    local job = load_job((first_of('@line:' .. line)))
-    local gate, opens
+function start_one(claim, job, record)
+  if job.spec and job.spec.payload then budget = budget - COST_OF_PAYLOAD end
+  start(claim, job, { job.id }, { record or record_of(job.id) }, 1, 1)
+end
+
+-- Looks at the first job of a stop that is marked open in `lane`. Returns it if it has left its line.
+function claim_at_stop(claim, queue, lane, stop)
+  budget = budget - COST_OF_LOOK
+  local own_lane, line, _, has_turns = first_at_stop(queue, stop)
+  local job = own_lane == lane and line and load_job((first_of('@line:' .. line)))
+  if job and not has_expired(job) then
     -- If this stop is still closed, the lines behind this one need no look.
     for _, own in ipairs(job.spec.gates or {}) do
-      if stop_of(own) == stop then
-        local closed, moment = is_closed(own)
-        if closed then gate, opens = own, moment end
+      if stop_of(own) == stop and not (own.drop or own.after) then
+        local closed, opens = is_closed(own)
+        if closed then return close_stop(queue, stop, lane, opens) end
       end
     end
-    if not gate then gate, opens = obstacle(job) end
-    if gate and not gate.drop and not gate.after then
-      seat(queue, line, gate)
-      close_stop(queue, gate, opens)
-    elseif not gate and needs_solo(claim, job) then
-      set_aside(claim, job, stop)
-    else
-      unpark(job)
-      offer(claim, job)
+    local gate, opens = obstacle(job)
+    if not gate then gate, opens = saving_gate(job, stop) end
+    if not gate and needs_solo(claim, job) then return set_aside(claim, job, stop) end
+    if gate and not (gate.drop or gate.after) then
+      if stop_of(gate) == stop then return close_stop(queue, stop, lane, opens) end
+      bring_line(job, gate, opens)
+      job = nil
     end
   end
+  if job then
+    if has_turns then take_turn(queue .. ' ' .. stop, lane, job) end
+    unpark(job)
+    offer(claim, job)
+  end
+  if has_turns or own_lane ~= lane or not line then
+    call('ZREM', '@open:' .. queue .. lane, stop)
+    mark_stop(queue, stop)
+  end
+  return job
 end
 
 -- Offers jobs that have just left a ready list, in their order. Nothing can be against a bare
 -- job, so those that stand together start as one batch. Any that the claim does not take go back.
-function offer_ready(claim, queue, ids)
+-- Returns one of the jobs, unless all the entries were stale.
+function offer_ready(claim, queue, lane, ids)
   local records, states = call('HMGET', '@jobs', unpack(ids)), call('HMGET', '@states', unpack(ids))
   local first_bare, last, offered, sub = 1, #ids, nil, string.sub
   -- The latest bare job. One whose record has the same header needs no reading.
-  local bare, header, name
+  local bare, header, name, latest
   for i = 1, last do
     local id, record, state, job = ids[i], records[i], states[i], nil
     -- A job that left the list and came back has two entries, and the first has just changed it.
@@ -134,7 +141,7 @@ function offer_ready(claim, queue, ids)
     end
     if not is_bare then
       if first_bare < i then start(claim, bare, ids, records, first_bare, i - 1) end
-      if job then job.queue = queue else job = ready_job(queue, id, record, state) end
+      if job then job.queue = queue else job = ready_job(queue, lane, id, record, state) end
       first_bare, header, name = i, nil, job and claim.kinds and may_be_held(job) and name_of(record)
     end
     if claim.kinds and (is_bare or job) then
@@ -147,26 +154,56 @@ function offer_ready(claim, queue, ids)
       end
     end
     if budget <= 0 or claim.want <= i - first_bare then
-      for back = last, i, -1 do call('LPUSH', '@ready:' .. queue, ids[back]) end
+      for back = last, i, -1 do call('LPUSH', '@ready:' .. queue .. lane, ids[back]) end
       last = i - 1
       break
     end
     if not is_bare then
-      if job then offer(claim, job, record) else count('stale ' .. queue, -1) end
-      first_bare, offered = i + 1, offered or {}
+      if job and lane ~= '' then call('ZREM', '@ranked:' .. queue, id) end
+      if job then offer(claim, job, record) else count('stale ' .. queue .. lane, -1) end
+      first_bare, offered, latest = i + 1, offered or {}, job or latest
       offered[id] = true
     end
     budget = budget - COST_OF_JOB - (record and #record * COST_OF_BYTE or 0)
   end
   if first_bare <= last then start(claim, bare, ids, records, first_bare, last) end
+  return latest or bare
 end
 
--- Returns false once the list is empty.
-function claim_ready(claim, queue)
+function pop_ready(list, most)
+  return call('LPOP', '@ready:' .. list, most == 1 and '1' or math.min(most, MOST_POPPED))
+end
+
+-- For a queue that has nothing but a plain ready list. Returns false once that is empty.
+function claim_plain(claim, queue)
   while claim.want > 0 and budget > 0 do
-    local ids = call('LPOP', '@ready:' .. queue, claim.want == 1 and '1' or math.min(claim.want, MOST_POPPED))
+    local ids = pop_ready(queue, claim.want)
     if not ids then return false end
-    offer_ready(claim, queue, ids)
+    offer_ready(claim, queue, '', ids)
+  end
+  return true
+end
+
+-- Takes from each lane in its turn. Within one, blocked jobs are older than ready ones, so they go
+-- first. Returns false once no lane has work.
+function claim_by_rank(claim, queue)
+  while claim.want > 0 and budget > 0 do
+    local in_turn, has_rival = lane_in_turn(queue)
+    local lane, job = in_turn or '', nil
+    local list = queue .. lane
+    local is_simple = call('EXISTS', '@open:' .. list, '@delayed:' .. list) == 0
+    local stop = not is_simple and first_of('@open:' .. list)
+    if stop or has_rival then stop_looking_ahead(claim) end
+    if claim.want <= 0 then break end
+    if stop then
+      job = claim_at_stop(claim, queue, lane, stop)
+    else
+      if not is_simple then promote_due(queue, lane) end
+      local ids = pop_ready(list, has_rival and 1 or claim.want)
+      if not (ids or in_turn) then return false end
+      if ids then job = offer_ready(claim, queue, lane, ids) else rest_lane(queue, lane) end
+    end
+    if job and in_turn then take_turn(queue, lane, job) end
   end
   return true
 end
@@ -178,20 +215,25 @@ function rest_until(queue, moment)
 end
 
 function claim_from(claim, queue)
-  local delayed, reopen = '@delayed:' .. queue, '@reopen:' .. queue
-  if call('EXISTS', '@paused', delayed, reopen, '@open:' .. queue) > 0 then
+  local delayed, reopen, sleepers = '@delayed:' .. queue, '@reopen:' .. queue, '@sleepers:' .. queue
+  local open, priorities = '@open:' .. queue, '@priorities:' .. queue
+  if call('EXISTS', '@paused', delayed, reopen, sleepers, open, priorities) == 0 then
+    if claim_plain(claim, queue) then return end
+  else
     local resumes = paused_until(queue)
     if resumes then return rest_until(queue, resumes) end
-    promote_due(queue)
-    reopen_due(queue)
-    claim_blocked(claim, queue)
+    if call('EXISTS', reopen, sleepers) > 0 then
+      reopen_due(queue)
+      wake_sleepers(queue)
+    end
+    if claim_by_rank(claim, queue) then return end
   end
-  if claim_ready(claim, queue) then return end
-  local _, next_job = first_of(delayed)
-  local _, next_gate = first_of(reopen)
   -- Dropping a job can free a key, and so open a stop.
-  local open = call('EXISTS', '@open:' .. queue) == 1 and now
-  rest_until(queue, open or math.min(next_job or math.huge, next_gate or math.huge))
+  local moment = call('EXISTS', open, priorities) > 0 and now or math.huge
+  for _, key in ipairs({ delayed, reopen, sleepers }) do
+    moment = math.min(moment, select(2, first_of(key)) or moment)
+  end
+  rest_until(queue, math.max(moment, now))
 end
 
 -- Claims from every queue, the one that has waited longest for its turn first.

@@ -1,5 +1,7 @@
 -- How a job ends, and all that follows from its end.
 
+local EXPIRED = 'it expired before it could start'
+
 -- Takes a job out of wherever it is, and frees what its run held.
 function vacate(job)
   local status = job.status
@@ -15,9 +17,11 @@ function vacate(job)
   elseif status == 'ready' then
     leave_ready(job)
   elseif status == 'delayed' then
-    call('ZREM', '@delayed:' .. job.queue, job.id)
+    leave_delayed(job)
+  elseif job.is_following then
+    stop_following(job)
   elseif status == 'blocked' then
-    unpark(job)
+    leave_line(job)
   end
   job.status = 'moving'
 end
@@ -30,7 +34,8 @@ end
 -- The summary of a job that ends without a result.
 function summary_of(job, status)
   local name = name_of(record_of(job.id))
-  return table.concat({ '1', status, job.queue, name, job.attempts or 0, now_text, '0\n' }, ' ')
+  local summary = table.concat({ '1', status, job.queue, name, job.attempts or 0, now_text, '0\n' }, ' ')
+  return status == 'dropped' and has_expired(job) and summary .. '!' .. EXPIRED or summary
 end
 
 -- The one way out, for jobs that end with the same status. A bare job may stand for several, as
@@ -45,7 +50,11 @@ function finish(jobs, status, results, first)
     if job then
       local spec, keep, summary = job.spec, nil, nil
       vacate(job)
-      if spec and spec.unique then release_key(job) end
+      if spec then
+        if spec.unique then release_key(job, status == 'succeeded') end
+        if spec.ordered and not (status == 'failed' and spec.holds) then leave_key(job) end
+        if job.expires then call('ZREM', '@deadlines', job.id) end
+      end
       if status == 'failed' then
         job.status = status
         save(job)
@@ -68,7 +77,8 @@ end
 
 -- A hook is an ordinary job, with the arguments of the job that it is about.
 function queue_hook(job, failure)
-  local spec = { hook = job.id, payload = job.spec and job.spec.payload }
+  local own = job.spec or {}
+  local spec = { hook = job.id, payload = own.payload, priority = own.priority, fair = own.fair, weight = own.weight }
   local record = copy_record(record_of(job.id), job.queue, spec)
   if not record then return end
   share_payload(spec)
@@ -78,13 +88,14 @@ function queue_hook(job, failure)
   return hook.id
 end
 
--- Ends a job that will not run again. One that has started gets its hook, whose id is returned.
+-- Ends a job that will not run again. One that has started or expired gets its hook, whose id is returned.
 function abort(job, status)
-  local hook
-  if job.first_start and not (job.spec and job.spec.hook) then
-    hook = queue_hook(job, cjson.encode({
-      cause = 'cancelled', error_type = 'Cancelled', error = 'the job was ' .. status, attempts = job.attempts,
-    }))
+  local failure = { cause = 'cancelled', error_type = 'Cancelled', error = 'the job was ' .. status }
+  local is_expired, hook = status == 'dropped' and has_expired(job), nil
+  if is_expired then failure = { cause = 'expired', error_type = 'Expired', error = EXPIRED } end
+  if is_expired or job.first_start and not (job.spec and job.spec.hook) then
+    failure.attempts = job.attempts
+    hook = queue_hook(job, cjson.encode(failure))
   end
   -- A member that its workflow's failure stopped is kept, for when the workflow is retried.
   if status == 'cancelled' and not job.cancelled and shelve(job) then status = 'shelved' end

@@ -64,7 +64,8 @@ function claim_work(claim, terms, ahead)
     claim.is_solo = true
     claim_suspect(claim, terms.suspect, quota and quota <= 0)
   elseif claim.want > 0 then
-    if terms.queues then claim_in_order(claim, terms.queues) else claim_in_turn(claim) end
+    if terms.queues or terms.first then claim_in_order(claim, terms.queues or terms.first) end
+    if not terms.queues and claim.want > 0 then claim_in_turn(claim) end
   end
   if ahead then stop_looking_ahead(claim) end
   if not quota then return 'ok' end

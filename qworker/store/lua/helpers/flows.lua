@@ -45,7 +45,7 @@ function fire(flow, callback)
   admit_new(id, body, true)
 end
 
-function start_member(flow, entry)
+function start_member(flow, entry, number)
   local id, body = read_entry(entry)
   local is_chain = flow.kind == 'chain'
   budget = budget - COST_OF_MEMBER - #body * COST_OF_BYTE
@@ -62,7 +62,7 @@ function start_member(flow, entry)
   else
     -- A member that was shelved left an ending and, if it had run, an expiring cursor.
     if flow.resumed then call('DEL', '@done:' .. id, '@detail:' .. id) end
-    local original = admit_new(id, body, is_chain and (flow.link or flow.succeeded > 0))
+    local original = admit_new(id, body, is_chain and (flow.link or flow.succeeded > 0), number)
     if original and is_chain then
       set_flow(flow, 'duplicate', original)
       flow.stop = move_flow(flow.id, 'cancel')
@@ -82,7 +82,7 @@ function start_members(flow)
     if budget <= 0 then return true end
     local entry = call('LPOP', held)
     if not entry then return false end
-    start_member(flow, entry)
+    start_member(flow, unshelve(flow.key, entry))
   end
 end
 
@@ -110,7 +110,7 @@ function discard_members(flow)
     local entries = call('LPOP', flow.key .. ':held', '50')
     if not entries then return false end
     call('HINCRBY', flow.key, 'cancelled', #entries)
-    for _, entry in ipairs(entries) do discard_entry(entry) end
+    for _, entry in ipairs(entries) do discard_entry((unshelve(flow.key, entry))) end
   end
   return true
 end

@@ -1,112 +1,109 @@
--- Blocked jobs with the same queue and gates form a line, and a line waits at a stop: one
+-- Blocked jobs with the same queue, lane and gates form a line, and a line waits at a stop: one
 -- closed gate, with the count that makes it full. Lines move between stops whole, so the
--- work to start a job does not grow with the backlog.
-
--- A gate that opens marks the stops of this many queues at once, and leaves the rest to a sweep.
-local MOST_OPENED = 20
-
-function stop_key(queue, stop)
-  return '@stop:' .. queue .. ' ' .. stop
-end
+-- work to start a job does not grow with the backlog. At a stop, lanes take turns (turns.lua), and
+-- within a lane the line with the oldest job is first.
 
 function stop_of(gate)
   return gate.count .. ' ' .. gate.name
 end
 
 function line_of(job)
-  local parts = { job.queue, job.wants_key and job.id or '' }
+  local parts = { job.queue .. lane_of(job), job.wants_key and job.id or '' }
   for _, gate in ipairs(job.spec.gates or {}) do parts[#parts + 1] = stop_of(gate) end
   return string.sub(redis.sha1hex(cmsgpack.pack(parts)), 1, 20)
 end
 
--- Keeps a stop's marks true to the lines that wait at it.
-function refresh_stop(queue, stop)
-  local line, order = first_of(stop_key(queue, stop))
-  if line then return call('ZADD', '@open:' .. queue, 'XX', order, stop) end
-  local size, name = string.match(stop, '^(%d+) (.*)')
-  call('SREM', '@waiters:' .. name, queue .. ' ' .. size)
-  call('ZREM', '@open:' .. queue, stop)
-  call('ZREM', '@reopen:' .. queue, stop)
-end
-
--- Seating files a line under its first job's order: at `gate`, or else where it is.
-function seat(queue, line, gate)
+-- Files the job's line under its first job's order: at `gate`, or else where it is.
+-- Returns the stop at which it was.
+function seat(job, gate)
+  local queue, line, lane = job.queue, job.line, lane_of(job)
   local old = call('HGET', '@lines', line)
   local head, order = first_of('@line:' .. line)
   local stop = head and (gate and stop_of(gate) or old)
   if old and old ~= stop then
     call('HDEL', '@lines', line)
-    call('ZREM', stop_key(queue, old), line)
-    refresh_stop(queue, old)
+    call('ZREM', stop_key(queue, old, lane), line)
+    refresh_stop(queue, old, lane)
   end
-  if not stop then return end
+  if not stop then return old end
   if old ~= stop then
     call('HSET', '@lines', line, stop)
-    call('SADD', '@waiters:' .. gate.name, queue .. ' ' .. gate.count)
+    add_stop(queue, gate)
+    if lane ~= '' then join_turns(queue .. ' ' .. stop, lane, weight_of(job)) end
   end
-  if call('ZADD', stop_key(queue, stop), 'CH', order, line) == 1 then refresh_stop(queue, stop) end
+  if call('ZADD', stop_key(queue, stop, lane), 'CH', order, line) == 1 then refresh_stop(queue, stop, lane) end
+  return old
 end
 
-function close_stop(queue, gate, opens)
-  call('ZREM', '@open:' .. queue, stop_of(gate))
-  if opens then call('ZADD', '@reopen:' .. queue, opens, stop_of(gate)) end
+-- Brings the job's line to a gate, where it may or may not be first. `opens` is when there is
+-- room for this job, if that is known.
+function bring_line(job, gate, opens)
+  seat(job, gate)
+  local stop = stop_of(gate)
+  if opens == now then return open_stop(job.queue, stop) end
+  if opens then call('ZADD', '@reopen:' .. job.queue, 'LT', opens, stop) end
 end
 
-function open_stop(queue, stop)
-  local _, order = first_of(stop_key(queue, stop))
-  call('ZADD', '@open:' .. queue, order, stop)
-end
-
-function open_waiters(name, waiters)
-  for _, waiter in ipairs(waiters) do
-    local queue, size = string.match(waiter, '^(%S+) (%d+)')
-    open_stop(queue, size .. ' ' .. name)
-    wake(queue)
-  end
-  budget = budget - #waiters * COST_OF_LOOK
-end
-
--- The mark stays until a claim finds the gate full: waking one waiter would lose wake-ups.
-function open_stops(name)
-  local most = budget > 0 and MOST_OPENED or 3
-  local waiters = call('SRANDMEMBER', '@waiters:' .. name, most)
-  if #waiters == most then call('SADD', '@sweeps', name) end
-  open_waiters(name, waiters)
-end
-
-function reopen_due(queue)
-  local key = '@reopen:' .. queue
-  for _, stop in ipairs(call('ZRANGE', key, '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '250')) do
-    call('ZREM', key, stop)
-    open_stop(queue, stop)
-    budget = budget - COST_OF_LOOK
-  end
-end
-
-function park(job, gate, opens)
+function add_to_line(job)
   job.status, job.line, job.is_next = 'blocked', line_of(job), nil
-  job.order = job.order or call('HINCRBY', '@control', 'order', '1')
+  job.order = job.order or next_order()
   save(job)
   call('ZADD', '@line:' .. job.line, job.order, job.id)
   call('ZADD', '@blocked:' .. job.queue, job.order, job.id)
-  seat(job.queue, job.line, gate)
-  close_stop(job.queue, gate, opens)
 end
 
+function park(job, gate, opens)
+  add_to_line(job)
+  if call('HEXISTS', '@lines', job.line) == 0 then bring_line(job, gate, opens) end
+end
+
+-- Returns the stop at which it waited.
 function unpark(job)
   call('ZREM', '@line:' .. job.line, job.id)
   call('ZREM', '@blocked:' .. job.queue, job.id)
-  seat(job.queue, job.line)
+  local stop = seat(job)
   job.line, job.order = nil, nil
+  return stop
+end
+
+-- For a job that goes without starting. The one behind it may cost less, or be of another lane.
+function leave_line(job)
+  local was_first = first_of('@line:' .. job.line) == job.id
+  local stop = unpark(job)
+  if was_first and has_stop(job.queue, stop) then
+    open_stop(job.queue, stop)
+    wake(job.queue)
+  end
 end
 
 -- Puts an interrupted job ahead of the jobs that waited for its gates. Returns whether any did.
 function rejoin_line(job)
   local stop = job.spec and job.spec.gates and call('HGET', '@lines', line_of(job))
   if not stop then return false end
-  local size, name = string.match(stop, '^(%d+) (.*)')
   job.order = select(2, first_of('@line:' .. line_of(job))) - 1
-  park(job, { name = name, count = size })
-  open_stops(name)
+  add_to_line(job)
+  seat(job)
+  open_stops(gate_at(stop))
   return true
+end
+
+-- A gate that has room for a ready job, but at which others wait. Passing them would take their
+-- turn, and small jobs would starve a costly one.
+function crowded_gate(job)
+  for _, gate in ipairs(not job.crash and job.spec and job.spec.gates or {}) do
+    if not (gate.drop or gate.after) and has_stop(job.queue, stop_of(gate)) then return gate, now end
+  end
+end
+
+-- The same for the first job at another stop: a rate limit that is saving up for a costly job.
+-- It gives way once only, or two such limits could pass its line to and fro.
+function saving_gate(job, stop)
+  for _, gate in ipairs(not job.has_given_way and job.spec.gates or {}) do
+    local other = gate.per and not (gate.drop or gate.after) and stop_of(gate)
+    if other and other ~= stop and tonumber(call('ZSCORE', '@reopen:' .. job.queue, other) or 0) > now then
+      job.has_given_way = true
+      save(job)
+      return gate, now
+    end
+  end
 end

@@ -14,11 +14,22 @@ function is_halted(job)
 end
 
 -- Shelving puts a member back among those that have not started. Returns whether it did.
+-- Ordered members must return in their order, so they wait in `shelf`, and `held` has a blank for each.
 function shelve(job)
   local reason = is_halted(job)
   local body = reason and reason ~= 'cancel' and body_of(record_of(job.id))
-  if body then call('LPUSH', '@flow:' .. job.spec.flow .. ':held', job.id .. ' ' .. body) end
-  return body
+  if not body then return false end
+  local key, entry = '@flow:' .. job.spec.flow, job.id .. ' ' .. body
+  if job.number then call('ZADD', key .. ':shelf', job.number, entry) end
+  call('LPUSH', key .. ':held', job.number and '' or entry)
+  return true
+end
+
+-- What an entry of a workflow's `held` list stands for, and its place at its ordered key, if any.
+function unshelve(key, entry)
+  if entry ~= '' then return entry end
+  local shelved = call('ZPOPMIN', key .. ':shelf')
+  return shelved[1], tonumber(shelved[2])
 end
 
 function member_ended(flow, member, status, result)

@@ -16,11 +16,11 @@ function move_fence()
 end
 
 -- `original` is the job that made the row's own a duplicate.
-function stamp_row(row, home, by_relay, original)
-  call('HSET', '@stamps', row, cmsgpack.pack(home, now, by_relay == '1', original or ''))
+function stamp_row(row, home, is_shared, original)
+  call('HSET', '@stamps', row, cmsgpack.pack(home, now, is_shared == '1', original or ''))
 end
 
--- Returns the row's database, when it was admitted, whether by a relay, and its original; or nothing.
+-- Returns the row's database, when it was admitted, whether others may send it too, and its original; or nothing.
 function stamp_of(row)
   local stamp = call('HGET', '@stamps', row)
   if stamp then return cmsgpack.unpack(stamp) end

@@ -10,88 +10,119 @@ end
 -- A queue that got its ready jobs before the clock went back would seem to have none until then.
 function wake_postdated()
   for _, queue in ipairs(call('ZRANGE', '@active', '+inf', now_text .. '999', 'BYSCORE', 'REV', 'LIMIT', '0', '1000')) do
-    if call('EXISTS', '@ready:' .. queue) == 1 then wake(queue) end
+    if call('EXISTS', '@ready:' .. queue, '@priorities:' .. queue) > 0 then wake(queue) end
   end
 end
 
 function enqueue(job, at_front)
-  -- A new job needs no state, which halves its memory.
-  if job.status or job.detail or job.wants_key then
+  local queue, lane = job.queue, job.spec and lane_of(job) or ''
+  -- A new job needs no state, which halves its memory. Where an index names it, the state lets
+  -- it be taken out of that even if its record is damaged.
+  if job.status or job.detail or job.spec and (job.wants_key or job.number or job.expires or lane ~= '') then
     job.status = 'ready'
     job.since = job.since or now
     save(job)
   end
-  if call(at_front and 'LPUSH' or 'RPUSH', '@ready:' .. job.queue, job.id) == 1 then
-    wake(job.queue)
+  if lane ~= '' then call('ZADD', '@ranked:' .. queue, job.since, job.id) end
+  if call(at_front and 'LPUSH' or 'RPUSH', '@ready:' .. queue .. lane, job.id) == 1 then
+    if lane ~= '' then join_turns(queue, lane, weight_of(job)) end
+    wake(queue)
   end
 end
 
--- For a job that goes before all others, however long they have waited.
+-- For a job that goes before all others of its lane, however long they have waited.
 function put_first(job)
   job.is_next = true
   enqueue(job, true)
 end
 
 function schedule(job, due)
-  if not due or due <= now then return enqueue(job) end
+  if due and due > now then put_by_time(job, due) else enqueue(job) end
+end
+
+-- With a time that has passed, the job counts as ready, and goes before younger ones.
+function put_by_time(job, due)
+  local queue, lane = job.queue, lane_of(job)
   job.status, job.since, job.delayed_at, job.is_next = 'delayed', due, now, nil
   save(job)
-  call('ZADD', '@delayed:' .. job.queue, due, job.id)
-  if first_of('@delayed:' .. job.queue) == job.id then wake(job.queue, due) end
+  call('ZADD', '@delayed:' .. queue .. lane, due, job.id)
+  if lane ~= '' then call('ZADD', '@ranked:' .. queue, due, job.id) end
+  if first_of('@delayed:' .. queue .. lane) ~= job.id then return end
+  if lane ~= '' then call('ZADD', '@sleepers:' .. queue, due, lane) end
+  wake(queue, due > now and due)
+end
+
+function leave_delayed(job)
+  local queue, lane = job.queue, lane_of(job)
+  call('ZREM', '@delayed:' .. queue .. lane, job.id)
+  if lane == '' then return end
+  call('ZREM', '@ranked:' .. queue, job.id)
+  refresh_sleeper(queue, lane)
 end
 
 -- Jobs start in the order in which they became due. So a delayed one goes to the front of the
 -- ready list, but only once it has waited longer than the job that stands there.
-function promote_due(queue)
-  local key = '@delayed:' .. queue
+function promote_due(queue, lane)
+  local key = '@delayed:' .. queue .. lane
   local _, earliest = first_of(key)
   if not earliest or earliest > now then return end
-  local since, first = oldest_ready(queue)
-  if first and first.is_next then return end
+  local since, first = oldest_ready(queue, lane)
+  if first and first.is_next or since and since <= earliest then return end
   local latest = since and since <= now and '(' .. since or now_text
   local due = call('ZRANGE', key, '-inf', latest, 'BYSCORE', 'LIMIT', '0', '100')
-  if #due == 0 then return end
   call('ZREM', key, unpack(due))
   budget = budget - #due * COST_OF_PROMOTION
   for i = #due, 1, -1 do enqueue(load_job(due[i]), true) end
+  if lane ~= '' then refresh_sleeper(queue, lane) end
 end
 
 -- The job that an entry of a ready list stands for, unless it has since left the list.
-function ready_job(queue, id, record, state)
+function ready_job(queue, lane, id, record, state)
   local job = open_job(id, record, state)
-  if job and job.status == 'ready' then
+  if job and job.status == 'ready' and lane_of(job) == lane then
     job.queue = queue
     return job
   end
 end
 
-function ready_count(queue)
-  return call('LLEN', '@ready:' .. queue) - counted('stale ' .. queue)
+-- A `list` is a queue and a lane, joined.
+function ready_count(list)
+  return call('LLEN', '@ready:' .. list) - counted('stale ' .. list)
 end
 
 -- Removing from the middle of a list is slow, so the entry stays and is counted as stale.
 function leave_ready(job)
-  local key, stale = '@ready:' .. job.queue, 'stale ' .. job.queue
+  local list = job.queue .. lane_of(job)
+  local key, stale = '@ready:' .. list, 'stale ' .. list
+  if list ~= job.queue then call('ZREM', '@ranked:' .. job.queue, job.id) end
   if call('LINDEX', key, '0') == job.id then call('LPOP', key) else count(stale, 1) end
-  if ready_count(job.queue) <= 0 then
+  if ready_count(list) <= 0 then
     call('UNLINK', key)
     count(stale, -counted(stale))
   end
 end
 
--- Since when the first ready job has waited for a runner, and that job.
-function oldest_ready(queue)
-  local key = '@ready:' .. queue
+-- Since when the first ready job of a lane has waited for a runner, and that job.
+function oldest_ready(queue, lane)
+  local key = '@ready:' .. queue .. lane
   repeat
     local id = call('LINDEX', key, '0')
     if not id then return nil end
-    local record = record_of(id)
-    local job = ready_job(queue, id, record, call('HGET', '@states', id))
-    if job then return job.since or dispatched_at(record), job end
+    local state = call('HGET', '@states', id)
+    local record = not state and record_of(id)
+    local job = ready_job(queue, lane, id, record, state)
+    if job then return job.since or dispatched_at(record or record_of(id)), job end
     call('LPOP', key)
-    count('stale ' .. queue, -1)
+    count('stale ' .. queue .. lane, -1)
     budget = budget - COST_OF_STALE_ENTRY
   until budget <= 0
+end
+
+-- Since when a job of the queue has waited for a runner; now, if none does.
+function oldest_waiting(queue)
+  local _, due = first_of('@delayed:' .. queue)
+  local _, ranked = first_of('@ranked:' .. queue)
+  return math.min(oldest_ready(queue, '') or now, due or now, ranked or now, oldest_unblocked(queue))
 end
 
 -- For how long a job of these queues has waited, or with none named, of any.
@@ -101,8 +132,7 @@ function longest_wait(queues)
   for i, moment in ipairs(queues[1] and call('ZMSCORE', '@active', unpack(queues)) or {}) do
     local queue = queues[i]
     if moment and moment / 1000 < now + 1 and budget > 0 and not paused_until(queue) then
-      local _, due = first_of('@delayed:' .. queue)
-      oldest, budget = math.min(oldest, oldest_ready(queue) or now, due or now), budget - COST_OF_LOOK
+      oldest, budget = math.min(oldest, oldest_waiting(queue)), budget - COST_OF_LOOK
     end
   end
   return now - oldest
@@ -124,8 +154,9 @@ end
 
 -- Delayed, ready, blocked and running jobs.
 function queue_sizes(queue)
-  local delayed = '@delayed:' .. queue
-  local due = call('ZCOUNT', delayed, '-inf', now_text)
-  return call('ZCARD', delayed) - due, ready_count(queue) + due,
-    call('ZCARD', '@blocked:' .. queue), counted('running ' .. queue)
+  local timed, due = 0, 0
+  for _, key in ipairs({ '@delayed:' .. queue, '@ranked:' .. queue }) do
+    timed, due = timed + call('ZCARD', key), due + call('ZCOUNT', key, '-inf', now_text)
+  end
+  return timed - due, ready_count(queue) + due, call('ZCARD', '@blocked:' .. queue), counted('running ' .. queue)
 end

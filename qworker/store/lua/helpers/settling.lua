@@ -25,10 +25,7 @@ function put_back(job, setback)
   else
     job.unknown_since, job.crash = nil, nil
   end
-  if setback.hold then
-    any_holds = true
-    call('ZADD', '@holds', 'GT', now + setback.delay, hold_name(setback.hold))
-  end
+  if setback.hold then hold(setback.hold, now + setback.delay) end
   if job.cancelled or is_halted(job) then return 'cancelled', abort(job, 'cancelled') end
   if action == 'retry' and job.spec and job.spec.hook then report_hook(job, 'retrying', setback.error) end
   vacate(job)
@@ -73,7 +70,10 @@ function settle_successes(claim, first, large)
         note(claim, { id = id, became = 'refused' })
         job = false
       end
-      if job and job.spec and job.spec.hook then report_hook(job, 'succeeded') end
+      if job and job.spec then
+        if job.spec.hook then report_hook(job, 'succeeded') end
+        if job.has_gates then count_success(job) end
+      end
       jobs[#jobs + 1] = job
     end
     if job and large and large[id] then
@@ -97,6 +97,7 @@ function settle_setbacks(claim, setbacks, settled)
     if job then
       if setback.refund then return_to_quota(job) end
       if setback.run then record_run(job, setback.run) end
+      if setback.breakers then count_error(job, setback.breakers) end
       if setback.action == 'fail' and not job.cancelled then
         became, hook = give_up(job, setback)
       else

@@ -17,8 +17,7 @@ function set_aside(claim, job, stop)
   note(claim, { id = job.id, became = 'aside' })
   if not stop then return schedule(job, now + ASIDE_FOR) end
   save(job)
-  call('ZREM', '@open:' .. job.queue, stop)
-  call('ZADD', '@reopen:' .. job.queue, now + ASIDE_FOR, stop)
+  close_stop(job.queue, stop, lane_of(job), now + ASIDE_FOR)
 end
 
 function claim_suspect(claim, id, is_spent)
@@ -31,5 +30,5 @@ function claim_suspect(claim, id, is_spent)
     vacate(job)
     offer(claim, job)
   end
-  if stop then open_stops(string.match(stop, '^%d+ (.*)')) end
+  if stop then open_stops(gate_at(stop)) end
 end

@@ -1,12 +1,16 @@
--- Spends one start of a rate limit, if it has room.
+-- Spends the cost of one start, if its rate limit has room.
 -- ARGV: the gate as JSON, a token.
--- Reply: allowed, how many remain, milliseconds until there is room.
+-- Reply: allowed, how many units remain, milliseconds until there is room.
 -- @once
 local gate = cjson.decode(ARGV[1])
 -- An app may use limits and run no worker.
 delete_expired(2)
-local used, opens = window(gate)
+local most, ends = override_of(gate)
+most = most or gate.count
+local used, opens = window(gate, most)
+-- An override that is too low for it may have no end.
+if opens then opens = math.min(opens, ends or math.huge, now + gate.per + 1) end
 opens = math.max(opens or 0, held_until(gate.name) or 0)
-if opens > 0 then return { 0, 0, opens - now } end
+if opens > 0 then return { 0, held_until(gate.name) and 0 or math.max(most - used, 0), opens - now } end
 count_start(gate, ARGV[2])
-return { 1, gate.count - used - 1, 0 }
+return { 1, most - used - (gate.cost or 1), 0 }

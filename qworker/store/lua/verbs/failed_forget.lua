@@ -6,6 +6,7 @@ for _, id in ipairs(ARGV) do
   local job = failed_job(id)
   if job then
     unlist_failure(job)
+    if job.number then leave_key(job) end
     erase({ id })
     drop_payload(job.spec)
     call('DEL', '@detail:' .. id)

@@ -1,15 +1,17 @@
 -- ARGV: whether to drop saved cursors, then ids.
--- Reply: for each id 'retried', 'missing', or the id of the job that has its unique key.
+-- Reply: for each id 'retried', 'missing', 'expired', or the id of the job that has its unique key.
 -- @once
 local results = {}
 for i = 2, #ARGV do
   local failed = failed_job(ARGV[i])
   local result = 'missing'
-  if failed then
+  if failed and failed.expires and failed.expires <= now then
+    result = 'expired'
+  elseif failed then
     -- From the record, so that one which has been mended gets its gates back.
     local job = from_record(failed.id, call('HGET', '@jobs', failed.id) or '')
     job.queue, job.detail, job.runs = failed.queue, true, failed.runs
-    job.spec = job.spec or failed.spec
+    job.number, job.expires, job.spec = failed.number, failed.expires, job.spec or failed.spec
     job.spared = job.spec and job.spec.flow and true
     result = admit(job) or 'retried'
     if result == 'retried' then

@@ -4,7 +4,7 @@ local seen, gates = {}, {}
 
 local function add(name)
   if name and not seen[name] and call('EXISTS', '@gate:' .. name) == 1 then
-    seen[name], gates[#gates + 1] = true, describe_gate(name)
+    seen[name], gates[#gates + 1] = true, describe_gate({ name = name })
   end
 end
 

@@ -1,10 +1,10 @@
 -- Admits the jobs of outbox rows. One that Redis refuses keeps no other out.
--- ARGV: the ids of the payloads that were sent beside it; the fence; whether a relay sends them;
+-- ARGV: the ids of the payloads that were sent beside it; the fence; whether others may send them too;
 --   then for each row its id, its database, and its job's id and body.
 -- Reply: the fence alone, if it has moved. Otherwise the fence and, for each row that was not simply
 --   admitted, its id, whether it had been before, its original, and its error.
 -- @once @grows
-local payloads, fence, by_relay = unpack(ARGV, 1, 3)
+local payloads, fence, is_shared = unpack(ARGV, 1, 3)
 local stale = refusal_at_fence(fence)
 if stale then return stale end
 
@@ -28,7 +28,7 @@ for i = 4, #ARGV, 4 do
     remarks[#remarks + 1] = { row, 1, original, '' }
   else
     local is_done, answer = pcall(admit_at, i)
-    if is_done then stamp_row(row, ARGV[i + 1], by_relay, answer) end
+    if is_done then stamp_row(row, ARGV[i + 1], is_shared, answer) end
     if answer then
       remarks[#remarks + 1] = { row, 0, is_done and answer or '', is_done and '' or answer.err or answer }
     end

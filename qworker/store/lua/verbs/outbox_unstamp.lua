@@ -3,10 +3,10 @@
 -- Reply: the fence to go on with; or nothing, if it had moved.
 -- @once
 if refusal_at_fence(ARGV[1]) then return nil end
-local was_relayed = false
+local was_shared = false
 for i = 2, #ARGV do
-  was_relayed = was_relayed or select(3, stamp_of(ARGV[i]))
+  was_shared = was_shared or select(3, stamp_of(ARGV[i]))
   call('HDEL', '@stamps', ARGV[i])
 end
--- The producer of a row that a relay has sent may be about to send it too.
-return was_relayed and move_fence() or ARGV[1]
+-- Another sender may be about to send such a row too.
+return was_shared and move_fence() or ARGV[1]

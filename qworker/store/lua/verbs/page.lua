@@ -2,14 +2,27 @@
 -- ARGV: status, queue, offset, how many to look at, lower-case text to find or nothing.
 -- Reply: how many it looked at, and for each match its position, id and name.
 local status, queue, offset, text = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[5]
-local last = offset + ARGV[4] - 1
-local ids
+local ids, to_skip = {}, offset
+
+-- Goes on with `size` entries of a key, from `first`.
+local function add(command, key, first, size)
+  local share = math.min(size - to_skip, ARGV[4] - #ids)
+  if share > 0 then
+    for _, id in ipairs(call(command, key, first + to_skip, first + to_skip + share - 1)) do ids[#ids + 1] = id end
+  end
+  to_skip = math.max(to_skip - size, 0)
+end
+
 if status == 'succeeded' then
-  ids = call('LRANGE', '@recent', offset, last)
-elseif status == 'ready' then
-  ids = call('LRANGE', '@ready:' .. queue, offset, last)
+  add('LRANGE', '@recent', 0, math.huge)
+elseif status == 'blocked' then
+  add('ZRANGE', '@blocked:' .. queue, 0, math.huge)
 else
-  ids = call('ZRANGE', '@' .. status .. ':' .. queue, offset, last)
+  if status == 'ready' then add('LRANGE', '@ready:' .. queue, 0, call('LLEN', '@ready:' .. queue)) end
+  for _, key in ipairs({ '@delayed:' .. queue, '@ranked:' .. queue }) do
+    local due = call('ZCOUNT', key, '-inf', now_text)
+    if status == 'ready' then add('ZRANGE', key, 0, due) else add('ZRANGE', key, due, call('ZCARD', key) - due) end
+  end
 end
 local matches = {}
 local bytes_left = 1000000

@@ -1,6 +1,6 @@
 -- ARGV: a cursor for scan_queues.
 -- Reply: the next cursor; now; when a pause of all queues ends (-1 for never, 0 if there is none);
---   and for each queue its name, five counts, its oldest ready job's time, and when its pause ends.
+--   and for each queue its name, five counts, since when a job has waited for a runner, and when its pause ends.
 local DAY = 86400000
 
 local function pause_of(queue)
@@ -19,8 +19,7 @@ for _, queue in ipairs(names) do
     call('ZREM', '@queues', queue)
     call('HDEL', '@paused', queue)
   else
-    local _, due = first_of('@delayed:' .. queue)
-    local oldest = math.min(oldest_ready(queue) or now, due or now, now)
+    local oldest = oldest_waiting(queue)
     queues[#queues + 1] = { queue, delayed, ready, blocked, running, failed, oldest, pause_of(queue) }
   end
 end

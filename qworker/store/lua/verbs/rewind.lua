@@ -10,13 +10,18 @@ local stops = call('ZRANGE', reopen, '(' .. now_text, '+inf', 'BYSCORE', 'LIMIT'
 for _, stop in ipairs(stops) do call('ZADD', reopen, now_text, stop) end
 
 -- A job only moves towards the front, so the offset passes over none that has yet to be seen.
-local ids = call('ZRANGE', '@delayed:' .. queue, offset, offset + 99)
+local ids = call('ZRANGE', '@delayed:' .. queue, offset, offset + 49)
+for _, id in ipairs(call('ZRANGE', '@ranked:' .. queue, offset, offset + 49)) do ids[#ids + 1] = id end
 for _, id in ipairs(ids) do
   local job = load_job(id)
   local delayed_at = job.delayed_at or 0
-  if delayed_at > now and job.since ~= (job.spec and job.spec.at) then
+  if job.status == 'ready' and job.since > now then
+    job.since = now
+    save(job)
+    call('ZADD', '@ranked:' .. queue, now_text, id)
+  elseif job.status == 'delayed' and delayed_at > now and job.since ~= (job.spec and job.spec.at) then
     vacate(job)
-    schedule(job, now + job.since - delayed_at)
+    put_by_time(job, now + job.since - delayed_at)
   end
 end
-return (ids[1] or stops[1]) and offset + #ids or false
+return (ids[1] or stops[1]) and offset + 50 or false

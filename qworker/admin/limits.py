@@ -1,0 +1,79 @@
+"""Overriding the count of a limit while the app runs."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from qworker.admin.jobs import moment
+from qworker.app import App
+from qworker.coordination.limits import Breaker, Concurrency, Limit, RateLimit, WithoutOverlapping
+from qworker.coordination.templates import bounded
+from qworker.errors import ConfigError
+from qworker.store import Store
+from qworker.store.operations.overrides import ListOverrides, Scope, SetOverride
+from qworker.store.operations.server import finish_sweeps
+from qworker.util.durations import human, milliseconds
+
+
+class OverrideView(Struct):
+    key: str
+    applies_to: str
+    count: int
+    ends_at: datetime | None
+
+
+def override(store: Store, key: str, scope: Scope, count: int, span: float | None = None) -> None:
+    """For waiting and new jobs alike. A count of 0 holds the key."""
+    length = None if span is None else milliseconds(span, "the override", positive=True)
+    store.call(SetOverride(bounded(key), scope, count, length))
+    store.run(finish_sweeps())
+
+
+def reset(store: Store, key: str, scope: Scope) -> bool:
+    """False if there was no such override."""
+    ended = store.call(SetOverride(bounded(key), scope, None))
+    store.run(finish_sweeps())
+    return bool(ended)
+
+
+def overrides(store: Store) -> list[OverrideView]:
+    return [
+        OverrideView(each.key, describe_scope(each.scope), each.count, moment(each.ends or 0))
+        for each in store.call(ListOverrides())
+    ]
+
+
+def describe_scope(scope: Scope) -> str:
+    if isinstance(scope, int):
+        return f"the rate limit per {human(scope / 1000)}"
+    return "every limit" if scope == "all" else "the concurrency limit"
+
+
+def limits_in_code(app: App) -> list[Limit]:
+    return [limit for job in app.dispatcher.definitions.values() for limit in job.limits]
+
+
+def check_override(app: App, key: str, scope: Scope, count: int) -> bool:
+    """Refuses a count that could mean several things, or would change nothing. Returns whether a
+    job's limit may have the key; one that only `app.attempt` uses cannot be known."""
+    limits = [each for each in limits_in_code(app) if scope in ("all", _scope_of(each))]
+    named = [limit for limit in limits if limit.key.could_make(key)]
+    countable = [each for each in named if not isinstance(each, Breaker | WithoutOverlapping)]
+    # A function could make any key.
+    is_open = any(callable(limit.key.source) for limit in limits)
+    if count and len({_scope_of(limit) for limit in countable}) > 1:
+        choices = sorted({f"{_option_for(limit)} for {limit!r}" for limit in countable})
+        raise ConfigError(f"several limits have the key {key!r}; choose {', or '.join(choices)}")
+    if count and named and not (countable or is_open):
+        raise ConfigError(f"{named[0]!r} has no count to change; 0 would hold its jobs")
+    return bool(named) or is_open
+
+
+def _scope_of(limit: Limit) -> Scope | None:
+    if isinstance(limit, RateLimit):
+        return limit.per
+    return "concurrency" if isinstance(limit, Concurrency) else None
+
+
+def _option_for(limit: Limit) -> str:
+    return f"--per {limit.per / 1000:g}" if isinstance(limit, RateLimit) else "--concurrency"

@@ -1,0 +1,25 @@
+-- A job's `expires` is the moment from which no run of it starts. A claim drops the expired jobs
+-- that it meets, and the `expire` verb drops the rest, wherever they wait.
+
+-- A job that has a deadline already keeps it.
+function set_deadline(job, due)
+  local spec = job.spec
+  job.expires = job.expires or spec.expires_at or spec.expires and math.max(due or now, now) + spec.expires
+  if job.expires then call('ZADD', '@deadlines', job.expires, job.id) end
+end
+
+-- One that was cut short is judged first, since it may have failed.
+function has_expired(job)
+  return job.expires and job.expires <= now and not job.crash
+end
+
+-- Ends a job that is not to run. Returns a Note (operations/exchange.py).
+function drop(job)
+  local name, became = name_of(record_of(job.id)), has_expired(job) and 'expired' or 'dropped'
+  return { id = job.id, became = became, job = name, queue = job.queue, hook = abort(job, 'dropped') }
+end
+
+function has_due_deadline()
+  local _, moment = first_of('@deadlines')
+  return moment ~= nil and moment <= now
+end
