@@ -14,6 +14,10 @@ job = jobs["default"]
 unique_job = app.job(name="bench.unique", unique=True)(work)
 debounced_job = app.job(name="bench.debounced", unique=Debounce("one", wait=60))(work)
 gated_job = app.job(name="bench.gated", limits=[WithoutOverlapping("k:{number}")])(work)
+fair_job = app.job(name="bench.fair", fair="{number}")(work)
+ordered_job = app.job(name="bench.ordered", ordered="one")(work)
+urgent_job, expiring_job = job.using(priority=5), job.using(expires=60)
+costly = RateLimit("costly:{user}", 1000, per=60, cost=50)
 delayed_job = job.using(delay=60)
 limit = RateLimit("bench:{user}", 10, per=60)
 handle = job.dispatch(0)
@@ -52,9 +56,17 @@ CALLS = {
     "debounced dispatch": (debounced_job.dispatch, debounced_job.adispatch),
     "delayed dispatch": (delayed_job.dispatch, delayed_job.adispatch),
     "gated dispatch": (gated_job.dispatch, gated_job.adispatch),
+    "priority dispatch": (urgent_job.dispatch, urgent_job.adispatch),
+    "fair dispatch": (fair_job.dispatch, fair_job.adispatch),
+    "ordered dispatch": (ordered_job.dispatch, ordered_job.adispatch),
+    "expiring dispatch": (expiring_job.dispatch, expiring_job.adispatch),
     "handle.status": (lambda n: handle.status(), lambda n: handle.astatus()),
     "app.size": (lambda n: app.size("default"), lambda n: app.asize("default")),
     "app.attempt": (lambda n: app.attempt(limit, user=n), lambda n: app.aattempt(limit, user=n)),
+    "app.attempt with a cost": (
+        lambda n: app.attempt(costly, user=n),
+        lambda n: app.aattempt(costly, user=n),
+    ),
     "app.lock": (lock, alock),
     "cache.remember hit": (
         lambda n: app.cache.remember("hit", 60, compute),

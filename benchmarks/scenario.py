@@ -19,6 +19,7 @@ class Scenario:
     payload_records: int = 0
     model_lines: int = 0  # of an order that is a pydantic model
     gate: str = ""  # a WithoutOverlapping key
+    rule: str = ""  # a key of RULES in systems/qworker.py
     workflow: Literal["", "chain", "batch"] = ""
     failed_jobs: int = 0
     feature: str = ""  # a key of features.CALLS, or a command line

@@ -115,6 +115,27 @@ def gates() -> Comparison:
     return Comparison(title, [ungated, *gated, contended], targets)
 
 
+def ranks() -> Comparison:
+    plain = backlog("plain jobs")
+    rules = {"priority": "priority", "10,000 fair keys": "fair", "10,000 ordered keys": "ordered"}
+    entrants = [backlog(label, rule=rule) for label, rule in rules.items()]
+    targets = [Target(case, "jobs/s", [plain], must=0.6) for case in entrants]
+    others = [backlog(rule, rule=rule) for rule in ("one ordered key", "expires", "breaker", "cost")]
+    targets += [Target(case, "jobs/s", [plain]) for case in others]
+    return Comparison("Drain by rank and by key", [plain, *entrants, *others], targets)
+
+
+def ranks_by_backlog() -> list[Comparison]:
+    return [
+        race(
+            f"Drain by backlog: {rule}",
+            [backlog(f"{jobs:,} waiting", jobs, rule=rule) for jobs in (1_000_000, 100_000)],
+            must=0.9,
+        )
+        for rule in ("priority", "fair", "ordered")
+    ]
+
+
 def feature_cases(*features: str) -> list[Case]:
     return [qworker_case(feature, measure.feature_call, feature=feature) for feature in features]
 
@@ -188,7 +209,9 @@ def features() -> list[Comparison]:
     calls = feature_cases(
         *("dispatch", "dispatch_many of 10", "unique dispatch", "debounced dispatch"),
         *("delayed dispatch", "gated dispatch", "handle.status", "app.size"),
-        *("app.attempt", "app.lock", "cache.remember hit", "cache.remember miss"),
+        *("priority dispatch", "fair dispatch", "ordered dispatch", "expiring dispatch"),
+        *("app.attempt", "app.attempt with a cost"),
+        *("app.lock", "cache.remember hit", "cache.remember miss"),
         *("cache.get", "cache.put", "cache.increment"),
         *("chain of 10", "batch of 10", "bare redis-py GET"),
     )
@@ -196,7 +219,7 @@ def features() -> list[Comparison]:
         *("--version", "dispatch bench.default number=1", "work --once", "status", "show ID"),
         *("cancel ID", "pause", "resume", "clear default --force", "restart", "jobs", "locks"),
         *("failed list", "failed summary", "batch list", "schedule list"),
-        "cache clear --force",
+        *("limit hot 0", "cache clear --force"),
     )
     runs = [qworker_case(f"qworker {line}", commands.one_command, feature=line) for line in lines]
     return [Comparison("Time per call", calls), Comparison("Time per command", runs)]
@@ -295,6 +318,7 @@ DEFAULT = {
     "bytes": [redis_bytes()],
     "footprint": [footprint()],
     "gates": [gates()],
+    "ranks": [ranks()],
     "cache": [
         race("Cache", feature_cases("cache.remember hit", "bare redis-py GET"), "sync µs", must=1.5)
     ],
@@ -310,6 +334,7 @@ WIDE = {
             [backlog(f"{n:,} waiting", n, tries=3) for n in (1_000_000, 100_000)],
         )
     ],
+    "rank-backlogs": ranks_by_backlog(),
     "queues": [many_queues()],
     "io": io_jobs(),
     "network": network(),

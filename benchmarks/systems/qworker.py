@@ -2,13 +2,28 @@ import asyncio
 
 from benchmarks.job import CALLBACK_NUMBER, SCENARIO, awork, work
 from benchmarks.systems import program
-from qworker import App, WithoutOverlapping
+from qworker import App, Breaker, RateLimit, WithoutOverlapping
 
 SETTINGS = "defaults, --quiet; bulk: dispatch_many"
 
 app = App("bench")  # the rig sets QWORKER_URL and QWORKER_APP
 
-options = {"tries": SCENARIO.tries}
+
+def one_of_10_000(number):
+    return number % 10_000
+
+
+RULES = {
+    "priority": {"priority": 5},
+    "fair": {"fair": one_of_10_000},
+    "ordered": {"ordered": one_of_10_000},
+    "one ordered key": {"ordered": "hot"},
+    "expires": {"expires": 3600},
+    "breaker": {"limits": [Breaker("hot")]},
+    "cost": {"limits": [RateLimit("hot", 10**9, per=1, cost=50)]},
+}
+
+options = {"tries": SCENARIO.tries} | RULES.get(SCENARIO.rule, {})
 if SCENARIO.gate:
     options["limits"] = [WithoutOverlapping(SCENARIO.gate)]
 

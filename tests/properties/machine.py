@@ -433,7 +433,7 @@ class StoreMachine(RuleBasedStateMachine):
         }
         self.look()
         for claim in claimed:
-            self.note_start(runner, claim.job_id, claim.state, reply.now)
+            self.note_start(runner, claim.job_id, claim.state)
         if not (terms.follow or terms.suspect):
             invariants.none_was_passed_over(before, self.store, [each.state for each in claimed])
         if reply.suspects or terms.suspect:
@@ -470,8 +470,8 @@ class StoreMachine(RuleBasedStateMachine):
         tripped = {name for name, fields in store.under("breaker:").items() if "cools" in fields}
         assert {f"breaker:{name}" for name in tripped} == ledger.open_breakers
 
-    def note_start(self, runner, job, state, now):
-        ledger = self.ledger
+    def note_start(self, runner, job, state):
+        ledger, now = self.ledger, state.started
         assert not any(job in each.jobs for each in ledger.runners), "it runs twice at once"
         assert job not in ledger.succeeded
         if not state.crash:

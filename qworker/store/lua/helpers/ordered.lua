@@ -37,7 +37,8 @@ function leave_key(job)
   local heir = load_job(id)
   stop_following(heir)
   -- Its time may be from before the clock went back.
-  put_by_time(heir, math.min(heir.since, math.max(due_time(heir.spec, now) or now, now)))
+  if heir.since > now then heir.since = math.min(heir.since, due_time(heir.spec, now) or now) end
+  put_by_age(heir)
 end
 
 function describe_place(job)

@@ -52,6 +52,15 @@ function put_by_time(job, due)
   wake(queue, due > now and due)
 end
 
+-- For a job that has waited elsewhere. Often none in its ready list is younger, which is cheaper.
+function put_by_age(job)
+  local id = job.since <= now and call('LINDEX', '@ready:' .. job.queue .. lane_of(job), '-1')
+  local last = id and load_job(id)
+  local since = last and last.status == 'ready' and (last.since or dispatched_at(record_of(id)))
+  if job.since <= now and not id or since and since <= job.since then return enqueue(job) end
+  put_by_time(job, job.since)
+end
+
 function leave_delayed(job)
   local queue, lane = job.queue, lane_of(job)
   call('ZREM', '@delayed:' .. queue .. lane, job.id)
