@@ -120,7 +120,9 @@ def ranks() -> Comparison:
     rules = {"priority": "priority", "10,000 fair keys": "fair", "10,000 ordered keys": "ordered"}
     entrants = [backlog(label, rule=rule) for label, rule in rules.items()]
     targets = [Target(case, "jobs/s", [plain], must=0.6) for case in entrants]
-    others = [backlog(rule, rule=rule) for rule in ("one ordered key", "expires", "breaker", "cost")]
+    others = [
+        backlog(rule, rule=rule) for rule in ("one ordered key", "expires", "breaker", "cost")
+    ]
     targets += [Target(case, "jobs/s", [plain]) for case in others]
     return Comparison("Drain by rank and by key", [plain, *entrants, *others], targets)
 

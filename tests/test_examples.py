@@ -49,6 +49,20 @@ def test_the_time_travel_tests_of_the_analytics_api_pass(python):
     assert "2 passed" in lines[-1]
 
 
+def test_webhooks_keep_their_order_through_an_outage(python):
+    lines = python("-m", "pytest", "-q", "-p", "no:cacheprovider", EXAMPLES / "ordered_webhooks")
+
+    assert "1 passed" in lines[-1]
+
+
+def test_tenants_share_a_budget_of_tokens_by_their_weights(python):
+    assert python(EXAMPLES / "token_budget.py") == [
+        "minute 1: acme 20,000",
+        "minute 2: acme 6,000, globex 14,000",
+        "minute 3: acme 4,000, globex 14,000, initech 2,000",
+    ]
+
+
 def test_requests_that_miss_the_sales_summary_together_cause_one_query(python):
     lines = python(EXAMPLES / "sales_summary.py")
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 _ENDINGS = ("returned", "raised", "yielded")
 # The kinds of job that overrun their timeouts on purpose.
 _MAY_TIME_OUT = ("overdue", "blocking")
+_NOT_FAILURES = ("cancelled", "expired")
 _ABOUT_TRIES = ("entered", "left", "charged")
 
 
@@ -67,14 +68,14 @@ class History:
         return groups.items()
 
     def fate(self, key):
-        """One of succeeded, failed and cancelled; None for what never came to an end."""
+        """One of succeeded, failed, cancelled and expired; None for what never came to an end."""
         if key in self.workflows:
             fates = {self.fate(member) for member in self.workflows[key]["members"]}
             return (
                 "failed" if "failed" in fates else "succeeded" if fates == {"succeeded"} else None
             )
         if hook := self.said["hook"].get(key):
-            return "cancelled" if hook["cause"] == "cancelled" else "failed"
+            return hook["cause"] if hook["cause"] in _NOT_FAILURES else "failed"
         runs = self.runs.get(key)
         return "succeeded" if runs and runs[-1].ending == "returned" else None
 
@@ -87,12 +88,14 @@ class History:
 def check(entries):
     history = History(entries)
     rules = _losses, _overlaps, _tries, _charges, _rates, _hooks, _rows, _workflows, _leftovers
-    return [violation for rule in (*rules, _holding) for violation in rule(history)]
+    return [
+        violation for rule in (*rules, _holding, _order, _expiry) for violation in rule(history)
+    ]
 
 
 def _losses(history):
     for key in history.said["accepted"]:
-        if history.fate(key) not in ("succeeded", "failed"):
+        if history.fate(key) not in ("succeeded", "failed", "expired"):
             yield Violation("lost", key, "it neither succeeded nor had its failure hook run")
 
 
@@ -152,9 +155,26 @@ def _holding(history):
 def _rates(history):
     for rate, runs in history.grouped_by("rate"):
         runs.sort(key=lambda run: run.facts["at"])
-        for earlier, later in zip(runs, runs[runs[0].facts["count"] :], strict=False):
-            if later.facts["at"] - earlier.facts["at"] < later.facts["per"]:
-                yield Violation("rate exceeded", later.key, f"{rate}: since {earlier.key}")
+        window = []
+        for run in runs:
+            start = run.facts["at"] - run.facts["per"]
+            window = [*(other for other in window if other.facts["at"] > start), run]
+            if sum(other.facts.get("cost", 1) for other in window) > run.facts["count"]:
+                yield Violation("rate exceeded", run.key, f"{rate}: since {window[0].key}")
+
+
+def _order(history):
+    for line, runs in history.grouped_by("line"):
+        for earlier, later in itertools.pairwise(sorted(runs, key=lambda run: run.first)):
+            if later.facts["number"] < earlier.facts["number"]:
+                yield Violation("out of order", later.key, f"{line}: after {earlier.key}")
+
+
+def _expiry(history):
+    for expires, runs in history.grouped_by("expires"):
+        for run in runs:
+            if run.facts["at"] >= expires:
+                yield Violation("started after it expired", run.key)
 
 
 def _hooks(history):
@@ -162,7 +182,7 @@ def _hooks(history):
     for key in listed.keys() - hooks.keys():
         yield Violation("hook not run", key)
     for key, hook in hooks.items():
-        if hook["cause"] != "cancelled" and key not in listed:
+        if hook["cause"] not in _NOT_FAILURES and key not in listed:
             yield Violation("not on the failed list", key)
         if any(run.last > hook["place"] for run in history.runs.get(key, ())):
             yield Violation("ran after its hook", key)

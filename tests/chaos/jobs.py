@@ -10,8 +10,10 @@ import time
 
 from qworker import (
     App,
+    Breaker,
     Concurrency,
     Failure,
+    Fair,
     Interrupted,
     RateLimit,
     Release,
@@ -27,6 +29,7 @@ from tests.chaos.journal import note
 KEEP = 5
 ROWS = 8
 RATE, PER = 5, 0.05
+TOKENS = 60  # in each PER
 CLOCK_STEPS = 20, -120, 86_400
 # The timeout of the healthy coroutines, in seconds. No fault but a blocked loop holds them as long.
 BRIEF = 6
@@ -143,14 +146,49 @@ def unique(key: str, group: int):
         time.sleep(0.002)
 
 
+def _claimed_at():
+    """A fault may hold the job up between its claim and its first line."""
+    return running.get().state.started
+
+
+def _in_window(name, count):
+    # Only times from one setting of Redis's clock can be compared.
+    claimed = _claimed_at()
+    ahead = min((0, *CLOCK_STEPS), key=lambda step: abs(claimed / 1000 - step - time.time()))
+    return {"rate": f"{name} {ahead:+}", "count": count, "per": PER * 1000, "at": claimed}
+
+
 @job(limits=[RateLimit("api", RATE, per=PER)])
 def throttled(key: str, group: int):
-    # The time of the claim: a fault may hold the job up between that and this line.
-    claimed = running.get().state.started
-    # Only times from one setting of Redis's clock can be compared.
-    ahead = min((0, *CLOCK_STEPS), key=lambda step: abs(claimed / 1000 - step - time.time()))
-    with journaled(key, rate=f"api {ahead:+}", count=RATE, per=PER * 1000, at=claimed):
+    with journaled(key, **_in_window("api", RATE)):
         pass
+
+
+@job(fair="{group}", limits=[RateLimit("tokens", TOKENS, per=PER, cost=lambda group: group + 1)])
+def metered(key: str, group: int):
+    with journaled(key, cost=group + 1, **_in_window("tokens", TOKENS)):
+        pass
+
+
+@job(fair=Fair("{group}", weight=lambda group: 1 + group % 3))
+def tenant(key: str, group: int):
+    with journaled(key):
+        pass
+
+
+@job(ordered="line:{group}", limits=[Breaker("flaky", failures=3, per=0.2, cooldown=0.02)])
+def ordered(key: str, group: int):
+    """One in ten fails its first try, and one in a hundred fails all."""
+    line, number = f"line:{group}", int(key.partition("-")[2])
+    with journaled(key, gate=line, room=1, line=line, number=number):
+        if number % 100 == 0 or (number % 10 == 0 and current_job().attempt == 1):
+            raise ConnectionError("the endpoint is down")
+
+
+@job(limits=[Concurrency("perishable", 1)])
+def perishable(key: str, group: int, expires: int):
+    with journaled(key, at=_claimed_at(), expires=expires):
+        time.sleep(0.002)
 
 
 @job(tries=5)

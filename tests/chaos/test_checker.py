@@ -45,6 +45,7 @@ ENTERED, LEFT = said("entered", "a 1", worker="w"), said("left", "a 1")
 RECLAIMED = charged(error="its worker died or lost Redis")
 LOCK = {"gate": "g", "room": 1}
 RATE = {"rate": "r", "count": 2, "per": 100}
+FIRST, SECOND = {"line": "l", "number": 1}, {"line": "l", "number": 2}
 ACCEPTED = said("accepted", "a")
 CHAIN = said("chain", "f", members=["a", "b"], tolerant=False)
 BATCH = said("batch", "f", members=["a", "b"], tolerant=False)
@@ -55,6 +56,9 @@ SOUND = {
     "a failure with its hook": ACCEPTED + failed("a"),
     "releases": ran("a", 1, "yielded", "x") + ran("a", 1, "yielded", "y") + ran("a"),
     "a full window": ran("a", at=0, **RATE) + ran("b", at=0, **RATE) + ran("c", at=100, **RATE),
+    "a window full by cost": ran("a", at=0, cost=2, **RATE) + ran("b", at=100, cost=2, **RATE),
+    "a retry in its line": start("a", **FIRST) + ran("a", 2, **FIRST) + ran("b", **SECOND),
+    "an expiry": ACCEPTED + start("a", at=9, expires=10) + said("hook", "a", cause="expired"),
     "a row again after a kill": rows(1, [0, 1], "alive") + rows(2, [1, 2], "returned"),
     "a crash during a run": ENTERED + charged(),
     "a crash after a release": ENTERED + LEFT + ENTERED + charged(),
@@ -80,6 +84,9 @@ BROKEN = [
     ("taken from a live worker", ENTERED + said("worker down", "1", worker="other") + RECLAIMED),
     ("held on its last try", said("held", "1", jobs=1, on_last_try=["a"])),
     ("rate exceeded", ran("a", at=0, **RATE) + ran("b", at=1, **RATE) + ran("c", at=99, **RATE)),
+    ("rate exceeded", ran("a", at=0, **RATE) + ran("b", at=99, cost=2, **RATE)),
+    ("out of order", start("a", **FIRST) + ran("b", **SECOND) + ran("a", 2, **FIRST)),
+    ("started after it expired", ran("a", at=10, expires=10)),
     ("hook not run", ran("a", ending="raised") + said("listed", "a")),
     ("not on the failed list", said("hook", "a", cause="crash")),
     ("ran after its hook", failed("a") + ran("a", 2)),

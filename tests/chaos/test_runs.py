@@ -57,20 +57,22 @@ def test_workflows_stay_exact_through_kills_and_lost_replies(tmp_path):
     assert any(each.counts for runs in history.runs.values() for each in runs)
 
 
-def test_the_checker_notices_removed_gates_hooks_tries_and_expiry(tmp_path):
+def test_the_checker_notices_removed_gates_hooks_tries_order_and_expiry(tmp_path):
     source = without_guards(
         tmp_path,
         disabled("gates", "is_closed"),
         disabled("endings", "queue_hook"),
         disabled("expiry", "expire_at"),
+        ("store/lua/helpers/ordered.lua", r"first_of\(key\)", "call('ZRANGE', key, -1, -1)[1]"),
+        disabled("deadlines", "has_expired"),
         ("engine/runner/policy.py", r"attempts < \(run\.tries", "attempts <= (run.tries"),
     )
-    mix = {"exclusive": 5, "throttled": 5, "doomed": 1}
+    mix = {"exclusive": 5, "throttled": 5, "doomed": 1, "ordered": 5, "perishable": 2}
     with Rig(tmp_path, retry_after=1, fleet=[(1, 16)], source=source) as rig:
         broken = rules_broken(run(rig.start(), seed=3, jobs=300, faults=0, mix=mix))
     assert broken == {
         *("overlaps its lock", "rate exceeded", "hook not run", "lost"),
-        *("beyond its tries", "key left"),
+        *("beyond its tries", "key left", "out of order", "started after it expired"),
     }
 
 

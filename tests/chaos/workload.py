@@ -1,6 +1,8 @@
 """Dispatches a seeded mix of jobs, and records in the journal those that were accepted."""
 
 import itertools
+import time
+from datetime import UTC, datetime
 
 from qworker.store.format.records import LARGE_PAYLOAD
 from tests.chaos import jobs
@@ -22,6 +24,11 @@ STEADY = {
     "pooled": 300,
     "unique": 100,
     "throttled": 300,
+    "metered": 200,
+    "ranked": 400,
+    "tenant": 600,
+    "ordered": 500,
+    "perishable": 150,
     "checkpointing": 50,
     "chain": 100,
     "batch": 50,
@@ -30,6 +37,7 @@ EVERYTHING = STEADY | {"slow": 3, "overdue": 0.5, "fatal": 0.5}
 WORKFLOWS = {"chain": 2, "batch": 1}
 
 _MEMBERS = {"plain": 20, "one_try": 5, "coroutine": 10, "exclusive": 3, "flaky": 2, "doomed": 1}
+_MEMBERS |= {"ranked": 3, "tenant": 3}
 # One in a hundred of these has arguments that travel beside the scripts.
 _MAY_BE_LARGE = ("plain", "one_try", "coroutine", "delayed", "flaky", "doomed")
 
@@ -61,7 +69,15 @@ class Workload:
 
     def _call(self, kind):
         key = f"{kind}-{next(self._keys)}"
-        job = jobs.plain.using(delay=0.3) if kind == "delayed" else getattr(jobs, kind)
+        if kind == "perishable":
+            expires = time.time_ns() // 10**6 + self._random.choice((5, 200, 2000))
+            moment = datetime.fromtimestamp(expires / 1000, UTC)
+            return key, jobs.perishable.using(expires=moment).call(key, 0, expires)
+        job = jobs.plain if kind in ("delayed", "ranked") else getattr(jobs, kind)
+        if kind == "delayed":
+            job = job.using(delay=0.3)
+        elif kind in ("ranked", "ordered"):
+            job = job.using(priority=self._random.choice((-1, 0, 1, 2)))
         is_large = kind in _MAY_BE_LARGE and key.endswith("07")
         return key, job.call(key, self._random.randrange(16), *["x" * LARGE_PAYLOAD] * is_large)
 

@@ -208,7 +208,11 @@ def test_a_task_can_be_deferred_rolled_back_cancelled_and_refused(site):
             pytest.raises(TaskResultDoesNotExist, add.get_result, missing)
 
         pytest.raises(TypeError, add.enqueue, object())
-        pytest.raises(InvalidTask, add.using, priority=1)
+        pytest.raises(InvalidTask, add.using, priority=101)
+        urgent = add.using(priority=7).enqueue(1)
+        assert add.get_result(urgent.id).task.priority == 7
+        from qworker.admin.jobs import show
+        assert show(app.store, urgent.id).priority == 7
         """,
     )
 

@@ -435,3 +435,37 @@ def test_only_the_page_that_shows_the_outbox_asks_its_database(shop, database):
     with mock.patch.object(shop.app, "outboxes", wraps=shop.app.outboxes) as outboxes:
         assert (get("/jobs").status_code, outboxes.call_count) == (200, 0)
         assert "1 set aside" in get("/").text
+
+
+def test_a_producer_sends_the_older_rows_of_its_ordered_key_first(shop, database, make_relay):
+    direct, cut_off = shop.job(ordered=lambda value: value[0])
+    with sandbox(shop.app) as queue:
+        for value in ("a1", "b1", "a2"):
+            with shop.sessions.begin():
+                cut_off.dispatch(value)
+        with shop.sessions.begin():
+            direct.dispatch("a3")
+        assert (queue.drain(), database.count()) == (3, 1)
+
+        # A workflow's rows, or too many, are for the relay. So then is the new one.
+        with shop.sessions.begin():
+            shop.cut_off.batch([cut_off.call("b2")]).dispatch()
+        with shop.sessions.begin():
+            direct.dispatch("b3")
+        assert queue.drain() == 0
+        make_relay(shop.app).do_round()
+        queue.drain()
+    assert shop.ran == ["a1", "a2", "a3", "b1", "b2", "b3"]
+
+
+@SQLITE
+def test_a_job_does_not_outlive_its_expiry_in_the_outbox(shop, make_relay):
+    _, note = shop.job(expires=60)
+    with sandbox(shop.app) as queue:
+        with shop.sessions.begin():
+            handles = note.dispatch("late"), note.using(delay=50).dispatch("in time")
+        queue.travel(61)
+        make_relay(shop.app).do_round()
+        queue.drain()
+        statuses = [shop.app.handle(each.id).status() for each in handles]
+    assert statuses == ["dropped", "delayed"]

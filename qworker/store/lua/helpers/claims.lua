@@ -108,6 +108,7 @@ function claim_at_stop(claim, queue, lane, stop)
     end
   end
   if job then
+    job.status = 'moving'
     if has_turns then take_turn(queue .. ' ' .. stop, lane, job) end
     unpark(job)
     offer(claim, job)

@@ -28,8 +28,9 @@ end
 -- What an entry of a workflow's `held` list stands for, and its place at its ordered key, if any.
 function unshelve(key, entry)
   if entry ~= '' then return entry end
-  local shelved = call('ZPOPMIN', key .. ':shelf')
-  return shelved[1], tonumber(shelved[2])
+  local shelved, number = first_of(key .. ':shelf')
+  call('ZREM', key .. ':shelf', shelved)
+  return shelved, number
 end
 
 function member_ended(flow, member, status, result)

@@ -43,7 +43,7 @@ end
 
 function describe_place(job)
   local key = ordered_key(job)
-  local head, ahead = load_job(call('ZRANGE', key, '0', '0')[1]), call('ZRANK', key, job.id)
+  local head, ahead = load_job(call('ZRANGE', key, '0', '0')[1]), call('ZCOUNT', key, '0', job.number - 1)
   return cmsgpack.pack({
     key = job.spec.ordered, head = head.id, has_failed = head.status == 'failed', ahead = ahead,
     previous = call('ZRANGE', key, ahead - 1, ahead - 1)[1],

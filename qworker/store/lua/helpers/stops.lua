@@ -15,8 +15,7 @@ function gate_at(stop)
 end
 
 function has_stop(queue, stop)
-  local name, size = gate_at(stop)
-  return call('SISMEMBER', '@waiters:' .. name, queue .. ' ' .. size) == 1
+  return call('EXISTS', stop_key(queue, stop, ''), '@priorities:' .. queue .. ' ' .. stop) > 0
 end
 
 function add_stop(queue, gate)

@@ -12,6 +12,10 @@
 -- Sets a lane just before or after another.
 local HAIR = 0.00000001
 
+-- The part of a turn that a job takes which is only put in a line; its start will take a whole one.
+-- If that were free, no other lane would start a job until a large backlog had been moved.
+local PARKING_SHARE = 0.01
+
 -- The end of the names of the lane's keys. Users' keys have no tab.
 function lane_of(job)
   local spec = job.spec
@@ -48,7 +52,8 @@ function join_turns(venue, lane, weight)
 end
 
 function take_turn(venue, lane, job)
-  call('ZADD', turns_key(venue, lane), 'XX', 'INCR', job.spec and job.spec.weight and 1 / job.spec.weight or '1', lane)
+  local share = (job.status == 'blocked' and PARKING_SHARE or 1) / weight_of(job)
+  call('ZADD', turns_key(venue, lane), 'XX', 'INCR', share == 1 and '1' or share, lane)
 end
 
 function leave_turns(venue, lane)

@@ -18,7 +18,7 @@ function remove_starts(key, starts)
   if not starts[1] or call('ZREM', key, unpack(starts)) == 0 then return false end
   local excess = 0
   for _, start_id in ipairs(starts) do excess = excess + cost_of(start_id) - 1 end
-  if excess > 0 and call('ZINCRBY', key, excess, '') + 0 >= 0 then call('ZREM', key, '') end
+  if excess > 0 and call('ZADD', key, 'INCR', excess, '') + 0 >= 0 then call('ZREM', key, '') end
   return true
 end
 
@@ -30,7 +30,7 @@ function count_start(gate, start_id)
   local key = '@window:' .. gate.name
   drop_outdated(key, gate.per, '100')
   call('ZADD', key, now_text, with_cost(start_id, gate))
-  if gate.cost then call('ZINCRBY', key, 1 - gate.cost, '') end
+  if gate.cost then call('ZADD', key, 'INCR', 1 - gate.cost, '') end
   expire_at(key, now + gate.per + 1)
 end
 

@@ -1,0 +1,52 @@
+import pytest
+
+from qworker.store.operations.exchange import Exchange
+from qworker.store.operations.leases import Beat
+from qworker.util.ids import new_id
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def define(app, ran):
+    """Defines a job that notes its key and number, and then raises the next of `errors`, if any."""
+
+    def define(name="job", errors=None, **options):
+        def job(key, n=0):
+            ran.append((key, n))
+            if errors and (error := errors.pop(0)):
+                raise error
+
+        return app.job(job, name=name, **options)
+
+    return define
+
+
+class Slots:
+    """A runner that the test steps, so that it can act between two claims."""
+
+    def __init__(self, app):
+        self._store, self._lease, self._number = app.store, new_id(), 0
+        self._store.call(Beat(worker=new_id(), term=10**12, open=[self._lease]))
+
+    def claim(self, count=1, settlements=()):
+        claims = []
+        while True:
+            self._number += 1
+            request = Exchange(self._lease, self._number, count - len(claims), None, settlements)
+            reply, settlements = self._store.call(request), ()
+            claims += reply.claims
+            if reply.verdict.name != "MORE":
+                return claims
+
+    def keys(self, count):
+        """Of the next jobs to start. They stay running."""
+        return [claim.record.raw_args()["key"] for claim in self.claim(count)]
+
+
+@pytest.fixture
+def slots(app, queue):
+    return Slots(app)
