@@ -4,14 +4,13 @@ from qworker.app import App, Integration
 from qworker.coordination.limits import (
     Breaker,
     Concurrency,
-    Debounce,
     RateLimit,
-    Unique,
     Verdict,
     WithoutOverlapping,
 )
 from qworker.coordination.locks import Lock
 from qworker.coordination.ordering import Fair, Ordered
+from qworker.coordination.uniqueness import Debounce, Unique
 from qworker.errors import (
     ConfigError,
     InvalidArguments,

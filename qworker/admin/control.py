@@ -12,7 +12,7 @@ from qworker.store import Store
 from qworker.store.operations.leases import Restart
 from qworker.store.operations.queues import ClearQueue, PauseQueue, ResumeQueue
 from qworker.store.operations.server import ReadClock, Tidy, tidy_up
-from qworker.util.durations import milliseconds
+from qworker.util.durations import optional_milliseconds
 from qworker.util.text import checked_name
 
 
@@ -46,7 +46,7 @@ def wait_for_restart(store: Store, timeout: float, *, rolling: bool = False) -> 
 
 def pause(store: Store, queue: str | None, span: float | None = None) -> None:
     """Running jobs finish, and none starts. No queue means all, also those yet to come."""
-    length = None if span is None else milliseconds(span, "the pause", positive=True)
+    length = optional_milliseconds(span, "the pause")
     store.call(PauseQueue(_checked(queue), length))
 
 

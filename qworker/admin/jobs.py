@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from qworker.coordination.owner import process_of
+from qworker.admin.gates import GateView, Holder, gate_view
 from qworker.errors import NotFound
 from qworker.status import Progress, Status
 from qworker.store import Store
-from qworker.store.format.gates import GateKind, GateState, NextInTurn, PlaceAtKey
+from qworker.store.format.gates import NextInTurn, PlaceAtKey
 from qworker.store.format.records import Record
 from qworker.store.format.states import FATES, State, Summary
 from qworker.store.operations.jobs import PageThroughJobs, StoredJob, inspect_jobs
@@ -24,45 +24,6 @@ _IDS_PER_REQUEST = 50
 _WHY_UNKNOWN = "it may have ended longer ago than its `keep`, or still wait in an outbox"
 _SCAN_STEP = 2000
 _MOST_STEPS = 10
-_GATE_KINDS = {
-    GateKind.LOCK: "lock",
-    GateKind.RATE: "rate limit",
-    GateKind.CACHE: "cache computation",
-    GateKind.BREAKER: "breaker",
-}
-
-
-class Holder(Struct):
-    """`owner` is a job's id, or the lease of the `process` that took the lock outside any job."""
-
-    owner: str
-    is_job: bool
-    age: float
-    token: int | None
-    process: str = ""
-
-
-class GateView(Struct):
-    kind: str  # lock, rate limit, breaker, unique key or cache computation
-    key: str
-    holders: list[Holder]
-    waiting: int
-    opens_in: float | None
-    more_may_wait: bool = False  # there were too many to count
-    cost: int | None = None  # for the job that waits, if that is more than 1
-    override: int | None = None  # the count that `qworker limit` has given it
-
-    @property
-    def override_text(self) -> str | None:
-        if self.override is None:
-            return None
-        text = f"set to {self.override:,}" if self.override else "held"
-        is_too_low = 0 < self.override < (self.cost or 0)
-        return f"{text} by `qworker limit`{', which is less than this job costs' * is_too_low}"
-
-    @property
-    def waiting_text(self) -> str:
-        return f"{self.waiting:,}{' or more' if self.more_may_wait else ''}"
 
 
 class AttemptView(Struct):
@@ -196,24 +157,6 @@ def page(
         is_cut_short = len(positions) < len(found.matches)
         offset = max(positions.values()) if is_cut_short else offset + found.looked_at
     return Page(views, offset)
-
-
-def gate_view(gate: GateState, now: float) -> GateView:
-    holders = [
-        Holder(
-            each.owner,
-            each.owner != each.lease,
-            (now - each.since) / 1000,
-            each.token,
-            process_of(each.owner),
-        )
-        for each in sorted(gate.holders, key=lambda each: each.since)
-    ]
-    kind = _GATE_KINDS.get(gate.kind, "unique key")
-    opens_in = gate.opens and (gate.opens - now) / 1000
-    return GateView(
-        kind, gate.key, holders, gate.waiting, opens_in, gate.is_partial, gate.cost, gate.override
-    )
 
 
 def _view(job: StoredJob) -> JobView:

@@ -12,7 +12,7 @@ from qworker.errors import ConfigError
 from qworker.store import Store
 from qworker.store.operations.overrides import ListOverrides, Scope, SetOverride
 from qworker.store.operations.server import finish_sweeps
-from qworker.util.durations import human, milliseconds
+from qworker.util.durations import human, optional_milliseconds
 
 
 class OverrideView(Struct):
@@ -24,7 +24,7 @@ class OverrideView(Struct):
 
 def override(store: Store, key: str, scope: Scope, count: int, span: float | None = None) -> None:
     """For waiting and new jobs alike. A count of 0 holds the key."""
-    length = None if span is None else milliseconds(span, "the override", positive=True)
+    length = optional_milliseconds(span, "the override")
     store.call(SetOverride(bounded(key), scope, count, length))
     store.run(finish_sweeps())
 

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from qworker.admin.jobs import GateView, JobView, describe, gate_view, moment
+from qworker.admin.gates import GateView, gate_view
+from qworker.admin.jobs import JobView, describe, moment
 from qworker.admin.limits import OverrideView, overrides
 from qworker.admin.outbox import OutboxStatus, outboxes
 from qworker.app import App

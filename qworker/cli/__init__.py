@@ -1,5 +1,7 @@
 """The `qworker` command. Each module parses, calls `admin` or `worker`, and prints."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -69,4 +71,6 @@ def main(arguments: list[str] | None = None, program: str = "qworker") -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A job's text may have characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Searching all that was imported for garbage, only to exit, takes a fifth of a command's time.
+    atexit.register(gc.freeze)
     qworker(arguments, program)

@@ -8,6 +8,7 @@ import msgspec
 
 from qworker.admin import catalog, failed
 from qworker.admin import jobs as views
+from qworker.admin.gates import GateView, Holder
 from qworker.cli.options import (
     DURATION,
     POSITIVE_DURATION,
@@ -138,7 +139,7 @@ def print_job(view: views.JobView, as_json: bool) -> None:
     )
 
 
-def describe_gate(gate: views.GateView) -> str:
+def describe_gate(gate: GateView) -> str:
     text = f"the {gate.kind} {gate.key!r}"
     is_breaker = gate.kind == "breaker" and gate.override is None
     if gate.cost:
@@ -154,7 +155,7 @@ def describe_gate(gate: views.GateView) -> str:
     return f"{text}; {gate.waiting_text} waiting"
 
 
-def describe_holder(holder: views.Holder) -> str:
+def describe_holder(holder: Holder) -> str:
     who = f"job {holder.owner}" if holder.is_job else holder.process or f"lease {holder.owner}"
     return f"{who} for {human(holder.age)}" if holder.age else who
 

@@ -1,16 +1,16 @@
-"""The rules that keep a job from being queued twice, or from starting now.
+"""The rules that keep a job from starting now.
 
-Each is resolved at dispatch into a unique key or a gate, which the scripts then enforce.
+Each is resolved at dispatch into a gate, which the scripts then enforce.
 """
 
 import numbers
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
-from qworker.coordination.templates import KeySource, Template, bounded, digest_of_call
+from qworker.coordination.templates import KeySource, Template
 from qworker.errors import ConfigError
 from qworker.store.format.gates import (
     Gate,
@@ -18,10 +18,8 @@ from qworker.store.format.gates import (
     breaker_name,
     lock_name,
     rate_name,
-    unique_name,
 )
-from qworker.store.format.records import UniqueKey
-from qworker.util.durations import Duration, milliseconds
+from qworker.util.durations import Duration, milliseconds, optional_milliseconds
 
 Count = int | Callable[..., int]
 
@@ -43,7 +41,7 @@ class Limit:
         self.count = _Amount(count, "a limit")
         self.templates = [self.key, *self.count.templates]
         self.drop = drop
-        self._after = _optional(release_after, "release_after")
+        self._after = optional_milliseconds(release_after, "release_after")
         if drop and self._after:
             raise ConfigError("a limit cannot both drop a job and release it later; choose one")
 
@@ -185,70 +183,6 @@ class Verdict(Struct, frozen=True):
 
     def __bool__(self) -> bool:
         return self.allowed
-
-
-class Unique:
-    """While a job with this key is pending, dispatching another returns the first one's handle.
-
-    Without a key, all the arguments are the key. With `keep`, a job that has succeeded keeps its
-    key for that long.
-    """
-
-    _wait: int | None = None
-    _max_wait: int | None = None
-
-    def __init__(
-        self,
-        key: KeySource | None = None,
-        until: Literal["finished", "started"] = "finished",
-        ttl: Duration | None = None,
-        *,
-        keep: Duration | None = None,
-    ) -> None:
-        if until not in ("finished", "started"):
-            raise ConfigError(f"until must be 'finished' or 'started', not {until!r}")
-        self.key = None if key is None else Template(key, "the unique key")
-        self._until = until
-        self._ttl = _optional(ttl, "ttl")
-        self.keep = _optional(keep, "keep")
-        if self.keep and until == "started":
-            raise ConfigError(
-                "until='started' frees the key as its job starts, and keep holds it after its end; "
-                "choose one"
-            )
-
-    def resolve(
-        self, job: str, values: Mapping[str, Any], given: Collection[str]
-    ) -> tuple[UniqueKey, Gate | None]:
-        """The key and, if a second job can be admitted early, the gate that keeps them apart.
-
-        Those of `values` that are not `given` are defaults.
-        """
-        text = self.key.render(values) if self.key else digest_of_call(values, given)
-        key, until_started = bounded(f"{job}:{text}"), self._until == "started"
-        gate = Gate(unique_name(key), 1) if until_started or self._ttl else None
-        return UniqueKey(key, until_started, self._ttl, self._wait, self._max_wait, self.keep), gate
-
-    def __repr__(self) -> str:
-        key = self.key.label if self.key else "all arguments"
-        rule = f"wait={self._wait / 1000:g}" if self._wait else f"until={self._until!r}"
-        keep = f", keep={self.keep / 1000:g}" if self.keep else ""
-        return f"{type(self).__name__}({key}, {rule}{keep})"
-
-
-class Debounce(Unique):
-    """Keeps one waiting job for each key, with the latest arguments, until they stop coming."""
-
-    def __init__(
-        self, key: KeySource | None = None, wait: Duration = 5, max_wait: Duration | None = None
-    ) -> None:
-        super().__init__(key, "started")
-        self._wait = milliseconds(wait, "wait", positive=True)
-        self._max_wait = _optional(max_wait, "max_wait")
-
-
-def _optional(value: Duration | None, what: str) -> int | None:
-    return None if value is None else milliseconds(value, what, positive=True)
 
 
 class _Amount:

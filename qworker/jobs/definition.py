@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from qworker.codec.annotations import signature_of, unwrapped
-from qworker.coordination.limits import Breaker, Debounce, Limit, Unique
+from qworker.coordination.limits import Breaker, Limit
 from qworker.coordination.ordering import Fair, Ordered, checked_priority, expiry_of
 from qworker.coordination.templates import KeySource, Template
+from qworker.coordination.uniqueness import Debounce, Unique
 from qworker.errors import ConfigError
 from qworker.jobs.context import JobContext
 from qworker.jobs.signature import Signature, is_decorated, without

@@ -6,7 +6,6 @@ and whatever travels with it, and sends that now or when the open transaction co
 
 import contextvars
 import functools
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -15,7 +14,6 @@ from msgspec import Struct
 
 from qworker.codec import PLAIN, Codec
 from qworker.codec.sizes import too_large
-from qworker.coordination.limits import merge_gates
 from qworker.coordination.ordering import Expiry
 from qworker.errors import ConfigError, InvalidArguments, JobError, StoreError
 from qworker.events import Bus, JobQueued
@@ -25,6 +23,7 @@ from qworker.jobs.hooks import DispatchHooks
 from qworker.jobs.pending import Identified, Pending
 from qworker.jobs.secret_keys import check_keys_hide_secrets
 from qworker.jobs.signature import Values
+from qworker.jobs.specs import add_keys, check_expiry
 from qworker.outbox.sending import Sender
 from qworker.store import Store
 from qworker.store.format.outbox import Parcel
@@ -187,13 +186,13 @@ class Dispatcher:
         spec = Spec(delay=route.delay, at=route.at, flow=place.flow, link=place.link)
         spec.priority, (spec.expires, spec.expires_at) = route.priority, route.expiry
         if spec.expires_at:
-            _check_expiry(route, spec.expires_at)
+            check_expiry(spec, definition.name)
         tags, headers = list(route.tags), {}
         if definition.has_keys:
             given = self.carried_values() | call.values
             values = definition.signature.with_defaults(given)
             tags += [tag.render(values) for tag in definition.tags]
-            _add_keys(spec, definition, values, given)
+            add_keys(spec, definition, values, given)
             if definition.redact:
                 check_keys_hide_secrets(definition, values, call.payload)
         for integration in self.integrations if job_id else ():
@@ -321,29 +320,3 @@ def _value_of(variable: contextvars.ContextVar[Any]) -> Any:
         return variable.get()
     except LookupError:
         return None
-
-
-def _add_keys(spec: Spec, definition: Definition, values: Values, given: Values) -> None:
-    gates = [limit.gate(values) for limit in definition.limits]
-    if definition.breakers:
-        for rule, tripping in enumerate(gate.breaker for gate in gates if gate.breaker):
-            tripping.rule = rule
-    if definition.unique:
-        spec.unique, mutex = definition.unique.resolve(definition.name, values, given)
-        gates += [mutex] if mutex else []
-    spec.gates = merge_gates(gates) if len(gates) > 1 else gates or None
-    if fair := definition.fair:
-        spec.fair, weight = fair.key.render(values), fair.weight_for(values)
-        spec.weight = None if weight == 1 else weight
-    if ordered := definition.ordered:
-        spec.ordered, spec.holds = ordered.key.render(values), ordered.holds
-
-
-def _check_expiry(route: Route, expires_at: int) -> None:
-    """A moment that has simply passed is no mistake in the code, so that job is dropped instead."""
-    due = route.at or (route.delay and time.time() * 1000 + route.delay)
-    if due and due >= expires_at:
-        raise ConfigError(
-            f"{route.definition.name} would expire before it is due, so it could never run; pass "
-            "a later expires, or a duration, which counts from when the job is due"
-        )

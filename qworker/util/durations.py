@@ -40,6 +40,11 @@ def milliseconds(value: Duration, what: str, *, positive: bool = False) -> int:
     return math.ceil(round(seconds(value, what, positive=positive) * 1000, 6)) or int(positive)
 
 
+def optional_milliseconds(value: Duration | None, what: str) -> int | None:
+    """For a duration that is either absent or positive."""
+    return None if value is None else milliseconds(value, what, positive=True)
+
+
 def parse(text: str) -> float:
     """Reads `90`, `90s`, `5 min`, `1h30m` and the like, as seconds."""
     cleaned = text.strip().lower()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from qworker.coordination.limits import Debounce
+from qworker.coordination.uniqueness import Debounce
 from qworker.errors import ConfigError, InvalidArguments, QworkerError
 from qworker.events import JobQueued
 from qworker.jobs.dispatch import NOWHERE, Call, Dispatcher, Place

@@ -117,6 +117,7 @@ def test_a_worker_keeps_a_job_its_child_and_its_hook_in_one_trace(project):
         def hook(failure): ...
         """
     )
+    del project.env["PYTHONPATH"]  # It hides opentelemetry.
     assert project.python("parent.dispatch(); parent.dispatch()").wait() == 0
 
     project.drain("--concurrency", 4)

@@ -1,3 +1,5 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.properties.invariants", "tests.properties.machine")
+_CHECKING = "invariants machine producers runners callers operators"
+
+pytest.register_assert_rewrite(*(f"tests.properties.{name}" for name in _CHECKING.split()))

@@ -44,7 +44,8 @@ def test_the_documented_permissions_are_just_the_commands_in_use(server):
     # Only the test sandbox travels, and it has a server of its own.
     verbs = {path.stem for path in (LUA / "verbs").glob("*.lua")} - {"travel"}
     source = b"".join(Scripts("shop")[verb].source for verb in verbs)
-    words = {word.lower() for word in re.findall(rb"'([A-Z]+)'", source)}
+    # INCR is there as an option of ZADD.
+    words = {word.lower() for word in re.findall(rb"'([A-Z]+)'", source)} - {b"incr"}
     scripted = {name.decode() for name in words & set(server.client.command_list())}
 
     granted = {rule[1:] for rule in documented_rules("shop") if rule.startswith("+")}

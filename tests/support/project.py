@@ -45,6 +45,7 @@ class Project:
         self.module = f"jobs_{self.name}"
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(("QWORKER_", "PYTHON"))}
         self.env |= {"QWORKER_APP": self.module, "QWORKER_HOME": str(path / "state")}
+        self.env |= {"PYTHONPATH": str(Path(__file__).with_name("without_extras"))}
         self.env |= {"QWORKER_URL": url} if url else {}
         self._processes = []
 

@@ -7,6 +7,7 @@ them, and send the metrics.
 
 import asyncio
 import contextlib
+import gc
 import math
 import os
 import queue
@@ -188,4 +189,6 @@ class Runner:
 
 
 if __name__ == "__main__":
+    # What is imported so far lasts, so no collection need search it. The app's objects come later.
+    gc.freeze()
     sys.exit(Runner(*map(int, sys.argv[1:])).main())

@@ -2,7 +2,7 @@
 --   lease, number    the runner's lease, and this exchange's place in its sequence
 --   want             how many more jobs the runner has room for; ahead.lua may add to it
 --   ids              the jobs that it has claimed so far
---   reply            room for four values, then those jobs, in batches (`deliver` in claims.lua)
+--   reply            room for four values, then those jobs, in batches (`deliver` in starts.lua)
 --   earlier          the jobs of earlier claims that the lease still names (leases.lua)
 --   notes            what became of jobs that did not simply succeed
 --   uncounted        how many of its jobs take nothing from a quota (quotas.lua)

@@ -127,26 +127,6 @@ function oldest_ready(queue, lane)
   until budget <= 0
 end
 
--- Since when a job of the queue has waited for a runner; now, if none does.
-function oldest_waiting(queue)
-  local _, due = first_of('@delayed:' .. queue)
-  local _, ranked = first_of('@ranked:' .. queue)
-  return math.min(oldest_ready(queue, '') or now, due or now, ranked or now, oldest_unblocked(queue))
-end
-
--- For how long a job of these queues has waited, or with none named, of any.
-function longest_wait(queues)
-  local oldest = now
-  if not queues[1] then queues = call('ZRANGE', '@active', '-inf', now_text .. '999', 'BYSCORE', 'LIMIT', '0', '100') end
-  for i, moment in ipairs(queues[1] and call('ZMSCORE', '@active', unpack(queues)) or {}) do
-    local queue = queues[i]
-    if moment and moment / 1000 < now + 1 and budget > 0 and not paused_until(queue) then
-      oldest, budget = math.min(oldest, oldest_waiting(queue)), budget - COST_OF_LOOK
-    end
-  end
-  return now - oldest
-end
-
 function paused_until(queue)
   local latest
   for i, value in ipairs(call('HMGET', '@paused', queue, '*')) do
@@ -159,13 +139,4 @@ function paused_until(queue)
     end
   end
   return latest
-end
-
--- Delayed, ready, blocked and running jobs.
-function queue_sizes(queue)
-  local timed, due = 0, 0
-  for _, key in ipairs({ '@delayed:' .. queue, '@ranked:' .. queue }) do
-    timed, due = timed + call('ZCARD', key), due + call('ZCOUNT', key, '-inf', now_text)
-  end
-  return timed - due, ready_count(queue) + due, call('ZCARD', '@blocked:' .. queue), counted('running ' .. queue)
 end

@@ -97,20 +97,3 @@ function reopen_due(queue)
     budget = budget - COST_OF_LOOK
   end
 end
-
--- Since when a blocked job has had room at its gates, and has waited only for a runner.
-function oldest_unblocked(queue)
-  local oldest = now
-  for _, key in ipairs({ '@opened:' .. queue, '@reopen:' .. queue }) do
-    local stops = call('ZRANGE', key, '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '5', 'WITHSCORES')
-    for i = 1, #stops, 2 do
-      local _, line = first_at_stop(queue, stops[i])
-      local job = line and load_job((first_of('@line:' .. line)))
-      if job and not obstacle(job) then
-        oldest = math.min(oldest, math.max(stops[i + 1] + 0, job.since or dispatched_at(record_of(job.id)) or 0))
-      end
-      budget = budget - COST_OF_LOOK
-    end
-  end
-  return oldest
-end

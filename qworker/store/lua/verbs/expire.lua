@@ -10,7 +10,10 @@ local ids = call('ZRANGE', '@deadlines', '-inf', now_text, 'BYSCORE', 'LIMIT', '
 for _, id in ipairs(ids) do
   if budget <= 0 then break end
   local job = load_job(id)
-  if job.status == 'running' or not has_expired(job) then
+  if not (job and job.expires) then
+    -- A worker of release 0.1.0 has ended it.
+    call('ZREM', '@deadlines', id)
+  elseif job.status == 'running' or not has_expired(job) then
     call('ZADD', '@deadlines', math.max(now + LOOK_AGAIN_IN, job.expires), id)
   else
     notes[#notes + 1] = drop(job)

@@ -1,0 +1,101 @@
+"""The state machine's steps that commands take."""
+
+import math
+
+from hypothesis import strategies as st
+from hypothesis.stateful import rule
+
+from qworker.admin import control, failed, limits
+from qworker.admin import jobs as views
+from qworker.status import Status
+from qworker.store.operations.deadlines import drop_expired
+from qworker.store.operations.overrides import ListOverrides
+from tests.properties import invariants
+from tests.properties.choices import chosen, picks, queues
+from tests.properties.world import (
+    QUEUES,
+    SPAN,
+    app,
+)
+
+_WAITING = (Status.DELAYED, Status.READY, Status.BLOCKED)
+
+
+class Operators:
+    @rule(
+        key=st.sampled_from(("m0", "r0", "c", "b0")),
+        count=st.sampled_from((None, 0, 1, 3, 9)),
+        span=st.sampled_from((None, SPAN)),
+    )
+    def override(self, key, count, span):
+        if count is None:
+            limits.reset(app.store, key, "all")
+            self.ledger.overrides.pop(key, None)
+        else:
+            limits.override(app.store, key, "all", count, span)
+            ends = [each.ends for each in self.call(ListOverrides()) if each.key == key]
+            self.ledger.overrides[key] = count, ends[0] or math.inf
+
+    @rule()
+    def drop_expired(self):
+        while (expired := app.store.run(drop_expired())).notes or expired.has_more:
+            self.ledger.hooks |= {note.hook for note in expired.notes}
+        before = self.store
+        self.look()
+        for job, state in self.store.jobs.items():
+            is_left = state.status in ("running", "failed") or state.crash
+            is_due = before["deadlines"].get(job, math.inf) <= before.now
+            assert is_left or not is_due, "an expired job still waits"
+
+    @rule(pick=picks)
+    def look_at_jobs(self, pick):
+        """Looking must harm nothing, and must find every job where the counts have it."""
+        assert len(views.describe(app.store, self.store.jobs)) == len(self.store.jobs)
+        queue = chosen(QUEUES, pick)
+        pages = [views.page(app.store, status, queue, limit=2000) for status in _WAITING]
+        waiting = {j for j in self.store.having(*_WAITING) if self.store.jobs[j].queue == queue}
+        assert {view.id for page in pages for view in page.jobs} == waiting
+
+    @rule(pick=picks)
+    def cancel_job(self, pick):
+        job = self.job(pick)
+        was_pending = job in self.store.having(*invariants.PENDING)
+        assert app.handle(job).cancel() == was_pending
+        self.ledger.cancelled |= {job} if was_pending else set()
+
+    @rule(pick=picks)
+    def cancel_workflow(self, pick):
+        control.cancel(app.store, chosen(self.ledger.flows, pick) or "none")
+
+    @rule(queue=queues)
+    def clear(self, queue):
+        sum(control.clear(app.store, queue))
+        self.travel_by(0)
+
+    @rule(queue=st.none() | queues, span=st.sampled_from((None, SPAN, SPAN)))
+    def pause_or_resume(self, queue, span):
+        if self.store["paused"]:
+            control.resume(app.store, queue)
+        else:
+            control.pause(app.store, queue, span)
+
+    @rule(pick=st.none() | picks)
+    def retry_failed(self, pick):
+        ids = self.failed_jobs(pick)
+        tally = failed.retry(app.store, [ids])
+        expired = {job for job in ids if 0 < self.store.jobs[job].expires <= self.store.now}
+        assert tally.expired == len(expired)
+        assert tally.retried + len(tally.duplicates) + tally.expired == len(ids)
+        for job in set(ids) - tally.duplicates.keys() - expired:
+            del self.ledger.spent[job]
+            self.ledger.passed.add(job)
+
+    @rule(pick=st.none() | picks)
+    def forget_failed(self, pick):
+        ids = self.failed_jobs(pick)
+        assert failed.forget(app.store, [ids]) == len(ids)
+        self.ledger.forgotten |= set(ids)
+
+    def failed_jobs(self, pick):
+        ids = sorted(self.store.having("failed"))
+        return ids if pick is None or not ids else [chosen(ids, pick)]
