@@ -234,7 +234,9 @@ class App:
         values = self.dispatcher.carried_values() | values
         for template in limit.templates:
             template.check("app.attempt", values)
-        spent = yield from SpendStart(limit.gate(values), new_id())
+        request = SpendStart(limit.gate(values), new_id())
+        while not (spent := (yield from request)):
+            pass
         return Verdict(spent.allowed, spent.remaining, spent.wait / 1000)
 
 

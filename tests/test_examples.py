@@ -58,8 +58,8 @@ def test_webhooks_keep_their_order_through_an_outage(python):
 def test_tenants_share_a_budget_of_tokens_by_their_weights(python):
     assert python(EXAMPLES / "token_budget.py") == [
         "minute 1: acme 20,000",
-        "minute 2: acme 6,000, globex 14,000",
-        "minute 3: acme 4,000, globex 14,000, initech 2,000",
+        "minute 2: acme 5,000, globex 15,000",
+        "minute 3: acme 5,000, globex 13,000, initech 2,000",
     ]
 
 

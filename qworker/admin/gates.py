@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from qworker.coordination.owner import process_of
 from qworker.store.format.gates import GateKind, GateState
+from qworker.util.durations import human
 
 _GATE_KINDS = {
     GateKind.LOCK: "lock",
@@ -32,6 +33,7 @@ class GateView(Struct):
     more_may_wait: bool = False  # there were too many to count
     cost: int | None = None  # for the job that waits, if that is more than 1
     override: int | None = None  # the count that `qworker limit` has given it
+    override_ends_in: float | None = None
 
     @property
     def override_text(self) -> str | None:
@@ -39,7 +41,10 @@ class GateView(Struct):
             return None
         text = f"set to {self.override:,}" if self.override else "held"
         is_too_low = 0 < self.override < (self.cost or 0)
-        return f"{text} by `qworker limit`{', which is less than this job costs' * is_too_low}"
+        text += " by `qworker limit`"
+        if self.override_ends_in is not None:
+            text += f" for another {human(self.override_ends_in)}"
+        return f"{text}{', which is less than this job costs' * is_too_low}"
 
     @property
     def waiting_text(self) -> str:
@@ -57,8 +62,14 @@ def gate_view(gate: GateState, now: float) -> GateView:
         )
         for each in sorted(gate.holders, key=lambda each: each.since)
     ]
-    kind = _GATE_KINDS.get(gate.kind, "unique key")
-    opens_in = gate.opens and (gate.opens - now) / 1000
     return GateView(
-        kind, gate.key, holders, gate.waiting, opens_in, gate.is_partial, gate.cost, gate.override
+        _GATE_KINDS.get(gate.kind, "unique key"),
+        gate.key,
+        holders,
+        gate.waiting,
+        opens_in=gate.opens and (gate.opens - now) / 1000,
+        more_may_wait=gate.is_partial,
+        cost=gate.cost,
+        override=gate.override,
+        override_ends_in=gate.override_ends and (gate.override_ends - now) / 1000,
     )

@@ -22,6 +22,8 @@ from qworker.util.text import HIDDEN, one_line, printable, shorten
 
 _IDS_PER_REQUEST = 50
 _WHY_UNKNOWN = "it may have ended longer ago than its `keep`, or still wait in an outbox"
+# Programs pass `datetime.max` for never, and that overflows in some time zones.
+_LATEST = datetime(9999, 12, 30, tzinfo=UTC).timestamp()
 _SCAN_STEP = 2000
 _MOST_STEPS = 10
 
@@ -84,7 +86,12 @@ class JobView(Struct, kw_only=True):
         if not (place := self.follows):
             return None
         text = f"job {place.head}, which is first on the ordered key {place.key!r}"
-        if place.has_failed:
+        if place.workflow:
+            text += f" and waits until the failed jobs of its workflow, {place.workflow}, "
+            text += "are retried or forgotten"
+        elif place.has_failed and place.has_expired:
+            text += " and has failed and expired; forget that job"
+        elif place.has_failed:
             text += " and has failed; retry or forget that job"
         if place.ahead > 1:
             text += f"; {place.ahead:,} jobs are ahead of it, the last being {place.previous}"
@@ -112,7 +119,7 @@ class Page(Struct):
 
 
 def moment(milliseconds: float) -> datetime | None:
-    return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else None
+    return datetime.fromtimestamp(min(milliseconds / 1000, _LATEST), UTC) if milliseconds else None
 
 
 def describe(store: Store, ids: Iterable[str]) -> list[JobView]:

@@ -58,6 +58,8 @@ def check_override(app: App, key: str, scope: Scope, count: int) -> bool:
     job's limit may have the key; one that only `app.attempt` uses cannot be known."""
     limits = [each for each in limits_in_code(app) if scope in ("all", _scope_of(each))]
     named = [limit for limit in limits if limit.key.could_make(key)]
+    if any(limit.key.names and limit.key.source == key for limit in named):
+        raise ConfigError(f"{key!r} is a template; fill in its values, as `qworker show` does")
     countable = [each for each in named if not isinstance(each, Breaker | WithoutOverlapping)]
     # A function could make any key.
     is_open = any(callable(limit.key.source) for limit in limits)

@@ -150,7 +150,7 @@ def print_retried(tally: Retried, as_json: bool) -> None:
         say(f"So do {len(tally.duplicates) - 20:,} more duplicates.", err=True)
     if tally.expired:
         count = plural(tally.expired, "job")
-        say(f"{count} stayed failed, having expired; dispatch the work anew.", err=True)
+        say(f"{count} stayed failed, having expired; forget and dispatch anew.", err=True)
     if (tally.duplicates or tally.expired) and not tally.retried:
         raise SystemExit(1)
 

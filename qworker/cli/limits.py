@@ -58,8 +58,9 @@ def limit(
     note_if_embedded(store)
     if app and not limits.check_override(app, key, scope, count):
         known = [str(each.key.source) for each in limits.limits_in_code(app)]
-        kind = "such limit" if scope != "all" else "limit"
-        say(f"Warning: no job has a {kind} with the key {key!r}.{suggestion(key, known)}", err=True)
+        kind = "a limit" if scope == "all" else limits.describe_scope(scope)
+        hint = "" if key in known else suggestion(key, known)
+        say(f"Warning: no job has {kind} with the key {key!r}.{hint}", err=True)
     limits.override(store, key, scope, count, span)
     what = f"{limits.describe_scope(scope)} with the key {key!r}"
     length = f"for {human(span)}" if span else "until you end that with --reset"

@@ -200,6 +200,6 @@ class _Amount:
 
 def _checked(count: Any, what: str) -> int:
     is_number = isinstance(count, numbers.Real | Decimal) and not isinstance(count, bool)
-    if not (is_number and 0 < float(count) <= MOST_COUNT and count == int(count)):
+    if not (is_number and count == count and 0 < count <= MOST_COUNT and count == int(count)):
         raise ConfigError(f"{what} must be a whole number from 1 to {MOST_COUNT:,}, not {count!r}")
     return int(count)

@@ -14,6 +14,7 @@ from qworker.util.durations import Duration, milliseconds
 HIGHEST_PRIORITY = 100
 # A turn is 1 / weight, and the scripts add turns up as floats.
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.001, 1_000_000
+_LIKE_A_TIMESTAMP = 10**9
 
 
 class Fair:
@@ -70,7 +71,13 @@ def expiry_of(expires: Duration | datetime | None) -> Expiry:
     if expires is None:
         return Expiry()
     if not isinstance(expires, datetime):
-        return Expiry(span=milliseconds(expires, "expires", positive=True))
+        span = milliseconds(expires, "expires", positive=True)
+        if isinstance(expires, int | float) and expires > _LIKE_A_TIMESTAMP:
+            raise ConfigError(
+                f"expires={expires!r} would be a duration of decades; for a moment, pass "
+                "datetime.fromtimestamp(..., UTC)"
+            )
+        return Expiry(span=span)
     if expires.utcoffset() is None:
         raise ConfigError(
             "expires must be a duration, or a datetime with a time zone, such as "
@@ -91,7 +98,7 @@ def checked_priority(priority: Any) -> int:
 
 def _checked(weight: Any) -> float:
     is_number = isinstance(weight, numbers.Real | Decimal) and not isinstance(weight, bool)
-    if not (is_number and _LEAST_WEIGHT <= float(weight) <= _MOST_WEIGHT):
+    if not (is_number and weight == weight and _LEAST_WEIGHT <= weight <= _MOST_WEIGHT):
         raise ConfigError(
             f"a weight must be a positive number, from {_LEAST_WEIGHT} to {_MOST_WEIGHT:,}, "
             f"not {weight!r}"

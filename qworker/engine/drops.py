@@ -5,7 +5,11 @@ import logging
 from qworker.engine.output import Output
 from qworker.store.operations.exchange import Note
 
-_REASONS = {"dropped": "a limit with drop=True was full", "expired": "it had expired"}
+_REASONS = {
+    "dropped": "a limit with drop=True was full",
+    "expired": "it had expired",
+    "duplicate": "a job that has succeeded keeps its unique key",
+}
 
 
 def tell_dropped(output: Output, note: Note) -> None:

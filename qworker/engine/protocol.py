@@ -53,6 +53,7 @@ class Hello(Struct, tag=True):
     url: str | None
     credentials: str | None
     schedules: list[Schedule]
+    hookless: list[str] = []  # the names of the jobs that have no failure hook
 
 
 class Broken(Struct, tag=True):

@@ -116,6 +116,9 @@ class Dispatcher:
                 raise ConfigError(f"two jobs are named {name!r}; give one of them another name=")
         defined.update(dict.fromkeys(names, definition))
 
+    def hookless_names(self) -> list[str]:
+        return [name for name, job in self.definitions.items() if not job.hook]
+
     def route(self, definition: Definition, queue: str, **changes: Any) -> Route:
         changes.setdefault("priority", definition.priority)
         expiry = changes.setdefault("expiry", definition.expiry)
@@ -185,8 +188,6 @@ class Dispatcher:
             return Envelope(job_id, route.queue, definition.name, call.payload)
         spec = Spec(delay=route.delay, at=route.at, flow=place.flow, link=place.link)
         spec.priority, (spec.expires, spec.expires_at) = route.priority, route.expiry
-        if spec.expires_at:
-            check_expiry(spec, definition.name)
         tags, headers = list(route.tags), {}
         if definition.has_keys:
             given = self.carried_values() | call.values
@@ -195,6 +196,8 @@ class Dispatcher:
             add_keys(spec, definition, values, given)
             if definition.redact:
                 check_keys_hide_secrets(definition, values, call.payload)
+        if spec.expires_at:
+            check_expiry(spec, definition.name)
         for integration in self.integrations if job_id else ():
             headers.update(integration.headers(job_id, definition.name, route.queue))
         workflows = place.batches, place.chain

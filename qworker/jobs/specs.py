@@ -27,7 +27,8 @@ def add_keys(spec: Spec, definition: Definition, values: Values, given: Values) 
 
 def check_expiry(spec: Spec, job: str) -> None:
     """A moment that has simply passed is no mistake in the code, so that job is dropped instead."""
-    due = spec.at or (spec.delay and time.time() * 1000 + spec.delay)
+    wait = max(spec.delay or 0, (spec.unique and spec.unique.wait) or 0)
+    due = max(spec.at or 0, wait and time.time() * 1000 + wait)
     if due and spec.expires_at and due >= spec.expires_at:
         raise ConfigError(
             f"{job} would expire before it is due, so it could never run; pass "

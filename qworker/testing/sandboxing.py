@@ -176,7 +176,7 @@ class Sandbox:
 
     def _do_chores(self) -> None:
         self._store.run(self._ticker.fire_due(self._store.call(ReadClock()).now))
-        while self._store.run(drop_expired()).has_more:
+        while self._store.run(drop_expired(self._app.dispatcher.hookless_names())).has_more:
             pass
         self._store.run(tidy_up())
 

@@ -36,6 +36,7 @@ def test_limit_sets_lists_and_resets_an_override(qworker, define):
     assert "Did you mean 'api:acme'" in qworker("limit api:acne --reset", 1)
     qworker("limit api:acme --reset")
     assert qworker("limit") == "No limit is overridden.\n"
+    assert "is a template" in qworker("limit api:{key} 5", 1)
     assert "no job has a limit with the key 'apy:acme'" in qworker("limit apy:acme 5")
 
 

@@ -57,9 +57,28 @@ def test_jobs_spend_their_cost_from_the_window_that_attempt_uses(app, queue, def
     assert queue.drain() == 1
 
 
+@pytest.mark.parametrize("asker", ["attempt", "job"])
+def test_a_window_is_exact_however_many_of_its_starts_are_outdated(
+    app, queue, define, slots, asker
+):
+    limit = RateLimit("wide", 20_000, per=600, cost=lambda n: n, drop=True)
+    job = define(limits=[limit])
+    app.dispatch_many([job.call("k", 2)] * 3000)
+    slots.claim(3000), queue.travel(450)
+    assert app.attempt(limit, n=2)
+    assert 540 < app.attempt(limit, n=19_999).retry_after <= 600.001
+    queue.travel(200)
+    if asker == "attempt":
+        assert app.attempt(limit, n=19_000).remaining == 998
+    else:
+        job.dispatch("large", 19_000)
+        assert slots.keys(1) == ["large"]
+
+
 @pytest.mark.parametrize("own_gates", [[], [WithoutOverlapping("own:{key}")]])
-def test_small_jobs_do_not_starve_a_large_one(app, queue, define, ran, own_gates):
-    job = define(limits=[TOKENS, *own_gates])
+@pytest.mark.parametrize("count", [100, lambda key: 100 + (key == "large")], ids=["one", "two"])
+def test_small_jobs_do_not_starve_a_large_one(app, queue, define, ran, own_gates, count):
+    job = define(limits=[RateLimit("llm", count, per=60, cost=lambda n: n), *own_gates])
     job.dispatch("small", 10), job.dispatch("large", 100)
     for _ in range(8):
         with app.lock("own:small"):
@@ -201,10 +220,20 @@ def test_an_override_changes_a_concurrency_of_one_but_lets_nothing_overlap(app, 
 
 def test_a_job_that_costs_more_than_an_override_waits_and_says_so(app, queue, define):
     handle = define(limits=[TOKENS]).dispatch("k", 50)
+    define("dropping", limits=[RateLimit("llm", 100, per=60, cost=50, drop=True)]).dispatch("k")
     limits.override(app.store, "llm", 60_000, 10)
     assert queue.drain() == 0
     assert "set to 10 by `qworker limit`, which is less than" in waits_for(app, handle)
     refused = app.attempt(TOKENS, n=11)
     assert (refused.allowed, refused.remaining, refused.retry_after) == (False, 10, 60.001)
     limits.reset(app.store, "llm", "all")
-    assert queue.drain() == 1
+    assert queue.drain() == 2
+
+
+def test_show_does_not_take_the_end_of_an_override_for_an_opening(app, queue, define):
+    job = define(limits=[RateLimit("slow", 2, per=3600)])
+    *_, blocked = app.dispatch_many(job.call("k") for _ in range(3))
+    queue.drain()
+    limits.override(app.store, "slow", "all", 1, span=300)
+    text = waits_for(app, blocked)
+    assert "set to 1 by `qworker limit` for another" in text and "opens" not in text

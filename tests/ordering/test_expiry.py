@@ -71,6 +71,8 @@ def test_a_duration_counts_from_when_the_job_is_due_and_a_retry_does_not_renew_i
         queue.travel(61)
         queue.drain()
     assert (len(ran), handle.status(), causes) == (2, "dropped", [("expired", 2)])
+    with pytest.raises(JobError, match="expired before it could run again, after OSError"):
+        handle.result(0)
 
 
 def test_a_running_job_is_left_to_end(queue, define, slots):
@@ -103,6 +105,37 @@ def test_a_debounced_job_expires_as_its_latest_dispatch_says(queue, define, ran)
     queue.travel(100)
     queue.drain()
     assert ran == [("a", 2)]
+
+
+def test_a_member_keeps_its_deadline_while_its_batch_is_stopped(app, queue, define, ran):
+    doomed, job = define("doomed", [OSError()]), define(expires=60)
+    app.batch([doomed.call("doomed"), job.call("late")]).dispatch()
+    queue.drain(raise_errors=False), queue.travel(61)
+    failed.retry(app.store, [[queue.failures[0].job_id]])
+    queue.drain()
+    assert ran == [("doomed", 0)] * 2
+
+
+def test_expired_jobs_put_nothing_ahead_of_live_ones(app, queue, define, with_hook, slots):
+    hookless, hooked = define("hookless", expires=5), with_hook(expires=5)
+    hookless.dispatch("a"), hooked.dispatch("b"), define("live").dispatch("live")
+    queue.travel(10)
+    assert slots.keys(5) == ["live", "b"]
+
+
+def test_the_last_datetime_means_never(app, queue, define):
+    never = datetime.max.replace(tzinfo=UTC)
+    handle = define().using(expires=never).dispatch("k")
+    assert jobs.show(app.store, handle.id).expires_at.astimezone().year == 9999
+    assert queue.drain() == 1
+
+
+def test_a_link_whose_unique_key_is_kept_is_dropped_as_a_duplicate(app, queue, define, ran):
+    once, plain = define(unique=Unique("{key}", keep=3600)), define("plain")
+    once.dispatch("event")
+    chain = app.chain(plain.call("first"), once.call("event")).dispatch()
+    queue.drain()
+    assert (ran, chain.status()) == ([("event", 0), ("first", 0)], "cancelled")
 
 
 def test_an_expired_link_ends_its_chain(app, queue, define, ran):

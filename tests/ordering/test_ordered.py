@@ -5,7 +5,9 @@ import pytest
 from qworker import Concurrency, Ordered, RateLimit, Release, Unique
 from qworker.admin import control, failed, jobs, status
 from qworker.store.format.keys import namespace
-from tests.support.store import command_behind
+from qworker.store.operations.failures import RetryFailures
+from qworker.store.operations.server import Tidy
+from tests.support.store import command_behind, shift_clock
 
 HOLD = Ordered("{key}", on_failure="hold")
 
@@ -67,7 +69,7 @@ def test_after_a_failure_the_next_goes_on_and_a_retried_job_returns_to_its_place
     for _ in range(2):
         queue.travel(61)
         queue.drain()
-    assert numbers(ran) == [0, 1, 2, 0, 3, 4]
+    assert numbers(ran) == [0, 1, 0, 2, 3, 4]
 
 
 @pytest.mark.parametrize(("mend", "order"), [(failed.retry, [0, 1, 2]), (failed.forget, [1, 2])])
@@ -117,6 +119,76 @@ def test_the_members_of_a_batch_that_stopped_resume_in_their_order(app, queue, d
     failed.retry(app.store, [[failure.job_id for failure in queue.failures]])
     queue.drain()
     assert (numbers(ran[2:]), batch.status()) == (list(range(1, 150)), "succeeded")
+
+
+@pytest.mark.parametrize("others", [0, 1500], ids=["small", "several scripts"])
+def test_nested_members_resume_in_their_order_though_a_runner_claims_meanwhile(
+    app, queue, define, ran, slots, others
+):
+    job, plain = define(ordered="{key}", queue="steps"), define("plain", queue="others")
+    doomed = define("doomed", [OSError()])
+    chains = [app.chain(job.call("k", n)) for n in range(6)]
+    app.batch([doomed.call("x"), *chains, *[plain.call("x")] * others]).dispatch()
+    queue.travel(0), queue.drain(queue="default", raise_errors=False), queue.travel(0)
+    control.pause(app.store, "others"), control.pause(app.store, "default")
+    app.store.call(RetryFailures([queue.failures[0].job_id]))
+    while not (claims := slots.claim()):
+        app.store.call(Tidy())
+        shift_clock(app.store, 100)
+    assert [claim.record.raw_args()["n"] for claim in claims] == [0]
+
+
+def test_with_hold_no_later_job_passes_a_member_that_was_put_back(app, queue, define, ran):
+    job, doomed = define(ordered=HOLD, queue="steps"), define("doomed", [OSError()] * 2)
+    for mend, order in ((failed.retry, [1, 2]), (failed.forget, [2])):
+        batch = app.batch([doomed.call("x"), job.call("k", 1)]).dispatch()
+        later = job.dispatch("k", 2)
+        queue.drain(queue="default", raise_errors=False)
+        assert queue.drain() == 0
+        assert f"its workflow, {batch.id}, are retried" in jobs.show(app.store, later.id).order_text
+        mend(app.store, [[queue.failures[-1].job_id]])
+        ran.clear()
+        queue.drain(queue="steps")
+        assert numbers(ran) == order
+        sum(control.clear(app.store, "default"))
+
+
+def test_jobs_that_are_retried_together_run_in_their_first_order(app, queue, define, ran):
+    handles = send(app, define(errors=[OSError()] * 3, ordered="{key}"), 3)
+    queue.drain(raise_errors=False)
+    failed.retry(app.store, [[handles[n].id for n in (2, 0, 1)]])
+    queue.drain()
+    assert numbers(ran[3:]) == [0, 1, 2]
+
+
+def test_a_holding_job_can_be_retried_though_its_follower_has_its_unique_key(
+    app, queue, define, ran
+):
+    job = define(errors=[OSError()], ordered=HOLD, unique=Unique("{key}"))
+    head = job.dispatch("k", 0)
+    queue.drain(raise_errors=False)
+    job.dispatch("k", 1)
+    assert failed.retry(app.store, [[head.id]]).retried == 1
+    queue.drain()
+    assert numbers(ran) == [0, 0, 1]
+
+
+def test_show_does_not_advise_retrying_a_head_that_has_expired(app, queue, define):
+    job = define(errors=[OSError()], ordered=HOLD)
+    job.using(expires=5).dispatch("k")
+    follower = job.dispatch("k")
+    queue.drain(raise_errors=False), queue.travel(10)
+    assert jobs.show(app.store, follower.id).order_text.endswith("expired; forget that job")
+
+
+def test_clear_spares_the_jobs_that_are_dispatched_while_it_runs(app, queue, define):
+    job = define(ordered="{key}", priority=1)
+    send(app, job, 600)
+    clearing = control.clear(app.store, "default")
+    cancelled = next(clearing)
+    queue.travel(1)
+    send(app, job, 3), job.using(delay=60).dispatch("other")
+    assert (cancelled + sum(clearing), app.size()) == (600, 4)
 
 
 def test_a_link_that_waits_for_a_unique_key_is_not_stuck_behind_its_own_follower(

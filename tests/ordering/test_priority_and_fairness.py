@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from qworker import Concurrency, Debounce, Failure, Fair, RateLimit, WithoutOverlapping
 from qworker.admin import control, failed, jobs, limits, status
 from qworker.status import Status
+from qworker.store.operations.exchange import Success
 from qworker.store.operations.leases import Beat
 
 WEIGHTED = Fair("{key}", weight=lambda key: 3 if key == "pro" else 1)
@@ -101,6 +102,35 @@ def test_a_newcomer_is_among_the_next_two(app, queue, define, slots, backlog_key
         fair.using(delay=10 * (arrives == "delayed")).dispatch(newcomer)
         queue.travel(10)
         assert newcomer in slots.keys(2)
+
+
+@pytest.mark.parametrize("weight", [0.1, 1, 3, 100])
+@pytest.mark.parametrize("gates", [[], [RateLimit("api", 1, per=60)]], ids=["free", "limited"])
+def test_a_newcomer_is_among_the_next_two_just_after_another(queue, define, slots, weight, gates):
+    def next_key():
+        queue.travel(61)
+        return slots.keys(1)[0]
+
+    job = define(fair=Fair("{key}", lambda key: weight if key == "big" else 1), limits=gates)
+    for _ in range(30):
+        job.dispatch("big")
+    assert [next_key(), next_key()] == ["big", "big"]
+    for newcomer in "abcde":
+        assert not gates or slots.claim() == []
+        job.dispatch(newcomer)
+        assert next_key() == newcomer or next_key() == newcomer
+
+
+@pytest.mark.parametrize("limit", [RateLimit("api", 1, per=60), Concurrency("api", 1)])
+def test_queues_take_turns_at_a_limit_that_they_share(app, queue, define, slots, limit):
+    job = define(limits=[limit])
+    app.dispatch_many(job.using(queue=name).call(name) for name in "abc" for _ in range(9))
+    claims, started = slots.claim(4), []
+    for _ in range(9):
+        queue.travel(61)
+        claims = slots.claim(4, [Success(claim.job_id, 0, b"") for claim in claims])
+        started += [claim.state.queue for claim in claims]
+    assert Counter(started) == {"a": 3, "b": 3, "c": 3}
 
 
 @pytest.mark.parametrize("own_gates", [[], [Concurrency("{key}:{n}", 1)]], ids=["line", "lines"])

@@ -15,7 +15,10 @@ SOON = datetime.now(UTC) + timedelta(hours=1)
     ("options", "problem"),
     [
         *((lambda p=p: {"priority": p}, "from -100 to 100") for p in (101, -101, 1.5, True, "5")),
-        *((lambda w=w: {"fair": Fair("k", w)}, "positive") for w in (0, -1, math.nan, "3")),
+        *(
+            (lambda w=w: {"fair": Fair("k", w)}, "positive")
+            for w in (0, -1, math.nan, "3", 10**400)
+        ),
         (lambda: {"fair": "{tenant}"}, "not one of its parameters"),
         (lambda: {"fair": Fair("k", lambda plan: 1)}, "not one of its parameters"),
         (lambda: {"fair": "{key}", "redact": ["key"]}, "would show a redacted"),
@@ -24,6 +27,7 @@ SOON = datetime.now(UTC) + timedelta(hours=1)
         (lambda: {"ordered": Ordered("k", on_failure="stop")}, "'continue' or 'hold'"),
         (lambda: {"ordered": "k", "unique": Debounce()}, "both ordered and debounced"),
         (lambda: {"expires": 0}, "more than 0 seconds"),
+        (lambda: {"expires": SOON.timestamp()}, "for a moment, pass"),
         (lambda: {"expires": datetime(2030, 1, 1)}, "with a time zone"),
         (lambda: {"unique": Unique(until="started", keep=5)}, "choose one"),
         (lambda: {"limits": [RateLimit("k", 5, per=1, cost=6)]}, "could never start"),
@@ -48,6 +52,7 @@ COSTLY = RateLimit("k", 5, per=1, cost=lambda n: n)
         ({}, {"priority": 101}, 1, "from -100 to 100"),
         ({}, {"delay": 7200, "expires": SOON}, 1, "expire before it is due"),
         ({"expires": SOON}, {"at": SOON}, 1, "expire before it is due"),
+        ({"expires": SOON, "unique": Debounce(wait=7200)}, {}, 1, "expire before it is due"),
         ({"fair": Fair("k", lambda n: n)}, {}, 0, "positive"),
         ({"limits": [COSTLY]}, {}, 6, "a cost of 6 is above the limit of 5"),
         *(({"limits": [COSTLY]}, {}, n, "a cost must be") for n in (0, -1, 1.5, None)),

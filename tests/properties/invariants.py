@@ -33,6 +33,7 @@ def each_job_has_one_state(store, ledger):
     assert places == {job: [state.status] for job, state in store.jobs.items()}
     in_lines = [job for line in store.under("line:").values() for job in line]
     followers = [job for jobs in store.under("ordered:").values() for job in list(jobs)[1:]]
+    followers = [job for job in followers if job not in store["shelved"]]
     assert sorted(in_lines + followers) == sorted(store.having("blocked"))
     assert not store.jobs.keys() & store.endings.keys()
 
@@ -46,11 +47,17 @@ def indexes_name_exactly_their_jobs(store, _):
 
 
 def each_ordered_key_has_one_head(store, ledger):
-    """No key is stuck: its head is under way, or has failed and was meant to hold it."""
+    """No key is stuck: its head is under way, or holds it on purpose after a failure."""
     expected = collections.defaultdict(set)
     for job, state in store.jobs.items():
         if state.spec and state.spec.ordered and (state.status != "failed" or state.spec.holds):
             expected[state.spec.ordered].add(job)
+    unstarted = [entry for flow in store.flows for entry in store[f"flow:{flow}:held"]]
+    shelved = {entry[:20]: entry for entry in unstarted if entry[:20] in store["shelved"]}
+    assert shelved.keys() == store["shelved"].keys()
+    for job, entry in shelved.items():
+        for key in re.findall(r'"ordered":"(\w+)","holds":true', entry):
+            expected[key].add(job)
     keys = store.under("ordered:")
     assert {key: set(jobs) for key, jobs in keys.items()} == expected
     for jobs in keys.values():
@@ -72,7 +79,7 @@ def no_job_vanishes(store, ledger):
 
 
 def large_payloads_last_as_long_as_their_jobs(store, _):
-    entries = [entry for flow in store.flows for entry in store.held_entries(flow)]
+    entries = [entry for flow in store.flows for entry in store[f"flow:{flow}:held"]]
     entries += [f[name] for f in store.flows.values() for name in ("then", "catch", "finally")]
     users = collections.Counter(re.findall(r'"payload":"(\w+)"', " ".join(entries)))
     users.update(job.spec.payload for job in store.jobs.values() if job.spec and job.spec.payload)
@@ -178,7 +185,8 @@ def none_is_ahead_of(job, store, ledger):
     for other, state in store.jobs.items():
         if state.spec and state.spec.ordered == key and ledger.arrivals[other] < rank:
             is_given_up = state.status == "failed" and not state.spec.holds
-            assert is_given_up or other in ledger.passed, "it runs out of order"
+            has_come_back = other in ledger.passed and not state.spec.holds
+            assert is_given_up or (has_come_back and job in ledger.begun), "it runs out of order"
 
 
 def none_was_passed_over(before, after, claimed):
@@ -232,7 +240,6 @@ def _unblocked_at(store, ledger, job):
     state, moments = store.jobs[job], [0]
     if store.wants_key(job):
         key = state.spec.unique.key
-        moments.append(ledger.kept.get(key, 0))
         if key in store["unique"]:
             owner, lapses = _key_entry(store, key)
             is_following = any(owner in list(jobs)[1:] for jobs in store.under("ordered:").values())

@@ -279,6 +279,7 @@ class Runners:
             if key := state.spec and state.spec.ordered:
                 assert key not in [spec.ordered for spec in running], "they run side by side"
                 invariants.none_is_ahead_of(job, self.store, ledger)
+                ledger.begun.add(job)
         assert state.attempts == ledger.spent[job] or (state.spec and state.spec.flow)
         runner.jobs[job] = state
 

@@ -80,13 +80,7 @@ class Snapshot:
         }
 
     def unstarted(self, flow):
-        return [entry.partition(" ")[0] for entry in self.held_entries(flow)]
-
-    def held_entries(self, flow):
-        shelf = iter(self[f"flow:{flow}:shelf"])
-        entries = [entry or next(shelf) for entry in self[f"flow:{flow}:held"]]
-        assert next(shelf, None) is None
-        return entries
+        return [entry.partition(" ")[0] for entry in self[f"flow:{flow}:held"]]
 
     def in_lanes(self, kind, queue):
         """The jobs in each of the queue's ready lists or delayed sets, by lane."""

@@ -113,6 +113,7 @@ class Ledger:
         self.open_breakers = set()
         self.kept = {}  # unique key → until when
         self.passed = set()  # ordered jobs that left their key and came back, as after a failure
+        self.begun = set()  # ordered jobs that have been claimed, and so are passed by none
         self.arrivals = {}  # ordered job → a rank that is no lower than that of any earlier one
         self.last_token = {}
 

@@ -461,11 +461,15 @@ def test_a_producer_sends_the_older_rows_of_its_ordered_key_first(shop, database
 @SQLITE
 def test_a_job_does_not_outlive_its_expiry_in_the_outbox(shop, make_relay):
     _, note = shop.job(expires=60)
+    _, debounced = shop.job(name="debounced", expires=50, unique=Debounce(wait=1))
+    _, lasting = shop.job(name="lasting")
     with sandbox(shop.app) as queue:
         with shop.sessions.begin():
-            handles = note.dispatch("late"), note.using(delay=50).dispatch("in time")
+            note.dispatch("late"), debounced.dispatch("late")
+            note.using(delay=50).dispatch("due since")
+            shop.cut_off.batch([note.call("late")]).dispatch()
+            shop.cut_off.chain(lasting.call("first link"), note.call("due only now")).dispatch()
         queue.travel(61)
         make_relay(shop.app).do_round()
         queue.drain()
-        statuses = [shop.app.handle(each.id).status() for each in handles]
-    assert statuses == ["dropped", "delayed"]
+    assert shop.ran == ["due since", "first link", "due only now"]

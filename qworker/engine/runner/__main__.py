@@ -71,9 +71,8 @@ class Runner:
         self._board.make_room(self._area_descriptor, app.dispatcher.max_payload)
         os.close(self._area_descriptor)
         store = app.store
-        self._link.send(
-            protocol.Hello(app.name, store.url, store.credentials, list(app.schedules.values()))
-        )
+        schedules, hookless = list(app.schedules.values()), app.dispatcher.hookless_names()
+        self._link.send(protocol.Hello(app.name, store.url, store.credentials, schedules, hookless))
         go = self._inbox.get()
         assert isinstance(go, protocol.Go)
         # If Redis stays away for longer than the lease, the guard suspends this process.

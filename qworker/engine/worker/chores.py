@@ -26,6 +26,7 @@ class Chores:
         self._rewinding: threading.Thread | None = None
         self._rewound = ""
         self.ticker = Ticker([])
+        self.hookless: list[str] = []  # the names of the jobs that have no failure hook
         self.reclaim_from = 0.0
         self.is_in_doubt = False  # jobs may soon come back from a silent worker
 
@@ -60,7 +61,7 @@ class Chores:
                 return has_more
 
     def _drop_expired(self, store: Store) -> bool:
-        expired = store.run(drop_expired())
+        expired = store.run(drop_expired(self.hookless))
         for note in expired.notes:
             tell_dropped(self._output, note)
         return expired.has_more

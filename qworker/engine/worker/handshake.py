@@ -48,7 +48,7 @@ class Handshake:
         runner.state = runner.state.after("imported")
         heartbeat.open_lease(runner.lease)
         if runner.generation == self._pool.generation and not self._options.stop_when_empty:
-            heartbeat.set_schedules(hello.schedules)
+            heartbeat.learn_of_code(hello.schedules, hello.hookless)
         if not store:
             heartbeat.start_with(self._open_store(hello))
 

@@ -93,8 +93,8 @@ class Heartbeat:
         """Whether jobs may soon come back, from a dead runner or a silent worker."""
         return bool(self._unclosed) or self._chores.is_in_doubt
 
-    def set_schedules(self, schedules: list[Schedule]) -> None:
-        self._chores.ticker = Ticker(schedules)
+    def learn_of_code(self, schedules: list[Schedule], hookless: list[str]) -> None:
+        self._chores.ticker, self._chores.hookless = Ticker(schedules), hookless
 
     def beat_now(self) -> None:
         if self._waiter:

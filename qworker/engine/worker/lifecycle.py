@@ -77,7 +77,7 @@ class Lifecycle:
         for runner in self._pool.runners:
             self._pool.retire(runner, reason)
         self._output.info("stopping", f"{reason}{waiting}{hint}")
-        self._heartbeat.set_schedules([])
+        self._heartbeat.learn_of_code([], [])
         self._heartbeat.beat_now()
 
     def _move(self, event: WorkerChange) -> bool:

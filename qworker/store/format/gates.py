@@ -70,6 +70,7 @@ class GateState(Struct):
     is_partial: bool = False  # more may be waiting than were counted
     cost: int | None = None  # for the job that waits
     override: int | None = None  # the count that an operator has given it
+    override_ends: float | None = None
 
     @property
     def kind(self) -> GateKind:
@@ -88,7 +89,9 @@ class PlaceAtKey(Struct):
     ahead: int  # how many jobs
     head: str  # the id of the first of them
     previous: str  # and of the last
-    has_failed: bool  # the head has, and holds the key
+    has_failed: bool = False  # the head has, and holds the key
+    has_expired: bool = False  # so it cannot be retried
+    workflow: str | None = None  # the stopped workflow that has put the head back
 
 
 class NextInTurn(Struct):

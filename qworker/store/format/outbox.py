@@ -72,13 +72,13 @@ def time_of(row: str) -> float:
 
 
 def as_of_its_dispatch(row: Row) -> Row:
-    """For a row that has waited: its job neither replaces newer arguments, nor lives longer."""
-    if spec := row.parcel.job and row.parcel.job.spec:
-        made = int(time_of(row.id) * 1000)
+    """For a row that has waited: its jobs neither replace newer arguments, nor live longer."""
+    made = int(time_of(row.id) * 1000)
+    for spec in filter(None, (job.spec for job in row.parcel.jobs())):
         if spec.unique and spec.unique.wait:
             spec.unique.made = made
-        elif spec.expires:
-            spec.expires_at = max(spec.at or 0, made + (spec.delay or 0)) + spec.expires
+        if spec.expires or spec.expires_at:
+            spec.made = made
     return row
 
 

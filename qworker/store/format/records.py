@@ -53,6 +53,7 @@ class Spec(Struct, omit_defaults=True):
     holds: bool = False  # its failure holds its ordered key
     expires: int | None = None  # a span from when it is due
     expires_at: int | None = None
+    made: int | None = None  # when a job that expires was dispatched, if it has waited in an outbox
 
 
 class Meta(Struct, frozen=True, omit_defaults=True):

@@ -132,12 +132,12 @@ class Claim(Struct, gc=False):
 
 class Note(Struct):
     """What became of a job, unless it simply succeeded: an Action, `failed`, `cancelled`,
-    `dropped`, `expired`, or `refused` if the lease no longer ran it."""
+    `dropped`, `expired`, `duplicate`, or `refused` if the lease no longer ran it."""
 
     id: str
     became: str
     hook: str | None = None  # the id of the failure hook that was queued
-    # Only for a job that was dropped, or expired, in place of being claimed:
+    # Only for a job that was dropped in place of being claimed:
     job: str = ""
     queue: str = ""
 

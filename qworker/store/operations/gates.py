@@ -61,8 +61,11 @@ class Spent(Struct):
     wait: int  # milliseconds until there is room
 
 
-class SpendStart(Request[Spent]):
-    """Spends one start of a rate limit, if it has room. `token` tells the starts apart."""
+class SpendStart(Request[Spent | None]):
+    """Spends one start of a rate limit, if it has room. `token` tells the starts apart.
+
+    None means to ask again, because there were many outdated starts to drop first.
+    """
 
     verb = "attempt"
     gate: Gate
@@ -71,7 +74,9 @@ class SpendStart(Request[Spent]):
     def arguments(self) -> Sequence[Argument]:
         return msgspec.json.encode(self.gate), self.token
 
-    def read(self, reply: Any) -> Spent:
+    def read(self, reply: Any) -> Spent | None:
+        if not reply:
+            return None
         allowed, remaining, wait = reply
         return Spent(bool(allowed), remaining, wait)
 

@@ -2,10 +2,10 @@
 -- and deadlines apply.
 
 function due_time(spec, key_taken)
-  local due = spec.at or (spec.delay and now + spec.delay)
+  local due = spec.at or (spec.delay and (spec.made or now) + spec.delay)
   local unique = spec.unique
   if unique and unique.wait then
-    local quiet = math.min(now + unique.wait, key_taken + (unique.max_wait or math.huge))
+    local quiet = math.min((spec.made or now) + unique.wait, key_taken + (unique.max_wait or math.huge))
     due = math.max(due or 0, quiet)
   end
   return due
@@ -40,6 +40,9 @@ function admit(job, record, waits_for_key)
     local owner, _, taken = key_owner(spec.unique)
     if not owner then
       take_key(job)
+    elseif not record and spec.holds and owner.is_following then
+      -- The owner may be waiting for this failed job to be retried.
+      take_over_key(job)
     elseif waits_for_key then
       job.wants_key = true
     else
@@ -57,18 +60,16 @@ function admit(job, record, waits_for_key)
   if not spec then
     enqueue(job)
   elseif spec.hook then
-    put_first(job)
+    if spec.is_leisurely then enqueue(job) else put_first(job) end
   else
+    if spec.unique or spec.ordered or spec.fair or spec.priority or spec.expires then budget = budget - COST_OF_RULES end
     local due = record and due_time(spec, now)
     set_deadline(job, due)
     if not (spec.ordered and join_key(job, due)) then schedule(job, due) end
   end
 end
 
--- `number` is the place that it has had at its ordered key, if any.
-function admit_new(id, body, waits_for_key, number)
+function admit_new(id, body, waits_for_key)
   local record = to_record(body)
-  local job = from_record(id, record)
-  if number then job.number = number end
-  return admit(job, record, waits_for_key)
+  return admit(from_record(id, record), record, waits_for_key)
 end

@@ -22,6 +22,12 @@ local COST_OF_STALE_ENTRY = 0.25
 -- Counting the jobs of one line.
 local COST_OF_COUNT = 0.25
 
+-- Dropping or adding up one start of a rate limit's window.
+local COST_OF_START = 0.04
+
+-- Admitting a job that has a key, a rank or a deadline, beyond what any job costs.
+local COST_OF_RULES = 1
+
 -- Claiming a job with a large payload. Its runner fetches all of those before it begins any.
 local COST_OF_PAYLOAD = 6
 

@@ -12,12 +12,19 @@ function claim_at_stop(claim, queue, lane, stop)
     -- If this stop is still closed, the lines behind this one need no look.
     for _, own in ipairs(job.spec.gates or {}) do
       if stop_of(own) == stop and not (own.drop or own.after) then
-        local closed, opens = is_closed(own)
-        if closed then return close_stop(queue, stop, lane, opens) end
+        local closed, opens = is_closed(own, true)
+        if closed then
+          save_up(queue, own, opens)
+          return close_stop(queue, stop, lane, opens)
+        end
       end
     end
     local gate, opens = obstacle(job)
-    if not gate then gate, opens = saving_gate(job, stop) end
+    if not gate then
+      gate, opens = saving_gate(job, stop)
+      job.has_given_way = gate and true
+      if gate then save(job) end
+    end
     if not gate and needs_solo(claim, job) then return set_aside(claim, job, stop) end
     if gate and not (gate.drop or gate.after) then
       if stop_of(gate) == stop then return close_stop(queue, stop, lane, opens) end
@@ -29,6 +36,7 @@ function claim_at_stop(claim, queue, lane, stop)
     job.status = 'moving'
     if has_turns then take_turn(queue .. ' ' .. stop, lane, job) end
     unpark(job)
+    note_served(queue)
     offer(claim, job)
   end
   if has_turns or own_lane ~= lane or not line then
@@ -122,14 +130,20 @@ function claim_by_rank(claim, queue)
       if not (ids or in_turn) then return false end
       if ids then job = offer_ready(claim, queue, lane, ids) else rest_lane(queue, lane) end
     end
-    if job and in_turn then take_turn(queue, lane, job) end
+    if job and in_turn then
+      take_turn(queue, lane, job)
+      budget = budget - COST_OF_LOOK
+    end
   end
   return true
 end
 
 function rest_until(queue, moment)
   call('DEL', '@wake:' .. queue)
-  if moment < math.huge then return call('ZADD', '@active', moment * 1000, queue) end
+  local has_blocked = call('EXISTS', '@blocked:' .. queue) == 1
+  if moment < math.huge then
+    return call('ZADD', '@active', moment * 1000 + (has_blocked and handicap(queue) or 0), queue)
+  end
   if call('ZREM', '@active', queue) == 1 then call('ZADD', '@queues', now_text, queue) end
 end
 

@@ -1,7 +1,5 @@
 -- How a job ends, and all that follows from its end.
 
-local EXPIRED = 'it expired before it could start'
-
 -- Takes a job out of wherever it is, and frees what its run held.
 function vacate(job)
   local status = job.status
@@ -35,7 +33,7 @@ end
 function summary_of(job, status)
   local name = name_of(record_of(job.id))
   local summary = table.concat({ '1', status, job.queue, name, job.attempts or 0, now_text, '0\n' }, ' ')
-  return status == 'dropped' and has_expired(job) and summary .. '!' .. EXPIRED or summary
+  return status == 'dropped' and has_expired(job) and summary .. '!' .. expiry_message(job) or summary
 end
 
 -- The one way out, for jobs that end with the same status. A bare job may stand for several, as
@@ -52,7 +50,7 @@ function finish(jobs, status, results, first)
       vacate(job)
       if spec then
         if spec.unique then release_key(job, status == 'succeeded') end
-        if spec.ordered and not (status == 'failed' and spec.holds) then leave_key(job) end
+        if spec.ordered and not (spec.holds and (status == 'failed' or status == 'shelved')) then leave_key(job) end
         if job.expires then call('ZREM', '@deadlines', job.id) end
       end
       if status == 'failed' then
@@ -79,6 +77,8 @@ end
 function queue_hook(job, failure)
   local own = job.spec or {}
   local spec = { hook = job.id, payload = own.payload, priority = own.priority, fair = own.fair, weight = own.weight }
+  -- Jobs that never started may expire by the thousand, and their hooks must not hold up live ones.
+  spec.is_leisurely = not job.first_start or nil
   local record = copy_record(record_of(job.id), job.queue, spec)
   if not record then return end
   share_payload(spec)
@@ -89,11 +89,11 @@ function queue_hook(job, failure)
 end
 
 -- Ends a job that will not run again. One that has started or expired gets its hook, whose id is returned.
-function abort(job, status)
+function abort(job, status, is_hookless)
   local failure = { cause = 'cancelled', error_type = 'Cancelled', error = 'the job was ' .. status }
   local is_expired, hook = status == 'dropped' and has_expired(job), nil
-  if is_expired then failure = { cause = 'expired', error_type = 'Expired', error = EXPIRED } end
-  if is_expired or job.first_start and not (job.spec and job.spec.hook) then
+  if is_expired then failure = { cause = 'expired', error_type = 'Expired', error = expiry_message(job) } end
+  if not is_hookless and (is_expired or job.first_start and not (job.spec and job.spec.hook)) then
     failure.attempts = job.attempts
     hook = queue_hook(job, cjson.encode(failure))
   end

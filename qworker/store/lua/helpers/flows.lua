@@ -27,7 +27,11 @@ function discard_entry(entry)
   local id, body = read_entry(entry)
   budget = budget - COST_OF_MEMBER - #body * COST_OF_BYTE
   if body == '' then return stop_flow(id, 'cancel') end
-  drop_payload(from_record(id, to_record(body)).spec)
+  local job = from_record(id, to_record(body))
+  if not job.spec then return end
+  drop_payload(job.spec)
+  unshelve(job)
+  if job.number then leave_key(job) end
 end
 
 function set_flow(flow, field, value)
@@ -45,7 +49,7 @@ function fire(flow, callback)
   admit_new(id, body, true)
 end
 
-function start_member(flow, entry, number)
+function start_member(flow, entry)
   local id, body = read_entry(entry)
   local is_chain = flow.kind == 'chain'
   budget = budget - COST_OF_MEMBER - #body * COST_OF_BYTE
@@ -62,7 +66,13 @@ function start_member(flow, entry, number)
   else
     -- A member that was shelved left an ending and, if it had run, an expiring cursor.
     if flow.resumed then call('DEL', '@done:' .. id, '@detail:' .. id) end
-    local original = admit_new(id, body, is_chain and (flow.link or flow.succeeded > 0), number)
+    local record = to_record(body)
+    local job = from_record(id, record)
+    if job.spec and flow.resumed then unshelve(job) end
+    -- A later link is due only now, however long ago it was dispatched.
+    if job.spec and flow.previous then job.spec.made = nil end
+    local original = admit(job, record, is_chain and (flow.link or flow.succeeded > 0))
+    if original and job.number then leave_key(job) end
     if original and is_chain then
       set_flow(flow, 'duplicate', original)
       flow.stop = move_flow(flow.id, 'cancel')
@@ -82,7 +92,7 @@ function start_members(flow)
     if budget <= 0 then return true end
     local entry = call('LPOP', held)
     if not entry then return false end
-    start_member(flow, unshelve(flow.key, entry))
+    start_member(flow, entry)
   end
 end
 
@@ -110,7 +120,7 @@ function discard_members(flow)
     local entries = call('LPOP', flow.key .. ':held', '50')
     if not entries then return false end
     call('HINCRBY', flow.key, 'cancelled', #entries)
-    for _, entry in ipairs(entries) do discard_entry((unshelve(flow.key, entry))) end
+    for _, entry in ipairs(entries) do discard_entry(entry) end
   end
   return true
 end
@@ -192,6 +202,7 @@ function advance_flows()
     if budget <= 0 or step_flow(id) then
       call('SADD', '@agenda', id)
       agenda.unfinished = true
+      if call('HEXISTS', '@flow:' .. id, 'resumed') == 1 then call('SADD', '@resuming', id) end
     end
     i = i + 1
   end

@@ -1,37 +1,41 @@
 -- A gate is { name, count } for a semaphore, with `per` for a rate limit, or with `breaker`.
 
--- Whether a gate is closed, when it opens if that is known, and whether an operator holds it.
-function is_closed(gate)
+-- Whether a gate is closed, when it opens if that is known, and whether it is only held: by an
+-- operator, or until its window has been brought up to date. `is_thorough` is as for `window`.
+function is_closed(gate, is_thorough)
   local most, ends = override_of(gate)
   if most == 0 then return true, ends < math.huge and ends or nil, true end
   local opens = held_until(gate.name)
   if opens then return true, opens end
-  local closed
+  local closed, is_held
   if gate.per then
-    opens = select(2, window(gate, most or gate.count))
-    closed = opens ~= nil
+    opens = select(2, window(gate, most or gate.count, is_thorough))
+    closed, is_held = opens ~= nil, opens == now or opens == math.huge
   elseif gate.breaker then
     closed, opens = is_breaker_closed(gate)
   else
     closed = call('HLEN', '@gate:' .. gate.name) >= (most or gate.count)
   end
   opens = math.min(opens or math.huge, ends or math.huge)
-  return closed, opens < math.huge and opens or nil
+  return closed, opens < math.huge and opens or nil, is_held
 end
 
 -- The gate that keeps a job from starting, and when it opens if that is known.
-function obstacle(job)
+function obstacle(job, is_thorough)
   -- A job that was cut short is claimed for a verdict, not to run.
   if not job.spec or job.crash then return nil end
   if job.wants_key then
     local owner, lapses = key_owner(job.spec.unique)
-    -- One that follows others on an ordered key may be waiting for this very job.
-    if owner and not owner.is_following then return { name = 'key:' .. job.spec.unique.key, count = 1 }, lapses end
+    -- One that follows others on an ordered key may be waiting for this very job. One that has
+    -- succeeded and keeps the key has done this job's work.
+    if owner and not owner.is_following then
+      return { name = 'key:' .. job.spec.unique.key, count = 1, drop = not owner.status, is_key = true }, lapses
+    end
   end
   for _, gate in ipairs(job.spec.gates or {}) do
-    local closed, opens, is_held = is_closed(gate)
-    -- An operator's hold neither drops a job nor costs it its place.
-    if is_held then return { name = gate.name, count = gate.count, per = gate.per }, opens end
+    local closed, opens, is_held = is_closed(gate, is_thorough)
+    -- A hold neither drops a job nor costs it its place.
+    if is_held then return { name = gate.name, count = gate.count, per = gate.per, cost = gate.cost }, opens end
     if closed then return gate, opens end
   end
 end

@@ -39,8 +39,10 @@ end
 -- room for this job, if that is known.
 function bring_line(job, gate, opens)
   seat(job, gate)
+  budget = budget - COST_OF_LOOK
   local stop = stop_of(gate)
   if opens == now then return open_stop(job.queue, stop) end
+  save_up(job.queue, gate, opens)
   if opens then call('ZADD', '@reopen:' .. job.queue, 'LT', opens, stop) end
 end
 
@@ -85,25 +87,4 @@ function rejoin_line(job)
   seat(job)
   open_stops(gate_at(stop))
   return true
-end
-
--- A gate that has room for a ready job, but at which others wait. Passing them would take their
--- turn, and small jobs would starve a costly one.
-function crowded_gate(job)
-  for _, gate in ipairs(not job.crash and job.spec and job.spec.gates or {}) do
-    if not (gate.drop or gate.after) and has_stop(job.queue, stop_of(gate)) then return gate, now end
-  end
-end
-
--- The same for the first job at another stop: a rate limit that is saving up for a costly job.
--- It gives way once only, or two such limits could pass its line to and fro.
-function saving_gate(job, stop)
-  for _, gate in ipairs(not job.has_given_way and job.spec.gates or {}) do
-    local other = gate.per and not (gate.drop or gate.after) and stop_of(gate)
-    if other and other ~= stop and tonumber(call('ZSCORE', '@reopen:' .. job.queue, other) or 0) > now then
-      job.has_given_way = true
-      save(job)
-      return gate, now
-    end
-  end
 end

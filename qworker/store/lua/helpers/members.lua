@@ -14,23 +14,29 @@ function is_halted(job)
 end
 
 -- Shelving puts a member back among those that have not started. Returns whether it did.
--- Ordered members must return in their order, so they wait in `shelf`, and `held` has a blank for each.
 function shelve(job)
   local reason = is_halted(job)
   local body = reason and reason ~= 'cancel' and body_of(record_of(job.id))
   if not body then return false end
-  local key, entry = '@flow:' .. job.spec.flow, job.id .. ' ' .. body
-  if job.number then call('ZADD', key .. ':shelf', job.number, entry) end
-  call('LPUSH', key .. ':held', job.number and '' or entry)
+  call('LPUSH', '@flow:' .. job.spec.flow .. ':held', job.id .. ' ' .. body)
+  if job.number or job.expires then
+    call('HSET', '@shelved', job.id, cmsgpack.pack({ number = job.number, expires = job.expires, flow = job.spec.flow }))
+  end
   return true
 end
 
--- What an entry of a workflow's `held` list stands for, and its place at its ordered key, if any.
-function unshelve(key, entry)
-  if entry ~= '' then return entry end
-  local shelved, number = first_of(key .. ':shelf')
-  call('ZREM', key .. ':shelf', shelved)
-  return shelved, number
+-- What a shelved member keeps: its place at its ordered key, and its deadline.
+function shelved_state(id)
+  local kept = call('HGET', '@shelved', id)
+  return kept and cmsgpack.unpack(kept)
+end
+
+-- For a member that leaves the `held` list.
+function unshelve(job)
+  local kept = (job.spec.ordered or job.spec.expires or job.spec.expires_at) and shelved_state(job.id)
+  if not kept then return end
+  job.number, job.expires = kept.number, kept.expires
+  call('HDEL', '@shelved', job.id)
 end
 
 function member_ended(flow, member, status, result)

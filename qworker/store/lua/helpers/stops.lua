@@ -27,9 +27,11 @@ end
 function remove_stop(queue, stop, lane)
   local name, size = gate_at(stop)
   call('SREM', '@waiters:' .. name, queue .. ' ' .. size)
-  if string.sub(name, 1, 5) == 'rate:' and call('EXISTS', '@waiters:' .. name) == 0 then
-    call('SREM', '@rates:' .. select(2, scope_of(name)), name)
+  if string.sub(name, 1, 5) == 'rate:' then
+    if call('EXISTS', '@waiters:' .. name) == 0 then call('SREM', '@rates:' .. select(2, scope_of(name)), name) end
+    if call('HGET', '@saving:' .. queue, name) == size then call('HDEL', '@saving:' .. queue, name) end
   end
+  call('HDEL', '@served', queue)
   close_stop(queue, stop, lane)
   call('ZREM', '@reopen:' .. queue, stop)
 end
@@ -72,11 +74,23 @@ function close_stop(queue, stop, lane, opens)
   if opens then call('ZADD', '@reopen:' .. queue, opens, stop) end
 end
 
+function note_served(queue)
+  if call('EXISTS', '@opened:' .. queue) == 1 then call('HSET', '@served', queue, precise_now) end
+end
+
+-- A gate wakes all its queues for the same millisecond, and the first by name would always win.
+-- So each is put off by under 1,000 microseconds: the more, the sooner after its last blocked job.
+function handicap(queue)
+  local served = call('HGET', '@served', queue)
+  if not served then return 0 end
+  return math.max(999 - math.floor(35 * math.log(1 + math.abs(precise_now - served) * 1000)), 0)
+end
+
 function open_waiters(name, waiters)
   for _, waiter in ipairs(waiters) do
     local queue, size = string.match(waiter, '^(%S+) (%d+)')
     open_stop(queue, size .. ' ' .. name)
-    wake(queue)
+    wake(queue, now + handicap(queue) / 1000)
   end
   budget = budget - #waiters * COST_OF_LOOK
 end

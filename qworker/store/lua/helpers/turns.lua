@@ -31,35 +31,46 @@ function priority_of(lane)
   return string.match(lane, '^\t([^\t]+)') or '0'
 end
 
-function turns_key(venue, lane)
-  return '@turns:' .. venue .. '\t' .. priority_of(lane)
+-- The end of the names of the keys that the lanes of one priority share at a venue.
+function level_of(venue, lane)
+  return venue .. '\t' .. priority_of(lane)
 end
 
--- A new lane comes last in the round, but within one of its own turns. Without `weight`, it has
--- waited elsewhere already, and comes first.
+-- A new lane comes last in the round, but before any lane gets a second job after the latest start.
+-- Without `weight`, it has waited elsewhere already, and comes first.
 function join_turns(venue, lane, weight)
-  local key = turns_key(venue, lane)
+  local level = level_of(venue, lane)
+  local key = '@turns:' .. level
   if call('ZSCORE', key, lane) then return end
   local first, turn = first_of(key)
+  if weight and weight > 1 then call('ZADD', '@weights:' .. level, weight, lane) end
   if not first then
     call('ZADD', '@priorities:' .. venue, priority_of(lane), priority_of(lane))
     return call('ZADD', key, '0', lane)
   end
-  local last = call('ZRANGE', key, '-1', '-1', 'WITHSCORES')
-  local has_had_it_alone = last[1] == first and turn > 0
-  if weight and not has_had_it_alone then turn = math.min(turn + 1 / weight, last[2] + 2 * HAIR) end
+  if weight then
+    local heaviest = call('ZRANGE', '@weights:' .. level, '-1', '-1', 'WITHSCORES')[2] or 1
+    local last = call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2]
+    turn = math.min((call('GET', '@latest:' .. level) or turn) + 1 / heaviest, last + 2 * HAIR)
+  end
   call('ZADD', key, turn - HAIR, lane)
 end
 
 function take_turn(venue, lane, job)
-  local share = (job.status == 'blocked' and PARKING_SHARE or 1) / weight_of(job)
-  call('ZADD', turns_key(venue, lane), 'XX', 'INCR', share == 1 and '1' or share, lane)
+  local level, weight = level_of(venue, lane), weight_of(job)
+  local share = (job.status == 'blocked' and PARKING_SHARE or 1) / weight
+  local next_turn = call('ZADD', '@turns:' .. level, 'XX', 'INCR', share == 1 and '1' or share, lane)
+  call('SET', '@latest:' .. level, next_turn - share)
+  if weight > 1 then call('ZADD', '@weights:' .. level, weight, lane) end
 end
 
 function leave_turns(venue, lane)
-  local key = turns_key(venue, lane)
-  call('ZREM', key, lane)
-  if call('EXISTS', key) == 0 then call('ZREM', '@priorities:' .. venue, priority_of(lane)) end
+  local level = level_of(venue, lane)
+  call('ZREM', '@turns:' .. level, lane)
+  call('ZREM', '@weights:' .. level, lane)
+  if call('EXISTS', '@turns:' .. level) == 1 then return end
+  call('ZREM', '@priorities:' .. venue, priority_of(lane))
+  call('DEL', '@latest:' .. level)
 end
 
 -- The lane that is next at a queue, or at one of its stops, and whether others of its priority

@@ -34,9 +34,12 @@ end
 function describe_gate(gate, opens)
   local holders, waiting, is_partial = {}, count_waiters(gate.name)
   for _, holding in pairs(holders_of(gate.name)) do holders[#holders + 1] = holding end
+  local override, ends = override_of(gate)
+  -- At the end of an override it is only looked at again.
+  if opens == ends or opens == now then opens = nil end
   return cmsgpack.pack({
     name = gate.name, holders = holders, waiting = waiting, is_partial = is_partial, opens = opens or nil,
-    cost = gate.cost, override = override_of(gate) or nil,
+    cost = gate.cost, override = override, override_ends = ends ~= math.huge and ends or nil,
   })
 end
 
@@ -49,18 +52,24 @@ end
 -- key, and of the lane whose turn it is. Each is false where it does not apply.
 function describe_wait(job)
   if job.is_following then return false, describe_place(job), false end
-  local gate, opens = obstacle(job)
-  local stop = job.line and call('HGET', '@lines', job.line)
-  if not stop then
-    local lane = not gate and lane_with_next_job(job.queue)
-    return gate and describe_gate(gate, opens) or false, false, lane and describe_lane(lane) or false
+  local gate, opens = obstacle(job, true)
+  local stop, turn = job.line and call('HGET', '@lines', job.line), nil
+  if not (gate or stop) and job.spec and job.spec.gates and not job.crash then
+    local crowded = crowded_gate(job)
+    stop = crowded and stop_of(crowded)
   end
-  local lane, line = first_at_stop(job.queue, stop)
-  local first = line and first_of('@line:' .. line)
-  local turn = first and first ~= job.id and describe_lane(lane, first)
-  -- There may be room for this job, and none for the costlier one ahead of it.
-  for _, own in ipairs(turn and not gate and job.spec.gates or {}) do
-    if stop_of(own) == stop then gate = own end
+  local lane, line
+  if stop then lane, line = first_at_stop(job.queue, stop) end
+  local first = line and load_job((first_of('@line:' .. line)))
+  if first and first.id ~= job.id and (job.line or priority_of(lane) + 0 >= (job.spec.priority or 0)) then
+    turn = describe_lane(lane, first.id)
+    -- There may be room for this job, and none for a costlier one ahead of it.
+    local other, later = obstacle(first, true)
+    if other and other.name == gate_at(stop) and (not gate or gate.name == other.name) then
+      opens = later and math.max(later, opens or 0)
+      gate = gate or { name = other.name, count = other.count }
+    end
   end
-  return gate and describe_gate(gate, opens) or false, false, turn or false
+  lane = not (gate or turn) and lane_with_next_job(job.queue)
+  return gate and describe_gate(gate, opens) or false, false, turn or lane and describe_lane(lane) or false
 end

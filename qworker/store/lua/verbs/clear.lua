@@ -1,10 +1,10 @@
 -- Cancels a share of a queue's waiting jobs. Failure hooks are spared.
--- ARGV: queue, when the clearing began; then a cursor of three values, or nothing at the start.
+-- ARGV: queue, when the clearing began; then a cursor, or nothing at the start.
 -- Reply: how many it cancelled, and the cursor if more is left.
 -- @once
 local queue, began, cancelled = ARGV[1], tonumber(ARGV[2]), 0
--- How many delayed jobs were spared; how far down `ranked` it is, and how many it spared at that score.
-local spared, score, ties = tonumber(ARGV[3] or 0), ARGV[4] or '+inf', tonumber(ARGV[5] or 0)
+-- For each sorted set: the score that it has reached, and how many jobs it has spared at that score.
+local cursor = ARGV[3] and { unpack(ARGV, 3) } or { '-inf', 0, '-inf', 0, '-inf', 0 }
 
 local function is_hook(job)
   return job.spec and job.spec.hook
@@ -22,26 +22,22 @@ local function clear(job)
 end
 
 local function go_on()
-  return commit({ cancelled, spared, score, ties })
+  return commit({ cancelled, unpack(cursor) })
 end
 
-local ids = call('ZRANGE', '@blocked:' .. queue, '0', '99')
-if not ids[1] then ids = call('ZRANGE', '@delayed:' .. queue, spared, spared + 199) end
-for _, id in ipairs(ids) do
-  if budget <= 0 then break end
-  local job = load_job(id)
-  if is_hook(job) then spared = spared + 1 else clear(job) end
+-- Followers go before their heads, which would otherwise let them into the queue.
+for n, kind in ipairs({ 'blocked', 'delayed', 'ranked' }) do
+  local score, ties, key = 2 * n - 1, 2 * n, '@' .. kind .. ':' .. queue
+  local entries = call('ZRANGE', key, cursor[score], '+inf', 'BYSCORE', 'LIMIT', cursor[ties], '100', 'WITHSCORES')
+  for i = 1, #entries, 2 do
+    if budget <= 0 then return go_on() end
+    local job = load_job(entries[i])
+    budget = budget - COST_OF_JOB
+    if entries[i + 1] ~= cursor[score] then cursor[score], cursor[ties] = entries[i + 1], 0 end
+    if is_hook(job) or is_new(job, record_of(job.id)) then cursor[ties] = cursor[ties] + 1 else clear(job) end
+  end
+  if #entries == 200 then return go_on() end
 end
-if ids[1] then return go_on() end
-
-local ranked = call('ZRANGE', '@ranked:' .. queue, score, '-inf', 'BYSCORE', 'REV', 'LIMIT', ties, '100', 'WITHSCORES')
-for i = 1, #ranked, 2 do
-  if budget <= 0 then break end
-  local job = load_job(ranked[i])
-  if ranked[i + 1] ~= score then score, ties = ranked[i + 1], 0 end
-  if is_hook(job) or is_new(job, record_of(job.id)) then ties = ties + 1 else clear(job) end
-end
-if ranked[1] then return go_on() end
 
 local ready = '@ready:' .. queue
 while budget > 0 do

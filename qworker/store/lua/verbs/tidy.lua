@@ -9,7 +9,10 @@ for _, lease in ipairs(call('ZRANGE', '@leases', '-inf', now_text, 'BYSCORE', 'L
   is_in_doubt = is_in_doubt or jobs_of(lease)[1] ~= nil
 end
 local more = budget <= 0
-for _, id in ipairs(call('SPOP', '@agenda', '20')) do flag_flow(id) end
+for _, id in ipairs(call('SPOP', '@agenda', '20')) do
+  call('SREM', '@resuming', id)
+  flag_flow(id)
+end
 call('ZREMRANGEBYSCORE', '@holds', '-inf', now_text)
 drop_ended_overrides()
 more = delete_expired(500) or more
