@@ -19,7 +19,7 @@ function replace(old, new, record, key_taken)
   if old.detail then call('HDEL', '@detail:' .. old.id, 'cursor', 'progress') end
   local due = old.status == 'delayed' and due_time(new.spec, key_taken)
   local keeps_place = old.status == 'ready' and lane_of(old) == lane_of(new)
-  if not keeps_place then vacate(old) end
+  if not keeps_place then leave_place(old) end
   if old.expires then call('ZREM', '@deadlines', old.id) end
   old.spec, old.expires = new.spec, nil
   set_deadline(old, due)

@@ -140,10 +140,7 @@ end
 
 function rest_until(queue, moment)
   call('DEL', '@wake:' .. queue)
-  local has_blocked = call('EXISTS', '@blocked:' .. queue) == 1
-  if moment < math.huge then
-    return call('ZADD', '@active', moment * 1000 + (has_blocked and handicap(queue) or 0), queue)
-  end
+  if moment < math.huge then return call('ZADD', '@active', moment * 1000 + handicap(queue), queue) end
   if call('ZREM', '@active', queue) == 1 then call('ZADD', '@queues', now_text, queue) end
 end
 
@@ -161,6 +158,7 @@ function claim_from(claim, queue)
     end
     if claim_by_rank(claim, queue) then return end
   end
+  if call('EXISTS', delayed, reopen, sleepers, open, priorities) == 0 then return rest_until(queue, math.huge) end
   -- Dropping a job can free a key, and so open a stop.
   local moment = call('EXISTS', open, priorities) > 0 and now or math.huge
   for _, key in ipairs({ delayed, reopen, sleepers }) do

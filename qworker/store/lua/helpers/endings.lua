@@ -1,9 +1,22 @@
 -- How a job ends, and all that follows from its end.
 
--- Takes a job out of wherever it is, and frees what its run held.
-function vacate(job)
+-- Takes a waiting job out of wherever it is.
+function leave_place(job)
   local status = job.status
-  if status == 'running' then
+  if status == 'ready' then
+    leave_ready(job)
+  elseif status == 'delayed' then
+    leave_delayed(job)
+  elseif job.is_following then
+    stop_following(job)
+  elseif status == 'blocked' then
+    leave_line(job)
+  end
+end
+
+-- The same for any job, and frees what its run held.
+function vacate(job)
+  if job.status == 'running' then
     count('running ' .. job.queue, -(job.alike or 1))
     job.lease, job.since = nil, nil
     if job.has_gates then release_gates(job) end
@@ -12,14 +25,8 @@ function vacate(job)
       drop_holdings(job.id)
     end
     if job.cancelled then call('SREM', '@cancels', job.id) end
-  elseif status == 'ready' then
-    leave_ready(job)
-  elseif status == 'delayed' then
-    leave_delayed(job)
-  elseif job.is_following then
-    stop_following(job)
-  elseif status == 'blocked' then
-    leave_line(job)
+  else
+    leave_place(job)
   end
   job.status = 'moving'
 end

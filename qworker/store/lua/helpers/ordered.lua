@@ -26,7 +26,7 @@ function join_key(job, due)
   local head_id = call('ZRANGE', key, '0', '0')[1]
   local head = job.number and head_id and head_id ~= job.id and load_job(head_id)
   if head and head.number > job.number and not head.first_start then
-    vacate(head)
+    leave_place(head)
     follow(head)
     head_id = nil
   end
