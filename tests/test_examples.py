@@ -59,7 +59,7 @@ def test_tenants_share_a_budget_of_tokens_by_their_weights(python):
     assert python(EXAMPLES / "token_budget.py") == [
         "minute 1: acme 20,000",
         "minute 2: acme 5,000, globex 15,000",
-        "minute 3: acme 5,000, globex 13,000, initech 2,000",
+        "minute 3: acme 4,000, globex 14,000, initech 2,000",
     ]
 
 

@@ -36,7 +36,8 @@ function level_of(venue, lane)
   return venue .. '\t' .. priority_of(lane)
 end
 
--- A new lane comes last in the round, but before any lane gets a second job after the latest start.
+-- A new lane comes last in the round, but within half a turn of the heaviest lane from the latest
+-- start, so that no lane starts two jobs before it.
 -- Without `weight`, it has waited elsewhere already, and comes first.
 function join_turns(venue, lane, weight)
   local level = level_of(venue, lane)
@@ -51,7 +52,7 @@ function join_turns(venue, lane, weight)
   if weight then
     local heaviest = call('ZRANGE', '@weights:' .. level, '-1', '-1', 'WITHSCORES')[2] or 1
     local last = call('ZRANGE', key, '-1', '-1', 'WITHSCORES')[2]
-    turn = math.min((call('GET', '@latest:' .. level) or turn) + 1 / heaviest, last + 2 * HAIR)
+    turn = math.min((call('GET', '@latest:' .. level) or turn) + 0.5 / heaviest, last + 2 * HAIR)
   end
   call('ZADD', key, turn - HAIR, lane)
 end

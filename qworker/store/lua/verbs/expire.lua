@@ -7,7 +7,7 @@
 local LOOK_AGAIN_IN = 1000
 
 local notes, hookless = {}, cmsgpack.unpack(ARGV[1])
-local ids = call('ZRANGE', '@deadlines', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '100')
+local ids = call('ZRANGE', '@deadlines', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '50')
 for _, id in ipairs(ids) do
   if budget <= 0 then break end
   local job = load_job(id)
