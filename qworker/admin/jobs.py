@@ -104,7 +104,7 @@ class JobView(Struct, kw_only=True):
             return None
         if turn.priority > self.priority:
             whose = f"jobs with priority {turn.priority} go first"
-        elif turn.fair != self.fair_key:
+        elif turn.fair != (self.fair_key or None):
             whose = f"it is the turn of {repr(turn.fair) if turn.fair else 'jobs without a key'}"
         else:
             return f"job {turn.job}, which is first in line" if turn.job else None

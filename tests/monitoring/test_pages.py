@@ -2,7 +2,7 @@ import html
 import re
 
 from qworker import App, RateLimit, WithoutOverlapping, current_job
-from qworker.admin import failed, status
+from qworker.admin import failed, limits, status
 from qworker.dashboard import Dashboard
 from tests.monitoring.web import PAGES, text_of
 from tests.support import wait_until
@@ -38,6 +38,25 @@ def test_paging_and_search_go_through_every_queue(app, web):
     assert ids_on_every_page(web, "/jobs?q=person-19") == [[ids[19], ids[69], ids[89]]]
     assert ids_on_every_page(web, "/jobs?state=delayed") == [[]]
     assert web.read("/jobs", state="delayed", q=ids[3]).url.path == f"/jobs/{ids[3]}"
+
+
+def test_a_job_page_says_whose_turn_or_which_job_it_waits_for(app, queue, web):
+    @app.job(fair="{key}", ordered="{key}", limits=[RateLimit("llm", 10, per=60, cost=4)])
+    def job(key: str): ...
+
+    def page(handle):
+        return text_of(web.read(f"/jobs/{handle.id}"))
+
+    head, follower = (
+        job.dispatch("<b>a</b>"),
+        job.using(priority=3, expires=60).dispatch("<b>a</b>"),
+    )
+    assert "it is the turn of '<b>a</b>'" in page(job.dispatch("b"))
+    assert f"job {head.id}, which is first on the ordered key '<b>a</b>'" in page(follower)
+    assert "Priority 3 Fair key <b>a</b> (weight 1) Ordered key" in page(follower)
+    limits.override(app.store, "llm", "all", 0)
+    queue.drain()
+    assert "Rate limit llm Cost 4 units Override held by `qworker limit`" in page(head)
 
 
 def test_failures_are_grouped_paged_and_filtered(web, fail):
