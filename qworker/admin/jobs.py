@@ -87,8 +87,8 @@ class JobView(Struct, kw_only=True):
             return None
         text = f"job {place.head}, which is first on the ordered key {place.key!r}"
         if place.workflow:
-            text += f" and waits until the failed jobs of its workflow, {place.workflow}, "
-            text += "are retried or forgotten"
+            text += f" and waits for its workflow, {place.workflow}, which a failure has stopped, "
+            text += "to be resumed or given up"
         elif place.has_failed and place.has_expired:
             text += " and has failed and expired; forget that job"
         elif place.has_failed:

@@ -89,6 +89,23 @@ def test_small_jobs_do_not_starve_a_large_one(app, queue, define, ran, own_gates
     assert ("large", 100) in ran[:3]
 
 
+def test_a_job_that_is_costly_at_two_limits_is_not_starved_at_each_in_turn(app, queue, define):
+    both = [RateLimit(name, 100, per=100, cost=lambda n: n) for name in "ab"]
+    small = [define(name, limits=[limit]) for name, limit in zip("ab", both, strict=True)]
+    for step in range(30):
+        if step == 6:
+            large = define("large", limits=both).dispatch("k", 90)
+        app.dispatch_many(job.call("k", 10) for job in small)
+        queue.drain(), queue.travel(21)
+    assert large.status() == "succeeded"
+
+
+def test_a_tenant_that_has_spent_its_own_budget_holds_up_no_shared_one(app, queue, define):
+    job = define(limits=[TOKENS, RateLimit("own:{key}", 30, per=60, cost=lambda n: n)])
+    app.dispatch_many(job.call(key, 30) for key in "aaabc")
+    assert queue.drain() == 3
+
+
 def test_a_small_job_goes_once_the_large_one_ahead_is_cancelled_or_outranked(app, queue, define):
     job = define(limits=[TOKENS])
     _, large, small = app.dispatch_many(job.call("k", n) for n in (50, 100, 10))

@@ -2,9 +2,10 @@
 
 import pytest
 
-from qworker import Concurrency, Ordered, RateLimit, Release, Unique
+from qworker import Concurrency, Failure, Ordered, RateLimit, Release, Unique
 from qworker.admin import control, failed, jobs, status
 from qworker.store.format.keys import namespace
+from qworker.store.operations.exchange import Setback
 from qworker.store.operations.failures import RetryFailures
 from qworker.store.operations.server import Tidy
 from tests.support.store import command_behind, shift_clock
@@ -145,12 +146,27 @@ def test_with_hold_no_later_job_passes_a_member_that_was_put_back(app, queue, de
         later = job.dispatch("k", 2)
         queue.drain(queue="default", raise_errors=False)
         assert queue.drain() == 0
-        assert f"its workflow, {batch.id}, are retried" in jobs.show(app.store, later.id).order_text
+        assert f"its workflow, {batch.id}, which a" in jobs.show(app.store, later.id).order_text
         mend(app.store, [[queue.failures[-1].job_id]])
         ran.clear()
         queue.drain(queue="steps")
         assert numbers(ran) == order
         sum(control.clear(app.store, "default"))
+
+
+@pytest.mark.parametrize(("mend", "order"), [(failed.retry, [1, 2]), (failed.forget, [1])])
+def test_a_retried_job_passes_a_later_member_that_was_put_back(
+    app, queue, define, ran, slots, mend, order
+):
+    going_on, holding = define(ordered="{key}"), define("holding", ordered=HOLD)
+    app.batch([going_on.call("k", 1), holding.call("k", 2), going_on.call("other")]).dispatch()
+    first, other = (claim.job_id for claim in slots.claim(2))
+    failure = Failure(cause="exception", error_type="Error", error="no")
+    slots.claim(0, [Setback(each, "fail", failure=failure) for each in (first, other)])
+    failed.retry(app.store, [[first]]), mend(app.store, [[other]])
+    holding.dispatch("k", 3)
+    queue.drain()
+    assert [n for key, n in ran if key == "k"] == [*order, 3]
 
 
 def test_jobs_that_are_retried_together_run_in_their_first_order(app, queue, define, ran):

@@ -3,6 +3,13 @@
 -- A script reads this many records at once, before it knows how large they are.
 local MOST_POPPED = 32
 
+-- For the first job of a stop whose gate is still closed.
+function wait_at_stop(job, gate, opens)
+  save_up(job, gate, opens)
+  index_rate(gate)
+  close_stop(job.queue, stop_of(gate), lane_of(job), opens)
+end
+
 -- Looks at the first job of a stop that is marked open in `lane`. Returns it if it has left its line.
 function claim_at_stop(claim, queue, lane, stop)
   budget = budget - COST_OF_LOOK
@@ -13,10 +20,7 @@ function claim_at_stop(claim, queue, lane, stop)
     for _, own in ipairs(job.spec.gates or {}) do
       if stop_of(own) == stop and not (own.drop or own.after) then
         local closed, opens = is_closed(own, true)
-        if closed then
-          save_up(queue, own, opens)
-          return close_stop(queue, stop, lane, opens)
-        end
+        if closed then return wait_at_stop(job, own, opens) end
       end
     end
     local gate, opens = obstacle(job)
@@ -27,7 +31,11 @@ function claim_at_stop(claim, queue, lane, stop)
     end
     if not gate and needs_solo(claim, job) then return set_aside(claim, job, stop) end
     if gate and not (gate.drop or gate.after) then
-      if stop_of(gate) == stop then return close_stop(queue, stop, lane, opens) end
+      if stop_of(gate) == stop then return wait_at_stop(job, gate, opens) end
+      if gate.cost then
+        job.bounces = (job.bounces or 0) + 1
+        save(job)
+      end
       bring_line(job, gate, opens)
       job = nil
     end

@@ -57,7 +57,9 @@ function finish(jobs, status, results, first)
       vacate(job)
       if spec then
         if spec.unique then release_key(job, status == 'succeeded') end
-        if spec.ordered and not (spec.holds and (status == 'failed' or status == 'shelved')) then leave_key(job) end
+        if spec.ordered and not (spec.holds and status == 'failed') then
+          leave_key(job, spec.holds and status == 'shelved')
+        end
         if job.expires then call('ZREM', '@deadlines', job.id) end
       end
       if status == 'failed' then

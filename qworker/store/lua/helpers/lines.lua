@@ -42,7 +42,7 @@ function bring_line(job, gate, opens)
   budget = budget - COST_OF_LOOK
   local stop = stop_of(gate)
   if opens == now then return open_stop(job.queue, stop) end
-  save_up(job.queue, gate, opens)
+  save_up(job, gate, opens)
   if opens then call('ZADD', '@reopen:' .. job.queue, 'LT', opens, stop) end
 end
 
@@ -65,6 +65,7 @@ function unpark(job)
   call('ZREM', '@blocked:' .. job.queue, job.id)
   local stop = seat(job)
   job.line, job.order = nil, nil
+  if job.bounces then stop_saving(job) end
   return stop
 end
 

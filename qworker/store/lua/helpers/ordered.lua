@@ -20,16 +20,23 @@ function follow(job)
   call('ZADD', '@queues', now_text, job.queue)
 end
 
+-- Makes a head follow a job that comes back with a lower number, if it can. Returns whether it did.
+function steps_back(key, id, number)
+  local head = load_job(id) or shelved_state(id)
+  if not head or head.first_start or head.number < number then return false end
+  call('ZADD', key, head.number, id)
+  if head.status then
+    leave_place(head)
+    follow(head)
+  end
+  return true
+end
+
 -- Gives a job its place. Returns whether it has to follow another.
 function join_key(job, due)
   local key = ordered_key(job)
   local head_id = call('ZRANGE', key, '0', '0')[1]
-  local head = job.number and head_id and head_id ~= job.id and load_job(head_id)
-  if head and head.number > job.number and not head.first_start then
-    leave_place(head)
-    follow(head)
-    head_id = nil
-  end
+  if job.number and head_id and head_id ~= job.id and steps_back(key, head_id, job.number) then head_id = nil end
   job.number = job.number or next_order()
   if not head_id then call('ZADD', key, '0', job.id) end
   if not head_id or head_id == job.id then return false end
@@ -51,10 +58,11 @@ function stop_following(job)
   job.is_following = nil
 end
 
--- Takes a job from its key. If that was the head, the next goes to the place that its age has earned.
-function leave_key(job)
+-- Takes a job from its key, or with `keeps_place`, only from being its head. Any new head goes to
+-- the place in its queue that its age has earned.
+function leave_key(job, keeps_place)
   local key = ordered_key(job)
-  call('ZREM', key, job.id)
+  if keeps_place then call('ZADD', key, job.number, job.id) else call('ZREM', key, job.id) end
   local id, number = first_of(key)
   if not id or number == 0 then return end
   call('ZADD', key, '0', id)

@@ -18,10 +18,13 @@ function has_stop(queue, stop)
   return call('EXISTS', stop_key(queue, stop, ''), '@priorities:' .. queue .. ' ' .. stop) > 0
 end
 
+-- An override names only the key, and has to find the rate limits at which jobs wait.
+function index_rate(gate)
+  if gate.per then call('SADD', '@rates:' .. select(2, scope_of(gate.name)), gate.name) end
+end
+
 function add_stop(queue, gate)
-  local is_new = call('SADD', '@waiters:' .. gate.name, queue .. ' ' .. gate.count) == 1
-  -- An override names only the key, and has to find these.
-  if is_new and gate.per then call('SADD', '@rates:' .. select(2, scope_of(gate.name)), gate.name) end
+  if call('SADD', '@waiters:' .. gate.name, queue .. ' ' .. gate.count) == 1 then index_rate(gate) end
 end
 
 function remove_stop(queue, stop, lane)
@@ -29,7 +32,7 @@ function remove_stop(queue, stop, lane)
   call('SREM', '@waiters:' .. name, queue .. ' ' .. size)
   if string.sub(name, 1, 5) == 'rate:' then
     if call('EXISTS', '@waiters:' .. name) == 0 then call('SREM', '@rates:' .. select(2, scope_of(name)), name) end
-    if call('HGET', '@saving:' .. queue, name) == size then call('HDEL', '@saving:' .. queue, name) end
+    if call('HGET', '@saving:' .. queue, name) == stop then call('HDEL', '@saving:' .. queue, name) end
   end
   call('HDEL', '@served', queue)
   close_stop(queue, stop, lane)
