@@ -154,6 +154,23 @@ def test_with_hold_no_later_job_passes_a_member_that_was_put_back(app, queue, de
         sum(control.clear(app.store, "default"))
 
 
+@pytest.mark.parametrize("wait", ["ready", "delayed", "blocked"])
+def test_a_holding_head_that_is_put_back_leaves_its_queue(app, queue, define, ran, wait):
+    job = define(ordered=HOLD, queue="steps", limits=[Concurrency("busy", 1)])
+    doomed = define("doomed", [OSError()])
+    head = job.using(delay=30 * (wait == "delayed")).call("k", 1)
+    app.batch([doomed.call("x"), head, job.call("k", 2)]).dispatch()
+    with app.lock("busy"):
+        if wait == "blocked":
+            queue.drain(queue="steps")
+        queue.drain(queue="default", raise_errors=False)
+    queue.travel(31)
+    assert (app.total_size(), queue.drain()) == (0, 0)
+    failed.retry(app.store, [[queue.failures[0].job_id]])
+    queue.travel(31), queue.drain()
+    assert (numbers(ran[1:]), app.total_size()) == ([0, 1, 2], 0)
+
+
 @pytest.mark.parametrize(("mend", "order"), [(failed.retry, [1, 2]), (failed.forget, [1])])
 def test_a_retried_job_passes_a_later_member_that_was_put_back(
     app, queue, define, ran, slots, mend, order

@@ -58,6 +58,8 @@ class StoreMachine(Producers, Runners, Callers, Operators, RuleBasedStateMachine
         ledger.seen |= store.jobs.keys() | store.endings.keys()
         # Of the jobs that workflows admit between two looks, either may have come first.
         rank = len(ledger.arrivals)
+        for job in itertools.chain(*store.under("ordered:").values()):
+            ledger.arrivals.setdefault(job, rank)
         for job, state in store.jobs.items():
             if state.spec and state.spec.ordered:
                 ledger.arrivals.setdefault(job, rank)

@@ -66,7 +66,8 @@ function leave_key(job, keeps_place)
   local id, number = first_of(key)
   if not id or number == 0 then return end
   call('ZADD', key, '0', id)
-  local heir = load_job(id)
+  -- A member that was put back heads its key from the shelf.
+  local heir = id ~= job.id and load_job(id)
   if not heir then return end
   stop_following(heir)
   -- Its time may be from before the clock went back.
