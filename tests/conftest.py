@@ -127,7 +127,10 @@ def serve():
     def start(project, command):
         port = free_port()
         program, *arguments = command.format(port=port).split()
-        process = project.start(Path(sys.executable).with_name(program), *arguments)
+        # The project's PYTHONPATH hides opentelemetry, which FastAPI needs.
+        process = project.start(
+            Path(sys.executable).with_name(program), *arguments, env={"PYTHONPATH": ""}
+        )
         client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=20, trust_env=False)
         clients.append(client)
 
