@@ -16,6 +16,7 @@ from qworker.coordination.templates import KeySource, Template
 from qworker.coordination.uniqueness import Debounce, Unique
 from qworker.errors import ConfigError
 from qworker.jobs.context import JobContext
+from qworker.jobs.control import Interrupted, Release
 from qworker.jobs.signature import Signature, is_decorated, without
 from qworker.util.durations import Duration, milliseconds, seconds
 from qworker.util.text import checked_name, suggestion
@@ -80,6 +81,8 @@ class Definition:
         for limit in self.limits:
             _require(isinstance(limit, Limit), "limits", limit)
         self.breakers = [limit for limit in self.limits if isinstance(limit, Breaker)]
+        for breaker in self.breakers:
+            _check_breaker(breaker)
         self.keep = milliseconds(options.get("keep", 600), "keep")
         if self.unique and self.unique.keep and "keep" not in options:
             # For as long, a duplicate's handle stands for this job.
@@ -224,6 +227,15 @@ def _check_callable(function: Any) -> None:
             f"{name} is a method, and a worker has no object to call it on; "
             "make it a function that takes the object's id"
         )
+
+
+def _check_breaker(breaker: Breaker) -> None:
+    for kind in breaker.on:
+        if issubclass(kind, Release | Interrupted):
+            raise ConfigError(
+                f"{kind.__name__} is no error, so it would never open {breaker!r}; raise an error "
+                "of your own, or close a limit with Release(hold=...)"
+            )
 
 
 def _require(holds: bool, option: str, value: object) -> None:

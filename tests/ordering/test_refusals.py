@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from qworker import Breaker, ConfigError, Debounce, Fair, Ordered, RateLimit, Unique
+from qworker import Breaker, ConfigError, Debounce, Fair, Ordered, RateLimit, Release, Unique
 from qworker.testing import fake
 
 SOON = datetime.now(UTC) + timedelta(hours=1)
@@ -36,6 +36,7 @@ SOON = datetime.now(UTC) + timedelta(hours=1)
         (lambda: {"limits": [Breaker("k", cooldown=0)]}, "cooldown must be"),
         (lambda: {"limits": [Breaker("k", on=[])]}, "exception classes"),
         (lambda: {"limits": [Breaker("k", on=OSError())]}, "exception classes"),
+        (lambda: {"limits": [Breaker("k", on=[OSError, Release])]}, "would never open"),
     ],
 )
 def test_at_the_definition(define, options, problem):
