@@ -87,8 +87,8 @@ class JobView(Struct, kw_only=True):
             return None
         text = f"job {place.head}, which is first on the ordered key {place.key!r}"
         if place.workflow:
-            text += f" and waits for its workflow, {place.workflow}, which a failure has stopped, "
-            text += "to be resumed or given up"
+            text += f" and waits for its workflow, {place.workflow}, which a failure has stopped; "
+            text += "retry or forget all of that workflow's failed jobs"
         elif place.has_failed and place.has_expired:
             text += " and has failed and expired; forget that job"
         elif place.has_failed:

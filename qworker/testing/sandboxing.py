@@ -123,7 +123,7 @@ class Sandbox:
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> int:
         self._do_chores()
-        options = WorkOptions(queue=Queues.parse(queue), tries=tries)
+        options = WorkOptions(queue=Queues.parse(queue), tries=tries, stop_when_empty=True)
         witness, lifespan = _Witness(), Lifespan(self._app, self._state, loop)
         with self._lease() as lease:
             go, output = Go(lease, "", []), Output(sys.stdout, quiet=True)

@@ -46,6 +46,14 @@ def indexes_name_exactly_their_jobs(store, _):
     assert store["deadlines"].keys() == {j for j in store.having(*PENDING) if store.jobs[j].expires}
 
 
+def blocked_jobs_wait_at_their_own_gates(store, _):
+    for line, jobs in store.under("line:").items():
+        first, gate = next(iter(jobs)), store["lines"][line].decode().partition(" ")[2]
+        assert gate in gate_names(store.jobs[first]) or store.wants_key(first)
+    for queue in QUEUES:
+        assert {saver["id"] for saver in store.savers(queue).values()} <= {*store.having("blocked")}
+
+
 def each_ordered_key_has_one_head(store, ledger):
     """No key is stuck: its head is under way, or holds it on purpose after a failure."""
     expected = collections.defaultdict(set)
@@ -228,12 +236,16 @@ def _first_in_line(store):
         job
         for (_, stop), waiting in at_stop.items()
         for job in waiting
-        if not stop.endswith(b":c") or len({_cost_of(store.jobs[each]) for each in waiting}) == 1
+        if len({_cost_at(stop.decode(), store.jobs[each]) for each in waiting}) == 1
     }
 
 
-def _cost_of(state):
-    return max(gate.cost or 1 for gate in gates_of(state))
+def _cost_at(stop, state):
+    return next((gate.cost or 1 for gate in gates_of(state) if _stop_of(gate) == stop), 1)
+
+
+def _stop_of(gate):
+    return f"{gate.count} {gate.name}"
 
 
 def _unblocked_at(store, ledger, job):
@@ -248,6 +260,9 @@ def _unblocked_at(store, ledger, job):
         kind, *_, key = name.split(":")
         moments.append(store["holds"].get(f"{kind}:{key}", 0))
     for gate in gates_of(state):
+        saver = store.savers(state.queue).get(gate.name)
+        if saver and saver["id"] != job and saver["stop"] != _stop_of(gate):
+            moments.append(saver["ends"])
         moments.append(_room_at(store, ledger, gate, ledger.count_of(gate, store.now)))
         if ledger.count_of(gate, store.now) != gate.count:
             ends = ledger.overrides[gate.name.rpartition(":")[2]][1]
@@ -292,6 +307,7 @@ def _fate(store, ledger, member):
 ALL = (
     each_job_has_one_state,
     indexes_name_exactly_their_jobs,
+    blocked_jobs_wait_at_their_own_gates,
     each_ordered_key_has_one_head,
     no_job_vanishes,
     large_payloads_last_as_long_as_their_jobs,

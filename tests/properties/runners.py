@@ -49,6 +49,11 @@ class Runners:
     def exchange_with_one_queue_first(self, pick, ends, want, first):
         self.settle_and_claim(self.runner(pick), ends, want, Terms(first=[first]))
 
+    @rule(pick=picks, ends=endings, want=st.integers(1, 4), only=queues)
+    def exchange_leaving_other_queues_their_turn(self, pick, ends, want, only):
+        self.settle_and_claim(self.runner(pick), ends, want, Terms([only], can_wait=True))
+        self.travel_by(0.025)  # Until then, a free slot is left to the others.
+
     @rule(pick=picks, ends=endings, rounds=st.integers(1, 4))
     def work(self, pick, ends, rounds):
         for _ in range(rounds):

@@ -88,6 +88,9 @@ class Snapshot:
             lane: jobs for lane, jobs in self.under(f"{kind}:{queue}").items() if lane[:1] in "\t"
         }
 
+    def savers(self, queue):
+        return {gate: msgspec.msgpack.decode(v) for gate, v in self[f"saving:{queue}"].items()}
+
     def having(self, *statuses):
         return [job for job, state in self.jobs.items() if state.status in statuses]
 

@@ -54,6 +54,7 @@ _OPTIONS = {
     "fair_mutex_and_cost": {"fair": FAIR, "limits": [WithoutOverlapping("m{key}"), COSTLY]},
     "costly": {"limits": [COSTLY]},
     "costly_and_rate": {"limits": [COSTLY, RATE]},
+    "two_costs": {"limits": [COSTLY, RateLimit("r{key}", 2, per=SPAN, cost=2)]},
     "breaker": {"limits": [BREAKER]},
     "ordered": {"ordered": "o{key}"},
     "ordered_fair": {"ordered": "o{key}", "fair": FAIR},

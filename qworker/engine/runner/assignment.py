@@ -13,6 +13,7 @@ class Assignment:
     def __init__(self, options: WorkOptions, go: Go) -> None:
         self.order = QueueOrder(options.queue)
         self._takes_rest = options.queue.takes_rest
+        self._can_wait = bool(options.queue.only) and not options.stop_when_empty
         self._quota_of = go.worker if options.max_jobs else None
         self.named = list(go.follow)  # the jobs that it has yet to ask for by name
         self.is_solo = go.is_solo
@@ -26,7 +27,9 @@ class Assignment:
             return Terms(suspect=named[0] if named else None, quota_of=self._quota_of)
         order = self.order.names or None
         only, first = (None, order) if self._takes_rest else (order, None)
-        return Terms(only, named or None, None, self._quota_of, was_idle, is_blocked, first)
+        return Terms(
+            only, named or None, None, self._quota_of, was_idle, is_blocked, first, self._can_wait
+        )
 
     def follow_hooks(self, ended: list[Run], notes: Sequence[Note]) -> None:
         """A worker with --max-jobs stays for the hooks of the jobs that it has failed."""

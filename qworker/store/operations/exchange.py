@@ -103,6 +103,7 @@ class Terms(Struct, omit_defaults=True):
     was_idle: bool = False
     is_blocked: bool = False  # the runner's blocking read is still under way
     first: list[str] | None = None  # without `queues`: those that go before the others
+    can_wait: bool = False  # with `queues`: it stays while other queues have their turn at a limit
 
 
 class Ahead(Struct):

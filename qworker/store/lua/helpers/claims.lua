@@ -24,18 +24,11 @@ function claim_at_stop(claim, queue, lane, stop)
       end
     end
     local gate, opens = obstacle(job)
-    if not gate then
-      gate, opens = saving_gate(job, stop)
-      job.has_given_way = gate and true
-      if gate then save(job) end
-    end
+    if not gate then gate, opens = give_way(claim, job, stop) end
     if not gate and needs_solo(claim, job) then return set_aside(claim, job, stop) end
     if gate and not (gate.drop or gate.after) then
       if stop_of(gate) == stop then return wait_at_stop(job, gate, opens) end
-      if gate.cost then
-        job.bounces = (job.bounces or 0) + 1
-        save(job)
-      end
+      note_bounce(job)
       bring_line(job, gate, opens)
       job = nil
     end
@@ -43,6 +36,7 @@ function claim_at_stop(claim, queue, lane, stop)
   if job then
     job.status = 'moving'
     if has_turns then take_turn(queue .. ' ' .. stop, lane, job) end
+    if claim.own_queues then call('HSET', '@served', queue .. ' ' .. stop, precise_now) end
     unpark(job)
     note_served(queue)
     offer(claim, job)

@@ -6,6 +6,7 @@
 --   earlier          the jobs of earlier claims that the lease still names (leases.lua)
 --   notes            what became of jobs that did not simply succeed
 --   uncounted        how many of its jobs take nothing from a quota (quotas.lua)
+--   own_queues       the queues that it serves, if it leaves others their turn at a semaphore (giving_way.lua)
 --   is_solo          the runner takes nothing but the suspect that it names (suspects.lua)
 
 function new_claim(lease, number, want)
@@ -64,6 +65,7 @@ function claim_work(claim, terms, ahead)
     claim.is_solo = true
     claim_suspect(claim, terms.suspect, quota and quota <= 0)
   elseif claim.want > 0 then
+    claim.own_queues = terms.can_wait and terms.queues
     if terms.queues or terms.first then claim_in_order(claim, terms.queues or terms.first) end
     if not terms.queues and claim.want > 0 then claim_in_turn(claim) end
   end

@@ -49,7 +49,7 @@ function take_gates(job)
   end
   job.wants_key = nil
   if not job.spec.gates then return end
-  job.has_gates, job.has_given_way = true, nil
+  job.has_gates = true
   local holding = cmsgpack.pack({ lease = job.lease, owner = job.id, since = now })
   for _, gate in ipairs(job.spec.gates) do
     if gate.per then

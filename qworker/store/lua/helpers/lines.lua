@@ -65,7 +65,7 @@ function unpark(job)
   call('ZREM', '@blocked:' .. job.queue, job.id)
   local stop = seat(job)
   job.line, job.order = nil, nil
-  if job.bounces then stop_saving(job) end
+  stop_saving(job)
   return stop
 end
 

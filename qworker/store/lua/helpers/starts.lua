@@ -66,7 +66,7 @@ function offer(claim, job, record)
   if has_expired(job) then return note(claim, drop(job)) end
   if job.number and waits_for_returns(job) then return end
   local gate, opens = obstacle(job)
-  if record and not gate and job.spec and job.spec.gates and not job.crash then gate, opens = crowded_gate(job) end
+  if record and not gate and job.spec and job.spec.gates and not job.crash then gate, opens = give_way(claim, job) end
   if not gate then
     if needs_solo(claim, job) then set_aside(claim, job) else start_one(claim, job, record) end
   elseif gate.drop then

@@ -30,11 +30,10 @@ end
 function remove_stop(queue, stop, lane)
   local name, size = gate_at(stop)
   call('SREM', '@waiters:' .. name, queue .. ' ' .. size)
-  if string.sub(name, 1, 5) == 'rate:' then
-    if call('EXISTS', '@waiters:' .. name) == 0 then call('SREM', '@rates:' .. select(2, scope_of(name)), name) end
-    if call('HGET', '@saving:' .. queue, name) == stop then call('HDEL', '@saving:' .. queue, name) end
+  if string.sub(name, 1, 5) == 'rate:' and call('EXISTS', '@waiters:' .. name) == 0 then
+    call('SREM', '@rates:' .. select(2, scope_of(name)), name)
   end
-  call('HDEL', '@served', queue)
+  call('HDEL', '@served', queue, queue .. ' ' .. stop)
   close_stop(queue, stop, lane)
   call('ZREM', '@reopen:' .. queue, stop)
 end

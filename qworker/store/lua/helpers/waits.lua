@@ -54,9 +54,11 @@ function describe_wait(job)
   if job.is_following then return false, describe_place(job), false end
   local gate, opens = obstacle(job, true)
   local stop, turn = job.line and call('HGET', '@lines', job.line), nil
-  if not (gate or stop) and job.spec and job.spec.gates and not job.crash then
-    local crowded = crowded_gate(job)
-    stop = crowded and stop_of(crowded)
+  if not gate and job.spec and job.spec.gates and not job.crash then
+    local crowded = not stop and crowded_gate(job)
+    stop = crowded and stop_of(crowded) or stop
+    local saved, later, saver = saving_gate(job, stop)
+    if saved then return describe_gate(saved, later), false, describe_lane(saver.lane, saver.id) end
   end
   local lane, line
   if stop then lane, line = first_at_stop(job.queue, stop) end
