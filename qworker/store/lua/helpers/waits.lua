@@ -54,11 +54,10 @@ function describe_wait(job)
   if job.is_following then return false, describe_place(job), false end
   local gate, opens = obstacle(job, true)
   local stop, turn = job.line and call('HGET', '@lines', job.line), nil
-  if not gate and job.spec and job.spec.gates and not job.crash then
-    local crowded = not stop and crowded_gate(job)
-    stop = crowded and stop_of(crowded) or stop
-    local saved, later, saver = saving_gate(job, stop)
-    if saved then return describe_gate(saved, later), false, describe_lane(saver.lane, saver.id) end
+  local may_give_way = not gate and job.spec and job.spec.gates and not job.crash
+  if may_give_way and not stop then
+    local crowded = crowded_gate(job)
+    stop = crowded and stop_of(crowded)
   end
   local lane, line
   if stop then lane, line = first_at_stop(job.queue, stop) end
@@ -71,6 +70,11 @@ function describe_wait(job)
       opens = later and math.max(later, opens or 0)
       gate = gate or { name = other.name, count = other.count }
     end
+  end
+  if may_give_way and not gate then
+    local saver
+    gate, opens, saver = saving_gate(job)
+    turn = turn or saver and describe_lane(saver.lane, saver.id)
   end
   lane = not (gate or turn) and lane_with_next_job(job.queue)
   return gate and describe_gate(gate, opens) or false, false, turn or lane and describe_lane(lane) or false
