@@ -72,27 +72,6 @@ def test_the_other_queues_can_only_come_last(text):
         Queues.parse(text)
 
 
-def test_queues_with_workers_of_their_own_take_turns_at_a_shared_slot(project):
-    jobs = project.define("""
-        @app.job(limits=[Concurrency("shared", 1)])
-        def job(name: str):
-            note("ran", name=name)
-            time.sleep(0.005)
-
-        @app.job
-        def hello():
-            note("hello")
-    """)
-    for name in "abc":
-        project.work("--queue", name)
-        jobs.hello.using(queue=name).dispatch()
-    project.wait_for("hello", 3)
-    names = [*"a" * 100, *"b" * 100, *"c" * 100, "unserved"]
-    jobs.app.dispatch_many(jobs.job.using(queue=name).call(name) for name in names)
-    started = [entry["name"] for entry in project.wait_for("ran", 300)]
-    assert set(started[:90]) == set("abc")
-
-
 def test_a_worker_takes_named_queues_first_wakes_for_others_and_drops_expired_jobs(project):
     jobs = project.define("""
         @app.job

@@ -181,6 +181,23 @@ def test_a_costly_job_starts_though_its_lock_is_always_taken_again(app, queue, d
     pytest.fail("it never started")
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["own first", "shared first"])
+def test_a_new_tenants_costly_job_does_not_wait_for_anothers_backlog(
+    app, queue, define, ran, order
+):
+    own = RateLimit("llm:{key}", 60, per=60, cost=lambda n: n)
+    job = define(fair="{key}", limits=[own, TOKENS][::order])
+    for _ in range(6):
+        job.dispatch("old", 10)
+        queue.drain(), queue.travel(10)
+    app.dispatch_many(job.call("old", 10) for _ in range(50))
+    queue.drain(), queue.travel(1)
+    newcomer = job.dispatch("new", 50)
+    for _ in range(12):
+        queue.drain(), queue.travel(5.01)
+    assert newcomer.status() == "succeeded"
+
+
 def test_a_tenant_that_has_spent_its_own_budget_holds_up_no_shared_one(app, queue, define):
     job = define(limits=[TOKENS, RateLimit("own:{key}", 30, per=60, cost=lambda n: n)])
     app.dispatch_many(job.call(key, 30) for key in "aaabc")

@@ -36,7 +36,7 @@ function claim_at_stop(claim, queue, lane, stop)
   if job then
     job.status = 'moving'
     if has_turns then take_turn(queue .. ' ' .. stop, lane, job) end
-    if claim.own_queues then call('HSET', '@served', queue .. ' ' .. stop, precise_now) end
+    if claim.own_queues then set_place(queue, stop, precise_now) end
     unpark(job)
     note_served(queue)
     offer(claim, job)

@@ -6,7 +6,8 @@
 --   earlier          the jobs of earlier claims that the lease still names (leases.lua)
 --   notes            what became of jobs that did not simply succeed
 --   uncounted        how many of its jobs take nothing from a quota (quotas.lua)
---   own_queues       the queues that it serves, if it leaves others their turn at a semaphore (giving_way.lua)
+--   own_queues, left its queues, if it leaves others their turn at a semaphore; those that it has left (handovers.lua)
+--   passed_on        the jobs that have given way to one that is about to start (giving_way.lua)
 --   is_solo          the runner takes nothing but the suspect that it names (suspects.lua)
 
 function new_claim(lease, number, want)

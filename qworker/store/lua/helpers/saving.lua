@@ -5,21 +5,24 @@
 -- Doing so from the start would let one tenant's spent budget take room in a limit that all share.
 local MOST_BOUNCES = 2
 
--- For how long such a job keeps its room once its gate has opened, so that a runner can get to it.
-local GRACE = 1000
-
 function read_saver(queue, name)
   local entry = call('HGET', '@saving:' .. queue, name)
   return entry and cmsgpack.unpack(entry)
 end
 
--- The job for which this one has to leave room in a rate limit, if any.
+-- The job that has saved up in a rate limit, if it ranks before this one. Its time may be over.
 function saver_ahead_of(job, gate)
   local saver = read_saver(job.queue, gate.name)
   -- Room that is left unused over a window earlier would be lost.
-  if not saver or saver.ends <= now or saver.opens > now + gate.per + 1 then return nil end
+  if not saver or saver.opens > now + gate.per + 1 then return nil end
   local lead = priority_of(saver.lane) - (job.spec.priority or 0)
-  if lead > 0 or lead == 0 and saver.order < (job.order or math.huge) then return saver end
+  if saver.lane == lane_of(job) then
+    lead = (job.order or math.huge) - saver.order
+  elseif lead == 0 then
+    -- Between fair keys, age would put a whole backlog before a newcomer.
+    lead = (job.saves_from or math.huge) - saver.from
+  end
+  if lead > 0 then return saver end
 end
 
 -- For a job that goes from the stop of one of its gates to that of another.
@@ -38,17 +41,22 @@ function saving_span(job, own, gate, opens)
   if (job.bounces or 0) < MOST_BOUNCES then return nil end
   local limit = job.bounced_at + job.bounces * (gate.per or own.per)
   if not gate.per then return now, limit end
-  if opens and opens <= limit then return opens, opens + GRACE end
+  if opens and opens <= limit then return opens, opens end
 end
 
 -- For a job that waits at `gate`, until `opens` if that is known.
 function save_up(job, gate, opens)
   for _, own in ipairs(job.spec.gates or {}) do
+    if own.cost and not job.saves_from then
+      job.saves_from = precise_now
+      save(job)
+    end
     local needed, ends = opens, opens
     if own.cost and own.name ~= gate.name then needed, ends = saving_span(job, own, gate, opens) end
-    if own.cost and ends and ends > now and not saver_ahead_of(job, own) then
+    local other = own.cost and saver_ahead_of(job, own)
+    if own.cost and ends and ends > now and not (other and other.ends > now) then
       call('HSET', '@saving:' .. job.queue, own.name, cmsgpack.pack({
-        id = job.id, lane = lane_of(job), order = job.order, stop = stop_of(gate),
+        id = job.id, lane = lane_of(job), order = job.order, from = job.saves_from, stop = stop_of(gate),
         cost = own.cost, opens = needed, ends = ends,
       }))
     end
@@ -57,7 +65,7 @@ end
 
 -- For a job that leaves its line.
 function stop_saving(job)
-  job.bounces, job.bounced_at = nil, nil
+  job.bounces, job.bounced_at, job.saves_from = nil, nil, nil
   for _, gate in ipairs(job.spec.gates or {}) do
     local saver = gate.cost and read_saver(job.queue, gate.name)
     if saver and saver.id == job.id then
@@ -72,10 +80,12 @@ end
 function saving_gate(job, stop)
   for _, gate in ipairs(job.spec.gates or {}) do
     local saver = gate.per and not (gate.drop or gate.after) and saver_ahead_of(job, gate)
-    if saver and not (stop == saver.stop and stop == stop_of(gate)) then
+    -- One whose stop has opened keeps its room until it has been looked at.
+    local is_saving = saver and (saver.ends > now or call('ZSCORE', '@opened:' .. job.queue, saver.stop))
+    if is_saving and not (stop == saver.stop and stop == stop_of(gate)) then
       local both = { name = gate.name, count = gate.count, per = gate.per, cost = (gate.cost or 1) + saver.cost }
       local closed, opens = is_closed(both)
-      if closed then return gate, math.min(opens or math.huge, saver.ends), saver end
+      if closed then return gate, math.max(math.min(opens or math.huge, saver.ends), now), saver end
     end
   end
 end

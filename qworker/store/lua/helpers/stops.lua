@@ -24,7 +24,8 @@ function index_rate(gate)
 end
 
 function add_stop(queue, gate)
-  if call('SADD', '@waiters:' .. gate.name, queue .. ' ' .. gate.count) == 1 then index_rate(gate) end
+  if call('SADD', '@waiters:' .. gate.name, queue .. ' ' .. gate.count) == 0 then return end
+  if gate.per then index_rate(gate) else set_place(queue, stop_of(gate), precise_now) end
 end
 
 function remove_stop(queue, stop, lane)
