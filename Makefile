@@ -71,13 +71,9 @@ $(BENCH_VENV)/.installed: benchmarks/requirements.txt pyproject.toml | $(BENCH_V
 	  --editable ".[metrics]"
 	@touch $@
 
-# The fastest peers need Python 3.13. The variable lets pyenv find one that is not selected.
-$(BENCH_VENV)/bin/pip: PYTHON = $(shell \
-  PYENV_VERSION=3.13 python3.13 -c 'import sys; print(sys.executable)' 2>/dev/null || echo python3)
-
 $(VENV)/bin/pip $(LOWEST_VENV)/bin/pip $(BENCH_VENV)/bin/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
-	  echo "qworker needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)" >&2; \
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { \
+	  echo "qworker needs Python 3.14 or later. Name one: make PYTHON=python3.14 $(MAKECMDGOALS)" >&2; \
 	  exit 1; }
 	@PYTHON="$(PYTHON)" sh scripts/system-packages.sh venv
 	$(PYTHON) -m venv $(@:/bin/pip=)

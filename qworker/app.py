@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import tzinfo
-from typing import Any, ParamSpec, TypeVar, Unpack, overload
+from typing import Any, Unpack, overload
 
 from qworker.coordination.cache import Cache
 from qworker.coordination.limits import RateLimit, Verdict
@@ -36,27 +36,23 @@ from qworker.util.text import checked_name
 from qworker.workflows.plans import Batch, Chain
 from qworker.workflows.writer import Writer
 
-P = ParamSpec("P")
-R = TypeVar("R")
-E = TypeVar("E", bound=Event)
-
 Lifespan = Callable[["App"], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
 
 
 class Integration(DispatchHooks):
     """Override what you need. The integrations in `qworker.contrib` use nothing else."""
 
-    def attach(self, app: "App") -> None:
+    def attach(self, app: App) -> None:
         """Called as the app is created: the place to add middleware and listeners."""
 
-    def prepare(self, app: "App") -> Iterable[str]:
+    def prepare(self, app: App) -> Iterable[str]:
         """Called before a worker or command imports the jobs. Returns more modules to import."""
         return ()
 
     def has_outbox(self) -> bool:
         return False
 
-    def outboxes(self, app: "App") -> list[Table]:
+    def outboxes(self, app: App) -> list[Table]:
         """The tables that the relay and the commands read, each on a connection of its own."""
         return []
 
@@ -123,9 +119,13 @@ class App:
         return f"<App {self.name}>"
 
     @overload
-    def job(self, function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Job[P, R]: ...
+    def job[**P, R](
+        self, function: Callable[P, R], /, **options: Unpack[JobOptions]
+    ) -> Job[P, R]: ...
     @overload
-    def job(self, /, **options: Unpack[JobOptions]) -> Callable[[Callable[P, R]], Job[P, R]]: ...
+    def job[**P, R](
+        self, /, **options: Unpack[JobOptions]
+    ) -> Callable[[Callable[P, R]], Job[P, R]]: ...
     def job(self, function: Any = None, /, **options: Unpack[JobOptions]) -> Any:
         """Defines a job: `@app.job`, or `@app.job(tries=3, ...)`."""
         if function is None:
@@ -134,7 +134,7 @@ class App:
         self.dispatcher.define(definition)
         return Job(self.dispatcher.route(definition, definition.queue))
 
-    def on(self, event: type[E]) -> Callable[[Callable[[E], R]], Callable[[E], R]]:
+    def on[E: Event, R](self, event: type[E]) -> Callable[[Callable[[E], R]], Callable[[E], R]]:
         """Subscribes a listener to a class from `qworker.events`."""
         if not (isinstance(event, type) and issubclass(event, Event)):
             raise ConfigError(f"write @app.on(JobFailed), with a class of events, not {event!r}")
@@ -161,11 +161,11 @@ class App:
         if self.schedules.setdefault(spec.name, spec) != spec:
             raise ConfigError(f"two schedules are named {spec.name!r}; give one of them a name=")
 
-    def dispatch_many(self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
+    def dispatch_many[R](self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
         """Checks every call, then sends them in bulk."""
         return self.store.run(self.dispatcher.send(calls))
 
-    async def adispatch_many(self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
+    async def adispatch_many[R](self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
         return await self.store.arun(self.dispatcher.send(calls))
 
     def chain(self, *links: Member, catch: Call[Any] | None = None, name: str = "") -> Chain:

@@ -4,15 +4,13 @@ import asyncio
 import contextlib
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
 from qworker.errors import ConfigError
 from qworker.status import Failure
 from qworker.util.logger import own_logger
-
-T = TypeVar("T")
 
 
 class Event(Struct, frozen=True):
@@ -100,11 +98,11 @@ class Bus:
                 call_quietly(listener, event)
 
 
-def call_quietly(callback: Callable[..., T], *args: object) -> T | None:
+def call_quietly[T](callback: Callable[..., T], *args: object) -> T | None:
     """For the application's callbacks, whose errors must change nothing."""
     try:
         return callback(*args)
-    except (Exception, SystemExit, asyncio.CancelledError):
+    except Exception, SystemExit, asyncio.CancelledError:
         name = getattr(callback, "__qualname__", callback)
         # The app's handlers, and its exception, may raise too.
         with contextlib.suppress(Exception):

@@ -1,11 +1,11 @@
 # Copy to the project's root. Its requirements.txt names qworker by a path or a git URL, and
 # its pyproject.toml names the app under [tool.qworker].
-FROM python:3.13 AS build
+FROM python:3.14 AS build
 WORKDIR /app
 COPY . .
 RUN python -m venv /venv && /venv/bin/pip install --no-cache-dir --requirement requirements.txt
 
-FROM python:3.13-slim
+FROM python:3.14-slim
 COPY --from=build /venv /venv
 WORKDIR /app
 COPY . .

@@ -119,7 +119,7 @@ def _server(store: Store) -> Iterator[Finding]:
         info = store.call(ReadServerInfo())
     except StoreUnavailable:
         raise
-    except (ConfigError, StoreError):
+    except ConfigError, StoreError:
         message = "Redis refuses INFO, so its eviction and persistence settings were not checked"
         yield Finding("note", message, "allow INFO, or see that they are noeviction and appendonly")
         return

@@ -55,7 +55,7 @@ class FailedJob(Struct):
     hook_error: str | None
 
     @staticmethod
-    def of(view: JobView) -> "FailedJob":
+    def of(view: JobView) -> FailedJob:
         fields = [name for name in FailedJob.__struct_fields__ if name != "failed_at"]
         return FailedJob(failed_at=view.ended_at, **{name: getattr(view, name) for name in fields})
 

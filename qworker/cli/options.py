@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import click
 
@@ -16,9 +16,6 @@ from qworker.loading import load_app
 from qworker.store import Store, embedded
 from qworker.util import durations
 from qworker.util.text import checked_name
-
-F = TypeVar("F", bound=Callable[..., Any])
-
 
 _ORIGINS = {"DEFAULT_MAP": " (set in pyproject.toml)", "ENVIRONMENT": " (set in the environment)"}
 
@@ -73,17 +70,17 @@ def _remember(ctx: click.Context, parameter: click.Parameter, value: str | None)
     ctx.meta[f"qworker.{parameter.name}"] = value.strip()
 
 
-def _shared(flag: str, metavar: str, meaning: str) -> Callable[[F], F]:
+def _shared[F: Callable[..., Any]](flag: str, metavar: str, meaning: str) -> Callable[[F], F]:
     return click.option(flag, metavar=metavar, help=meaning, expose_value=False, callback=_remember)
 
 
-def code_options(command: F) -> F:
+def code_options[F: Callable[..., Any]](command: F) -> F:
     """For commands that need the app's code. They may stand before or after the command."""
     command = _shared("--url", "URL", "The Redis URL, in place of the app's own.")(command)
     return _shared("--app", "MODULE[:NAME]", "Where the App is, such as shop.jobs.")(command)
 
 
-def app_options(command: F) -> F:
+def app_options[F: Callable[..., Any]](command: F) -> F:
     meaning = "The app's name, to work without importing it."
     return code_options(_shared("--name", "NAME", meaning)(command))
 

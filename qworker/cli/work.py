@@ -12,7 +12,6 @@ from qworker.cli.options import (
     DURATION,
     POSITIVE_DURATION,
     Count,
-    F,
     Parsed,
     app_reference,
     code_options,
@@ -28,7 +27,7 @@ from qworker.util import durations
 _COUNT = Count(1, 10**9)
 
 
-def _option(flag: str, meaning: str, **settings: Any) -> Callable[[F], F]:
+def _option[F: Callable[..., Any]](flag: str, meaning: str, **settings: Any) -> Callable[[F], F]:
     variable = "QWORKER_" + flag[2:].upper().replace("-", "_")
     settings.setdefault("is_flag", "type" not in settings)
     shown = settings.pop("shown", "default" in settings)

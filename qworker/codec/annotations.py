@@ -3,6 +3,7 @@
 It reads one at a time, so that a name which exists only for type checkers spoils no other.
 """
 
+import annotationlib
 import collections.abc
 import functools
 import inspect
@@ -16,19 +17,16 @@ from typing import Any
 # Those that JSON has of its own.
 PLAIN_TYPES = frozenset({list, dict, str, int, float, bool, type(None)})
 
-# From Python 3.14, annotations are evaluated as they are read, and by default one name that is
-# missing raises NameError for them all.
-if sys.version_info >= (3, 14):
-    import annotationlib
+# Annotations are evaluated as they are read, and by default one missing name spoils them all.
+_LENIENT = annotationlib.Format.FORWARDREF
 
-    def signature_of(function: Callable[..., Any]) -> inspect.Signature:
-        return inspect.signature(function, annotation_format=annotationlib.Format.FORWARDREF)
 
-    def written_annotations(owner: Any) -> dict[str, Any]:
-        return annotationlib.get_annotations(owner, format=annotationlib.Format.FORWARDREF)
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function, annotation_format=_LENIENT)
 
-else:
-    signature_of, written_annotations = inspect.signature, inspect.get_annotations
+
+def written_annotations(owner: Any) -> dict[str, Any]:
+    return annotationlib.get_annotations(owner, format=_LENIENT)
 
 
 class Unresolved:
@@ -148,4 +146,4 @@ def is_plain(annotation: Any) -> bool:
 
 
 def is_union(annotation: Any) -> bool:
-    return typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    return typing.get_origin(annotation) is typing.Union

@@ -1,13 +1,11 @@
 """A backend for `django.tasks`, which came with Django 6."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 import json
 import re
 from datetime import UTC, datetime
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -33,11 +31,9 @@ try:
 
     from qworker.contrib.django.lookup import uncommitted_job, unsent_job
 except ImportError as error:
-    cause = ImportError(f"django.tasks needs Django 6 and Python 3.12 or later ({error})")
+    cause = ImportError(f"django.tasks needs Django 6 or later ({error})")
     raise MissingExtra("django", cause) from error
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
 # The jobs that run a task which a worker has not imported, and so has no job of its own for.
 _ANY_TASK = {False: "django.tasks.run", True: "django.tasks.arun"}
@@ -92,7 +88,7 @@ class Backend(BaseTaskBackend):
         super().validate_task(task)
         self._define(task.module_path, inspect.iscoroutinefunction(task.func))
 
-    def enqueue(self, task: Task[P, R], args: Any, kwargs: Any) -> TaskResult[P, R]:
+    def enqueue[**P, R](self, task: Task[P, R], args: Any, kwargs: Any) -> TaskResult[P, R]:
         self.validate_task(task)
         now = datetime.now(UTC)
         request = Request(task.module_path, self.alias, _as_json(args), _as_json(kwargs), now)

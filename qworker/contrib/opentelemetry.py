@@ -58,7 +58,7 @@ class OpenTelemetry(Integration):
             )
             try:
                 yield
-            except (Release, Interrupted):
+            except Release, Interrupted:
                 raise
             except BaseException as error:
                 _record(span, job, error)

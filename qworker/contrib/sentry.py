@@ -69,7 +69,7 @@ def _isolated(job: JobContext) -> Iterator[None]:
         _job_scope.set(scope)
         try:
             yield
-        except (Release, Interrupted):
+        except Release, Interrupted:
             raise
         except BaseException as error:
             # No event tells of a hook's failure.

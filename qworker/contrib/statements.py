@@ -20,7 +20,7 @@ _WATCH_CLIENT = (
 
 # Weak, so that a connection which the app has dropped without closing it is still collected.
 # By id, since a WeakSet cannot be copied while another thread adds to it.
-_under_way: weakref.WeakValueDictionary[int, "Statement"] = weakref.WeakValueDictionary()
+_under_way: weakref.WeakValueDictionary[int, Statement] = weakref.WeakValueDictionary()
 
 
 class Statement:

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, ForwardRef, TypeVar, overload
+from typing import Any, ForwardRef, overload
 
 import msgspec
 
@@ -28,8 +28,6 @@ from qworker.store.operations.request import Invoke, Operation
 from qworker.util.durations import Duration, milliseconds
 from qworker.util.marks import MARK, decode_without_marks
 
-T = TypeVar("T")
-
 # In bytes of JSON, unless the app's `max_payload` is more. Redis serves nobody while it stores one.
 _LARGEST_VALUE = 8 * 2**20
 # Before the JSON, so that a reader without the type can tell marks from a dict's own keys.
@@ -46,7 +44,7 @@ class Cache:
         self._store, self._owners = store, owners
         self._limit = max(max_payload, _LARGEST_VALUE)
 
-    def remember(
+    def remember[T](
         self,
         key: str,
         ttl: Duration | None,
@@ -64,7 +62,7 @@ class Cache:
         return self._store.run(self._remember(key, ttl, compute, wait, stale, type))  # type: ignore[no-any-return]
 
     @overload
-    async def aremember(
+    async def aremember[T](
         self,
         key: str,
         ttl: Duration | None,
@@ -75,7 +73,7 @@ class Cache:
         type: Any = None,
     ) -> T: ...
     @overload
-    async def aremember(
+    async def aremember[T](
         self,
         key: str,
         ttl: Duration | None,

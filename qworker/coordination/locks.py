@@ -20,7 +20,7 @@ from qworker.util.ids import new_id
 _LONGEST_ROUND_TRIP = 0.5
 
 # Each thread and task has its own, so that they can share one Lock object.
-_holdings: contextvars.ContextVar[tuple[tuple["Lock", Owner, str], ...]] = contextvars.ContextVar(
+_holdings: contextvars.ContextVar[tuple[tuple[Lock, Owner, str], ...]] = contextvars.ContextVar(
     "qworker_locks", default=()
 )
 

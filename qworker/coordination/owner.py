@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 from qworker.coordination.keeper import keeper
@@ -12,8 +12,6 @@ from qworker.store import Store
 from qworker.store.operations.leases import Enrolment
 from qworker.store.operations.request import Operation, Request
 from qworker.util.ids import new_id
-
-T = TypeVar("T")
 
 
 class Owner:
@@ -33,7 +31,7 @@ class Owner:
             keeper().keep(self._store, self.lease, term / 1000)
         return Enrolment(self.id, self.lease, term)
 
-    def release(self, request: Request[T]) -> Operation[T]:
+    def release[T](self, request: Request[T]) -> Operation[T]:
         """Sends the request that gives up what is held."""
         try:
             return (yield from self._see_through(request))
@@ -50,7 +48,7 @@ class Owner:
         except StoreError:
             return
 
-    def _see_through(self, request: Request[T]) -> Operation[T]:
+    def _see_through[T](self, request: Request[T]) -> Operation[T]:
         """anyio cancels every await of a cancelled task, so a thread has to finish for it."""
         try:
             return (yield from request)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
@@ -13,9 +12,6 @@ from qworker.errors import ConfigError
 from qworker.util import durations
 from qworker.util.text import checked_name, one_line
 
-T = TypeVar("T")
-Choice = TypeVar("Choice", bound=str)
-
 FILTER_NAMES = ("queue", "job", "type", "error", "tag", "batch", "since")
 
 _LARGEST_FORM = 64 * 1024
@@ -25,7 +21,7 @@ class Fields(QueryParams):
     def text(self, name: str) -> str | None:
         return self.get(name, "").strip() or None
 
-    def choice(self, name: str, choices: Sequence[Choice]) -> Choice:
+    def choice[Choice: str](self, name: str, choices: Sequence[Choice]) -> Choice:
         """The first is the default."""
         self._matching(name, "|".join(choices), "one of " + ", ".join(choices))
         return next(each for each in choices if self.text(name) in (each, None))
@@ -59,7 +55,7 @@ class Fields(QueryParams):
             raise HTTPException(400, f"{name} must be {meaning}, not {one_line(text, 60)!r}")
         return text
 
-    def _parsed(self, name: str, parse: Callable[[str], T]) -> T | None:
+    def _parsed[T](self, name: str, parse: Callable[[str], T]) -> T | None:
         try:
             return parse(text) if (text := self.text(name)) else None
         except ConfigError as error:

@@ -29,7 +29,7 @@ class Queues(Struct, frozen=True):
         return [*self.names, "*"] if self.takes_rest else self.names
 
     @staticmethod
-    def parse(text: str) -> "Queues":
+    def parse(text: str) -> Queues:
         parts = [[word.strip() for word in part.split(":", 1)] for part in text.split(",")]
         parts = [part for part in parts if part != [""]]
         if parts == [["*"]]:

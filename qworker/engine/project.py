@@ -29,7 +29,7 @@ def read_project(directory: Path) -> dict[str, Any]:
     try:
         table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("qworker", {})
         settings = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return {}
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None

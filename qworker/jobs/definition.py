@@ -111,7 +111,7 @@ class Definition:
                 "take an older job's place in the order; choose one"
             )
 
-    def is_reimport_of(self, other: "Definition") -> bool:
+    def is_reimport_of(self, other: Definition) -> bool:
         """Whether both come from the same line, run twice: as a script and as a module, say."""
         one, two = (getattr(unwrapped(each.function), "__code__", None) for each in (self, other))
         return one is not two and one == two
@@ -217,7 +217,7 @@ def _check_callable(function: Any) -> None:
         raise ConfigError(f"{name} yields, so calling it would run nothing")
     try:
         parameters = signature_of(function).parameters
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ConfigError(
             f"{name} does not say what parameters it has; call it from a function of your own, "
             "or if it only adapts an `async def`, make that the job"

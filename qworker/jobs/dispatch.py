@@ -7,7 +7,7 @@ and whatever travels with it, and sends that now or when the open transaction co
 import contextvars
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -35,9 +35,6 @@ from qworker.util.ids import new_id, new_ids
 from qworker.util.marks import decode_without_marks
 from qworker.util.text import one_line
 
-R_co = TypeVar("R_co", covariant=True)
-T = TypeVar("T")
-
 Carry = Sequence[contextvars.ContextVar[Any]] | Mapping[contextvars.ContextVar[Any], Any]
 
 MOST_TAGS = 50
@@ -49,7 +46,7 @@ class Route(Struct, frozen=True):
     """A job, with what `using` has changed."""
 
     definition: Definition
-    dispatcher: "Dispatcher"
+    dispatcher: Dispatcher
     queue: str
     is_plain: bool  # it needs neither a Spec nor Meta
     may_wait: bool  # for a transaction, if there is one
@@ -62,7 +59,7 @@ class Route(Struct, frozen=True):
     expiry: Expiry = Expiry()
 
 
-class Call(Struct, Generic[R_co], frozen=True, eq=False):
+class Call[R](Struct, frozen=True, eq=False):
     """A job with its arguments, checked and encoded, and not yet dispatched."""
 
     kind: ClassVar[str] = "job"
@@ -220,7 +217,7 @@ class Dispatcher:
                 carry[name] = msgspec.Raw(codec.encode(value, what, self.max_payload))
         return carry
 
-    def dispatch(self, call: Call[T]) -> Handle[T]:
+    def dispatch[T](self, call: Call[T]) -> Handle[T]:
         route, envelope = call.route, self.envelope(call, new_id())
         if route.may_wait:
             handle: Handle[T] = Handle(self, envelope.id)
@@ -228,7 +225,7 @@ class Dispatcher:
                 return handle
         return self._handle_of(envelope, self.store.call(DispatchOne(envelope)))
 
-    async def adispatch(self, call: Call[T]) -> Handle[T]:
+    async def adispatch[T](self, call: Call[T]) -> Handle[T]:
         route, envelope = call.route, self.envelope(call, new_id())
         if route.may_wait:
             handle: Handle[T] = Handle(self, envelope.id)
@@ -236,7 +233,7 @@ class Dispatcher:
                 return handle
         return self._handle_of(envelope, await self.store.acall(DispatchOne(envelope)))
 
-    def send(self, calls: Iterable[Call[T]]) -> Operation[list[Handle[T]]]:
+    def send[T](self, calls: Iterable[Call[T]]) -> Operation[list[Handle[T]]]:
         """Checks every call, then hands each to its transaction or sends it."""
         handles: list[Handle[T]] = []
         envelopes: list[Envelope] = []

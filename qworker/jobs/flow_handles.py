@@ -27,7 +27,7 @@ class Member(Protocol):
 
 class FlowSource(Source, Protocol):
     def add_members(
-        self, batch: "BatchHandle", members: Iterable[Member], after_commit: bool, session: object
+        self, batch: BatchHandle, members: Iterable[Member], after_commit: bool, session: object
     ) -> Operation[None]: ...
 
 
@@ -52,7 +52,7 @@ class FlowState(Struct, frozen=True):
 def flow_states(ids: list[str]) -> Operation[list[FlowState]]:
     """One that does not exist has the status `unknown`, and no `kind`."""
     flows = yield from LookAtFlows(ids)
-    return list(map(_state, ids, flows))
+    return list(map(_state, ids, flows, strict=True))
 
 
 def _state(flow_id: str, flow: StoredFlow | None) -> FlowState:

@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Callable
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from qworker.errors import JobError, ResultTimeout
 from qworker.jobs.pending import Identified
@@ -17,8 +17,6 @@ from qworker.store.operations.results import fetch_results
 from qworker.store.operations.waiting import wait_for_end
 from qworker.util.durations import Duration, seconds
 from qworker.util.ids import new_id
-
-R_co = TypeVar("R_co", covariant=True)
 
 # Seconds for which a handle waits for the relay, which needs about two, and between its looks.
 _LONGEST_RELAY_WAIT = 10
@@ -59,7 +57,7 @@ def wait_for_relay(
     return max(span - (time.monotonic() - began), 0)
 
 
-class Handle(Generic[R_co]):
+class Handle[R]:
     """With `duplicate`, nothing was queued, and `id` is that of the job which has the key."""
 
     __slots__ = ("_source", "duplicate", "id", "is_left_to_relay")
@@ -78,11 +76,11 @@ class Handle(Generic[R_co]):
     async def astatus(self) -> Status:
         return (await self._source.store.acall(LookAtJob(self.id))).status
 
-    def result(self, timeout: Duration | None = None) -> R_co:
+    def result(self, timeout: Duration | None = None) -> R:
         """Waits for the job to end. Raises JobError unless it succeeded, or ResultTimeout."""
         return self._source.store.run(self._result(timeout))
 
-    async def aresult(self, timeout: Duration | None = None) -> R_co:
+    async def aresult(self, timeout: Duration | None = None) -> R:
         return await self._source.store.arun(self._result(timeout))
 
     def progress(self) -> Progress | None:
@@ -105,7 +103,7 @@ class Handle(Generic[R_co]):
         yield from wait_for_relay(self, self._status)
         return (yield from Cancel(self.id))
 
-    def _result(self, timeout: Duration | None) -> Operation[R_co]:
+    def _result(self, timeout: Duration | None) -> Operation[R]:
         span, request = span_of(timeout), functools.partial(LookAtJob, self.id)
         left = yield from wait_for_relay(self, self._status, span)
         look = yield from wait_for_end(

@@ -1,11 +1,8 @@
 """The half of an Integration that a dispatch calls. `qworker.Integration` adds the other half."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from qworker.jobs.pending import Pending
-
-T = TypeVar("T")
 
 
 class DispatchHooks:
@@ -25,6 +22,6 @@ class DispatchHooks:
         """Must send `pending` if the current transaction commits, or that of `pending.session`."""
         raise NotImplementedError
 
-    async def call_sync(self, function: Callable[[], T]) -> T:
+    async def call_sync[T](self, function: Callable[[], T]) -> T:
         """Async code calls the three methods above through this, since they may use a database."""
         return function()

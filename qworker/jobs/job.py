@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import datetime
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, overload
 
 from qworker.codec.sizes import too_large
 from qworker.coordination.ordering import checked_priority, expiry_of
@@ -16,13 +16,8 @@ from qworker.jobs.handle import Handle
 from qworker.util.durations import Duration, milliseconds
 from qworker.util.text import checked_name
 
-P = ParamSpec("P")
-R_co = TypeVar("R_co", covariant=True)
-T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-class Job(Generic[P, R_co]):
+class Job[**P, R]:
     """Still the plain function when it is called."""
 
     def __init__(self, route: Route) -> None:
@@ -36,16 +31,16 @@ class Job(Generic[P, R_co]):
     def __repr__(self) -> str:
         return f"<Job {self.name}>"
 
-    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._definition.function(*args, **kwargs)  # type: ignore[no-any-return]
 
     # The overloads on `self` give an async job's handle the type that the job returns.
     @overload
-    def call(
-        self: "Job[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs
+    def call[T](
+        self: Job[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
     ) -> Call[T]: ...
     @overload
-    def call(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R_co]: ...
+    def call(self, /, *args: P.args, **kwargs: P.kwargs) -> Call[R]: ...
     def call(self, /, *args: Any, **kwargs: Any) -> Call[Any]:
         """Checks the arguments, for `dispatch_many`, a workflow or a schedule."""
         route = self._route
@@ -59,21 +54,21 @@ class Job(Generic[P, R_co]):
         return Call(route, payload)
 
     @overload
-    def dispatch(
-        self: "Job[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs
+    def dispatch[T](
+        self: Job[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
     ) -> Handle[T]: ...
     @overload
-    def dispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
+    def dispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]: ...
     def dispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
         call = self.call(*args, **kwargs)
         return call.route.dispatcher.dispatch(call)
 
     @overload
-    async def adispatch(
-        self: "Job[P, Coroutine[Any, Any, T]]", /, *args: P.args, **kwargs: P.kwargs
+    async def adispatch[T](
+        self: Job[P, Coroutine[Any, Any, T]], /, *args: P.args, **kwargs: P.kwargs
     ) -> Handle[T]: ...
     @overload
-    async def adispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R_co]: ...
+    async def adispatch(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]: ...
     async def adispatch(self, /, *args: Any, **kwargs: Any) -> Handle[Any]:
         call = self.call(*args, **kwargs)
         return await call.route.dispatcher.adispatch(call)
@@ -89,7 +84,7 @@ class Job(Generic[P, R_co]):
         tags: Sequence[str] = (),
         after_commit: bool | None = None,
         session: object = None,
-    ) -> "Job[P, R_co]":
+    ) -> Job[P, R]:
         """The same job, dispatched to another queue, later, with another priority or expiry, with
         more tags, or in the transaction of one SQLAlchemy `session`."""
         route = self._route
@@ -121,7 +116,7 @@ class Job(Generic[P, R_co]):
             )
         )
 
-    def on_failure(self, hook: F) -> F:
+    def on_failure[F: Callable[..., Any]](self, hook: F) -> F:
         """Registers what runs once the job is given up, whatever the cause."""
         definition = self._definition
         if definition.hook:

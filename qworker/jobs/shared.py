@@ -3,15 +3,12 @@
 import contextlib
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, Protocol, TypeVar, Unpack, overload
+from typing import Any, Protocol, Unpack, overload
 
 from qworker.errors import ConfigError
 from qworker.jobs.definition import Definition, JobOptions
 from qworker.jobs.dispatch import Dispatcher, Route
 from qworker.jobs.job import Job
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class Owner(Protocol):
@@ -22,7 +19,7 @@ class Owner(Protocol):
     dispatcher: Dispatcher
 
 
-_jobs: list["SharedJob"] = []
+_jobs: list[SharedJob] = []
 # By name, since a script that is also imported creates its app twice.
 _apps: weakref.WeakValueDictionary[str, Owner] = weakref.WeakValueDictionary()
 # The last is the one that this process serves: in a runner, a command or a test.
@@ -72,9 +69,9 @@ class SharedJob(Job[..., Any]):
 
 
 @overload
-def shared_job(function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Job[P, R]: ...
+def shared_job[**P, R](function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Job[P, R]: ...
 @overload
-def shared_job(**options: Unpack[JobOptions]) -> Callable[[Callable[P, R]], Job[P, R]]: ...
+def shared_job[**P, R](**options: Unpack[JobOptions]) -> Callable[[Callable[P, R]], Job[P, R]]: ...
 def shared_job(function: Any = None, /, **options: Unpack[JobOptions]) -> Any:
     """Like `@app.job`, for a reusable package. The job belongs to the app that loads it."""
     if function is None:

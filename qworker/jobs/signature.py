@@ -103,7 +103,7 @@ class Signature:
         try:
             struct = msgspec.defstruct(self._name, fields, kw_only=True, forbid_unknown_fields=True)
             return decoder_for(struct)
-        except (TypeError, ValueError, NameError):
+        except TypeError, ValueError, NameError:
             return None
 
     def bind(self, args: tuple[Any, ...], kwargs: Values) -> Values:
@@ -160,7 +160,7 @@ class Signature:
         if (decode := self._decode_at_once) and (self._is_plain or MARK_START not in payload):
             try:
                 values: Values = asdict(decode(payload))
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 pass  # The path below names the argument.
             else:
                 for name in self._defaults:

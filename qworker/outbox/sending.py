@@ -19,7 +19,7 @@ import contextlib
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from qworker.errors import QworkerError, StoreError, StoreUnavailable
 from qworker.events import Bus, JobQueued
@@ -33,8 +33,6 @@ from qworker.store.operations.server import Tidy
 from qworker.store.transport.opening import preload_redis_py
 from qworker.util.errands import call_within
 from qworker.util.logger import own_logger
-
-T = TypeVar("T")
 
 # Seconds for which a commit waits for an answer from Redis, and for which the commits after one
 # that has waited in vain leave their rows to the relay.
@@ -163,7 +161,7 @@ class Sender:
     def _caller(self, wait: Await | None) -> Call:
         return (lambda request: wait(self._acall(request))) if wait else self._call
 
-    def _call(self, request: Request[T]) -> T:
+    def _call[T](self, request: Request[T]) -> T:
         if not self.is_hurried:
             return self._store.call(request)
         preload_redis_py()
@@ -171,7 +169,7 @@ class Sender:
         with self._giving_up():
             return call_within(_COMMIT_WAIT, lambda: self._store.client.call(request, 0))
 
-    async def _acall(self, request: Request[T]) -> T:
+    async def _acall[T](self, request: Request[T]) -> T:
         if not self.is_hurried:
             return await self._store.acall(request)
         preload_redis_py()

@@ -66,7 +66,7 @@ class Server:
         try:
             self._call("PING")
             return int(self._call("INFO", "server").split(b"process_id:")[1].split()[0])
-        except (OSError, ReplyError):
+        except OSError, ReplyError:
             return None
 
     def start(self) -> bool:

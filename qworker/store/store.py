@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Awaitable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from qworker.errors import ConfigError, StoreFull
 from qworker.store.embedded import Server
@@ -25,8 +25,6 @@ from qworker.store.transport.client import Client
 from qworker.store.transport.credentials import checked_path
 from qworker.store.transport.url import parse_url
 from qworker.util.text import checked_name
-
-T = TypeVar("T")
 
 # Seconds for which one look at a full Redis serves all refusals.
 _MEMORY_LOOK_LIFE = 5
@@ -83,19 +81,19 @@ class Store:
         finally:
             self._client = before
 
-    def call(self, request: Request[T]) -> T:
+    def call[T](self, request: Request[T]) -> T:
         try:
             return (self._client or self._create_client()).call(request, self.patience)
         except StoreFull as error:
             raise self.run(self._explained(error)) from None
 
-    async def acall(self, request: Request[T]) -> T:
+    async def acall[T](self, request: Request[T]) -> T:
         try:
             return await self.client.acall(request, self.patience)
         except StoreFull as error:
             raise await self.arun(self._explained(error)) from None
 
-    def run(self, operation: Operation[T]) -> T:
+    def run[T](self, operation: Operation[T]) -> T:
         try:
             step = next(operation)
             while True:
@@ -108,7 +106,7 @@ class Store:
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
 
-    async def arun(self, operation: Operation[T]) -> T:
+    async def arun[T](self, operation: Operation[T]) -> T:
         try:
             step = next(operation)
             while True:

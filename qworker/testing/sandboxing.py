@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from qworker.app import App
 from qworker.engine.board import Board
@@ -46,8 +46,6 @@ _TERM = 10**12
 _MOST_RUNS = 100_000
 _JOBS_OWN = (Exception, SystemExit, Release, BaseExceptionGroup)
 
-T = TypeVar("T")
-
 
 class SandboxClient(Client):
     """A real client whose clock can be moved, and which tells of each checkpoint."""
@@ -59,13 +57,13 @@ class SandboxClient(Client):
     def shift_clock(self, milliseconds: int) -> None:
         self.scripts = Scripts(self.scripts.app_name, self.scripts.clock_offset + milliseconds)
 
-    def call(self, request: Request[T], patience: float) -> T:
+    def call[T](self, request: Request[T], patience: float) -> T:
         return self._noting(request, super().call(request, patience))
 
-    async def acall(self, request: Request[T], patience: float) -> T:
+    async def acall[T](self, request: Request[T], patience: float) -> T:
         return self._noting(request, await super().acall(request, patience))
 
-    def _noting(self, request: object, reply: T) -> T:
+    def _noting[T](self, request: object, reply: T) -> T:
         if isinstance(request, SaveCursor):
             self.after_checkpoint()
         return reply

@@ -9,19 +9,17 @@ import contextlib
 import os
 import queue
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 # Seconds for which a thread waits for another call, since starting one takes longer than many do.
 _IDLE_LIFE = 1
 
-_Inbox: TypeAlias = "queue.SimpleQueue[tuple[Callable[[], Any], queue.SimpleQueue[Any]]]"
+type _Inbox = queue.SimpleQueue[tuple[Callable[[], Any], queue.SimpleQueue[Any]]]
 # By process id, since uWSGI forks without running Python's fork hooks.
 _idle: dict[int, list[_Inbox]] = collections.defaultdict(list)
 
 
-def call_within(seconds: float, function: Callable[[], T]) -> T:
+def call_within[T](seconds: float, function: Callable[[], T]) -> T:
     """Raises TimeoutError if `function` takes longer. It then goes on, and nobody hears its end."""
     idle = _idle[os.getpid()]
     try:

@@ -22,7 +22,7 @@ def defines_jobs(path: Path, package: str) -> bool:
         return False
     try:
         nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         # Its import then says what is wrong, where passing over it would lose its jobs in silence.
         return bool(_JOB_DECORATOR.search(source))
     ours = {name for node in nodes for name in _imported_from_qworker(node, package)}

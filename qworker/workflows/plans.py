@@ -1,7 +1,7 @@
 """What `app.chain` and `app.batch` return: workflows that are ready to be dispatched or nested."""
 
 from collections.abc import Iterable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from qworker.jobs.dispatch import Call
 from qworker.jobs.flow_handles import BatchHandle, ChainHandle, Member
@@ -9,10 +9,8 @@ from qworker.store.operations.request import Operation
 from qworker.util.ids import new_id
 from qworker.workflows.writer import Plan, Writer
 
-H = TypeVar("H", BatchHandle, ChainHandle)
 
-
-class _Dispatchable(Plan, Generic[H]):
+class _Dispatchable[H: (BatchHandle, ChainHandle)](Plan):
     _handle_type: type[H]
 
     def __init__(

@@ -60,7 +60,7 @@ def journaled(key, **facts):
     try:
         yield lambda what="alive", **facts: note(what, key, run, **facts)
         ending = "returned"
-    except (Interrupted, Release):
+    except Interrupted, Release:
         ending = "yielded"
         raise
     finally:

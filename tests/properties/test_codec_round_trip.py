@@ -184,7 +184,7 @@ def is_of(annotation, value):
     if kind is dict:
         return all(is_of(tuple[parts], entry) for entry in value.items())
     if kind is tuple:
-        return len(parts) == len(value) and all(map(is_of, parts, value))
+        return len(parts) == len(value) and all(map(is_of, parts, value, strict=True))
     if kind in (Box, Crate):
         return is_of(int, value.count)
     return not parts or all(is_of(parts[0], item) for item in value)

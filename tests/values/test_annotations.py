@@ -1,7 +1,6 @@
 """An annotation that exists only for type checkers leaves only its own parameter untyped."""
 
 import dataclasses
-import sys
 from datetime import date
 from typing import NotRequired, TypedDict
 
@@ -31,10 +30,9 @@ JOBS = """
     @book.on_failure
     def gave_up(failure, customer: {customer}): ...
 """
-since_3_14 = pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are not lazy yet")
 
 
-@pytest.mark.parametrize("customer", ['"Customer"', pytest.param("Customer", marks=since_3_14)])
+@pytest.mark.parametrize("customer", ['"Customer"', "Customer"])
 def test_the_other_parameters_keep_their_types(project, customer):
     jobs, day = project.define(JOBS.format(customer=customer)), date(2027, 1, 5)
     handle = jobs.book.dispatch({"id": 1}, day, jobs.Visit(day, 2))
@@ -48,18 +46,19 @@ def test_the_other_parameters_keep_their_types(project, customer):
 
 def test_a_field_that_cannot_be_read_keeps_its_qualifier():
     class Booking(TypedDict):
-        customer: "NotRequired[Customer]"  # noqa: F821
+        customer: NotRequired[Customer]  # noqa: F821
+        quoted: "NotRequired[Customer]"  # noqa: F821
 
     @dataclasses.dataclass
     class Visit:
-        customer: "dataclasses.InitVar[Customer]"  # noqa: F821
+        customer: dataclasses.InitVar[Customer]  # noqa: F821
+        quoted: "dataclasses.InitVar[Customer]"  # noqa: F821
 
-        def __post_init__(self, customer): ...
+        def __post_init__(self, customer, quoted): ...
 
-    assert carried(tuple[Booking, Visit], ({}, Visit(1))) == ({}, Visit(2))
+    assert carried(tuple[Booking, Visit], ({}, Visit(1, 1))) == ({}, Visit(2, 2))
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="it has no type statement")
 def test_a_type_statement_may_contain_itself(project):
     jobs = project.define("""
         from datetime import date

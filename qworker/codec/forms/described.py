@@ -85,7 +85,7 @@ def _class_named(name: str) -> Any:
         return None
     try:
         return functools.reduce(getattr, path.split("."), importlib.import_module(module))
-    except (AttributeError, ImportError, ValueError):
+    except AttributeError, ImportError, ValueError:
         return None
 
 

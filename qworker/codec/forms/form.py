@@ -14,7 +14,7 @@ class Misfit(ValueError):
     # It is in a model that has tried every way. To try again at each level would take for ever.
     is_final = False
 
-    def within(self, step: str) -> "Misfit":
+    def within(self, step: str) -> Misfit:
         self.path = step + self.path
         return self
 

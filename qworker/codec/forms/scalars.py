@@ -121,11 +121,11 @@ class Zoned(Parted):
             return super().read(data)
         try:
             zone = zoneinfo.ZoneInfo(data[ZONE])
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise Unavailable(f"the zone {data[ZONE]!r} is unknown; install tzdata") from None
         try:
             stored = self.kind.fromisoformat(data[VALUE])  # type: ignore[attr-defined]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise self.unexpected(data[VALUE]) from None
         # Not `astimezone`, which would move a time that a clock change skips.
         for fold in (0, 1):
@@ -182,13 +182,13 @@ class Member(Form):
     def read(self, data: Any) -> Any:
         try:
             return self._kind[data] if self._is_by_name else self._kind(data)
-        except (KeyError, TypeError, ValueError):
+        except KeyError, TypeError, ValueError:
             raise Misfit(f"is not a member of {self.label}") from None
 
     def _member_with(self, value: Any) -> enum.Enum:
         try:
             member = self._kind(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             member = None
         # An enum's `_missing_` may give any member for any value.
         if member is None or type(member.value) is not type(value) or member.value != value:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
 import django
 from asgiref.sync import AsyncToSync, sync_to_async
@@ -22,8 +21,6 @@ from qworker.errors import ConfigError
 from qworker.jobs.definition import listed
 from qworker.jobs.pending import Pending
 from qworker.outbox.table import Table
-
-T = TypeVar("T")
 
 # By name, since a script that is also imported creates its app twice.
 integrated_apps: weakref.WeakValueDictionary[str, App] = weakref.WeakValueDictionary()
@@ -58,7 +55,7 @@ class Django(Integration):
         # With `outbox=True`, a database that lacks the table has to say so.
         Hold(pending, usual or transactions, uses_outbox=bool(usual) or self.outbox is True).begin()
 
-    async def call_sync(self, function: Callable[[], T]) -> T:
+    async def call_sync[T](self, function: Callable[[], T]) -> T:
         # Within `async_to_sync`, the transaction is that of the thread which waits for this code.
         caller = getattr(AsyncToSync.executors, "current", None)
         if caller and not getattr(caller, "_broken", False):

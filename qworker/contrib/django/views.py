@@ -80,7 +80,7 @@ def _scope_of(request: HttpRequest, prefix: str) -> dict[str, Any]:
     }
 
 
-def _for_django(answer: "Response") -> HttpResponse:
+def _for_django(answer: Response) -> HttpResponse:
     response = HttpResponse(bytes(answer.body), status=answer.status_code)
     for name, value in answer.headers.items():
         if name == "set-cookie":

@@ -7,7 +7,7 @@ import itertools
 import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Connection, Engine, Pool, event
 from sqlalchemy.engine import ExceptionContext
@@ -16,8 +16,6 @@ from sqlalchemy.util import concurrency
 
 from qworker.contrib.statements import Statement, end_statements_with_client
 from qworker.jobs.context import current_job
-
-T = TypeVar("T")
 
 _STATEMENT, _IS_WATCHED = "qworker_statement", "qworker_is_watched"
 
@@ -71,7 +69,7 @@ class SideConnection:
         self._connection: Connection | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    def use(self, function: Callable[[Connection], T]) -> T:
+    def use[T](self, function: Callable[[Connection], T]) -> T:
         def call() -> T:
             self._connection = self._connection or connect(self._engine)
             return function(self._connection)
@@ -90,7 +88,7 @@ class SideConnection:
             self._connection.close()
         self._engine.pool.dispose()
 
-    def _call(self, function: Callable[[], T]) -> T:
+    def _call[T](self, function: Callable[[], T]) -> T:
         if not self._engine.dialect.is_async or in_greenlet():
             return function()
         self._loop = self._loop or asyncio.new_event_loop()

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 from sqlalchemy import MetaData
 from sqlalchemy.util import greenlet_spawn
@@ -16,8 +15,6 @@ from qworker.contrib.statements import cancel_statements
 from qworker.errors import ConfigError
 from qworker.jobs.pending import Pending
 from qworker.outbox.table import Table
-
-T = TypeVar("T")
 
 
 class SQLAlchemy(Integration):
@@ -56,7 +53,7 @@ class SQLAlchemy(Integration):
         named, pending.session = sync_session_of(pending.session), None
         self._transactions.hold(pending, named)
 
-    async def call_sync(self, function: Callable[[], T]) -> T:
+    async def call_sync[T](self, function: Callable[[], T]) -> T:
         if self._transactions.has_async_connection() and not in_greenlet():
             return await greenlet_spawn(function)
         return function()

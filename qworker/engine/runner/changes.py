@@ -87,7 +87,7 @@ class Changes:
                 if all(run.has_ended for run in change.runs):
                     try:
                         change.undo()
-                    except (OSError, ValueError, RecursionError):
+                    except OSError, ValueError, RecursionError:
                         self.has_failed = True
                     self.pending.pop(key, None)
 

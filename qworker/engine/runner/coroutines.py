@@ -24,9 +24,6 @@ from qworker.util.threads import MAIN_THREAD
 # Taken before the app is imported, which may wrap it.
 _RUNNING_A_CALLBACK = asyncio.Handle._run.__code__
 
-# A task that starts as it is created costs a short job far less.
-_EAGERLY: dict[str, Any] = {"eager_start": True} if sys.version_info >= (3, 12) else {}
-
 # What a coroutine returned, or else what it raised.
 Ending = tuple[Any, BaseException | None]
 
@@ -130,7 +127,7 @@ class Coroutines:
             try:
                 self._loop.run_until_complete(future)
             # asyncio lets these escape from any task. The job that awaits it gets them too.
-            except (SystemExit, KeyboardInterrupt, asyncio.CancelledError):
+            except SystemExit, KeyboardInterrupt, asyncio.CancelledError:
                 continue
             except RuntimeError:
                 # Unless a job has merely stopped the loop.
@@ -148,7 +145,10 @@ class Coroutines:
         for _ in range(len(runs) + MOST_AHEAD):
             if not runs:
                 break
-            asyncio.Task(self._run(runs.popleft()), loop=loop, context=variables.copy(), **_EAGERLY)
+            # A task that starts as it is created costs a short job far less.
+            asyncio.Task(
+                self._run(runs.popleft()), loop=loop, context=variables.copy(), eager_start=True
+            )
         self._is_round_due = False
         if runs:
             self._ask_for_round()

@@ -53,7 +53,7 @@ class Inspector:
         outputs, limits, self._next_search = _outputs(), _limits(), 0
         if outputs is None or (outputs != self._outputs and not _running(others)):
             return "closed or redirected its standard output"
-        if any(map(_is_lower, limits.values(), self._limits.values())):
+        if any(map(_is_lower, limits.values(), self._limits.values(), strict=True)):
             return "lowered its resource limits"
         if os.geteuid() != self._user:
             return "changed its user"

@@ -41,7 +41,7 @@ class Lifespan:
     def leave(self) -> None:
         try:
             self._stack.close()
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             with contextlib.suppress(Exception):  # The app's handlers may raise too.
                 own_logger().exception("the lifespan of %s raised", self._app.name)
 

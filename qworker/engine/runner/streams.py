@@ -5,7 +5,7 @@ import io
 import os
 import sys
 import threading
-from typing import Any, TypeVar
+from typing import Any
 
 
 def _only_flush(stream: io.IOBase) -> None:
@@ -60,10 +60,7 @@ class Text(io.TextIOWrapper):
         return self.buffer
 
 
-T = TypeVar("T", bound=Text)
-
-
-def open_stream(kind: type[T], descriptor: int, like: Any) -> T:
+def open_stream[T: Text](kind: type[T], descriptor: int, like: Any) -> T:
     file = _File(descriptor, "w", closefd=False)
     file.name = like.name
     buffer = file if like.write_through else _Buffer(file)

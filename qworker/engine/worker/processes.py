@@ -47,7 +47,7 @@ class RunnerProcess:
         interpreter: Interpreter,
         conduit: Conduit,
         generation: int,
-        deliver: Callable[["RunnerProcess", Message], None],
+        deliver: Callable[[RunnerProcess, Message], None],
     ) -> None:
         self.generation = generation
         self.lease = new_id()
@@ -91,7 +91,7 @@ class RunnerProcess:
         self._reader = threading.Thread(target=self._read, args=(deliver,), daemon=True)
         self._reader.start()
 
-    def _read(self, deliver: Callable[["RunnerProcess", Message], None]) -> None:
+    def _read(self, deliver: Callable[[RunnerProcess, Message], None]) -> None:
         for message in self._link:
             deliver(self, message)
         self._outbox.put(None)

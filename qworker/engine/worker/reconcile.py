@@ -1,7 +1,7 @@
 """How many runners there should be, and which to start or retire to get there."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 
 class Candidate(Protocol):
@@ -18,10 +18,9 @@ class Candidate(Protocol):
     def is_busy(self) -> bool: ...
 
 
-C = TypeVar("C", bound=Candidate)
-
-
-def reconcile(runners: Sequence[C], generation: int, count: int) -> tuple[int, list[C]]:
+def reconcile[C: Candidate](
+    runners: Sequence[C], generation: int, count: int
+) -> tuple[int, list[C]]:
     """Returns how many runners to start, and which to retire."""
     active = [runner for runner in runners if not runner.is_retiring]
     current = [runner for runner in active if runner.generation == generation]

@@ -18,7 +18,7 @@ class WorkerState(enum.Enum):
     WINDING_DOWN = enum.auto()  # out of work; its runners see to what they have begun
     STOPPING = enum.auto()  # asked to stop; its runners interrupt their jobs
 
-    def after(self, event: WorkerChange) -> "WorkerState":
+    def after(self, event: WorkerChange) -> WorkerState:
         return _WORKER_TRANSITIONS.get((self, event), self)
 
 
@@ -38,7 +38,7 @@ class RunnerState(enum.Enum):
     RETIRING = enum.auto()  # it claims no more, and exits once its jobs have ended
     DISMISSED = enum.auto()  # retired before it ever worked, and so killed
 
-    def after(self, event: Literal["imported", "set off", "retire"]) -> "RunnerState":
+    def after(self, event: Literal["imported", "set off", "retire"]) -> RunnerState:
         return _RUNNER_TRANSITIONS.get((self, event), self)
 
 

@@ -36,7 +36,7 @@ class Parcel(Struct, omit_defaults=True):
         return f"{_VERSION} {base64.b64encode(_encode(self)).decode()}"
 
     @staticmethod
-    def decode(body: str) -> "Parcel":
+    def decode(body: str) -> Parcel:
         """Raises ValueError, with the reason."""
         version, _, text = body.partition(" ")
         if version != _VERSION and version.isdecimal():

@@ -72,7 +72,7 @@ class Meta(Struct, frozen=True, omit_defaults=True):
         return b"" if self == NO_META else msgspec.json.encode(self)
 
     @staticmethod
-    def decode(data: bytes) -> "Meta":
+    def decode(data: bytes) -> Meta:
         return _decode_meta(data) if data else NO_META
 
 
@@ -133,7 +133,7 @@ class Record(Struct, gc=False):
             if MARK not in self.payload:
                 return args
             return {name: without_marks(each, reveal=reveal) for name, each in args.items()}
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return {}
 
 
@@ -159,7 +159,7 @@ def read_record(data: bytes) -> Record:
         return Record(
             dispatched, queue, name, payload, _decode_meta(meta) if meta else NO_META, payload_id
         )
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     number = header.partition(b" ")[0]
     later = number[:9].decode() if number.isdigit() and number != b"1" else None

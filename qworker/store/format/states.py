@@ -59,7 +59,7 @@ class Summary(Struct, gc=False):
         return b"%b %d%b\n%b" % (start, self.microseconds, flags.encode(), result)
 
     @staticmethod
-    def decode(data: bytes) -> "Summary":
+    def decode(data: bytes) -> Summary:
         header, _, result = data.partition(b"\n")
         _, status, queue, name, attempts, ended, runtime, *flags = header.decode().split(" ")
         numbers = int(attempts), int(ended), int(runtime)
@@ -71,7 +71,7 @@ class Summary(Struct, gc=False):
         return summary
 
     @staticmethod
-    def without_result(data: bytes, problem: str, payload_id: str | None = None) -> "Summary":
+    def without_result(data: bytes, problem: str, payload_id: str | None = None) -> Summary:
         """From the start of an encoded summary."""
         summary = Summary.decode(data[: data.index(b"\n")])
         summary.problem, summary.payload_id = f"{summary.name} succeeded, but {problem}", payload_id

@@ -53,7 +53,7 @@ class DispatchOne(Request[str | None]):
     def read(self, reply: Any) -> str | None:
         return reply[0][1].decode() if reply else None
 
-    def join(self, requests: list["DispatchOne"]) -> Request[list[Any]]:
+    def join(self, requests: list[DispatchOne]) -> Request[list[Any]]:
         return _DispatchEach([request.envelope for request in requests])
 
 

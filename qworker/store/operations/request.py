@@ -10,7 +10,7 @@ run by `store.run` or `store.arun`. Inside one, write `reply = yield from reques
 import asyncio
 import threading
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import hiredis
 import msgspec
@@ -18,8 +18,6 @@ from msgspec import Struct
 
 from qworker.store.format.keys import Keys
 from qworker.store.scripts import Scripts
-
-T = TypeVar("T")
 
 Argument = str | bytes | int | float
 Command = bytes  # as it goes over the wire
@@ -61,7 +59,7 @@ class Delivery(Struct, gc=False):
     last_error: str = ""
     was_redirected: bool = False
     sends_source: bool = False  # Redis has said that it lacks the script
-    substitute: "Request[Any] | None" = None  # what its later tries send
+    substitute: Request[Any] | None = None  # what its later tries send
 
     def script(self, verb: str, arguments: Sequence[Argument]) -> Command:
         script = self.scripts[verb]
@@ -72,12 +70,12 @@ class Delivery(Struct, gc=False):
         return _pack_command((*start, *arguments, *self.receipt))
 
 
-class Request(Struct, Generic[T]):
+class Request[T](Struct):
     verb: ClassVar[str] = ""
     # How many of its kind may share one round trip, when tasks of one event loop make them at once.
     most_joined: ClassVar[int] = 0
 
-    def __iter__(self) -> "Operation[T]":
+    def __iter__(self) -> Operation[T]:
         return (yield self)  # type: ignore[no-any-return]
 
     def arguments(self) -> Sequence[Argument]:
@@ -93,7 +91,7 @@ class Request(Struct, Generic[T]):
         """Overridden by a request that is more than one call of its verb."""
         return [delivery.script(self.verb, self.arguments())]
 
-    def join(self, requests: list[Any]) -> "Request[list[Any]]":
+    def join(self, requests: list[Any]) -> Request[list[Any]]:
         """One request for several of this kind. Its reply has each one's, or its ReplyError.
 
         This way suits a request of one command that takes no receipt.
@@ -161,7 +159,7 @@ class Invoke(Struct):
 
 
 Step = Request[Any] | Wait | Sleep | FindListener | Invoke
-Operation = Generator[Step, Any, T]
+type Operation[T] = Generator[Step, Any, T]
 
 
 def by_field(flat: list[bytes]) -> dict[str, bytes]:

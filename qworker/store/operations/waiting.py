@@ -10,12 +10,10 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from qworker.store.operations.request import FindListener, Operation, Request, Sleep, Wait
 from qworker.util.ids import new_id
-
-T = TypeVar("T")
 
 # Seconds after which a caller looks again unasked, in case Redis has lost or evicted a signal.
 _LOOK_AGAIN_AFTER = 30
@@ -50,7 +48,7 @@ class Listener:
         # setting an alarm can.
         self._lock = threading.Lock()
 
-    def until_ended(
+    def until_ended[T](
         self,
         subject: str,
         look: Callable[[str], Request[T]],
@@ -113,7 +111,7 @@ class Listener:
                 watch.alarm.set()
 
 
-def wait_for_end(
+def wait_for_end[T](
     subject: str,
     look: Callable[[str], Request[T]],
     has_ended: Callable[[T], bool],

@@ -9,7 +9,7 @@ import math
 import os
 import time
 from collections.abc import Awaitable
-from typing import Any, TypeVar
+from typing import Any
 
 from hiredis import ReplyError
 
@@ -31,8 +31,6 @@ from qworker.store.transport.refusals import (
     unavailable,
 )
 from qworker.store.transport.url import Endpoint
-
-T = TypeVar("T")
 
 _LONGEST_PAUSE = 0.5
 # Seconds for which a wait pauses when it has no connection to block on.
@@ -58,7 +56,7 @@ class Client:
         # A primary that Sentinel has replaced keeps its sockets open, and signals nothing.
         return 1 if self.endpoint.sentinel_service else 5
 
-    def call(self, request: Request[T], patience: float) -> T:
+    def call[T](self, request: Request[T], patience: float) -> T:
         """Tries again for up to `patience` seconds while Redis is away."""
         turns, locator = self._own_pool().turns, self._locator
         delivery = Delivery(self.scripts, time.monotonic(), patience)
@@ -85,7 +83,7 @@ class Client:
             turns.give_back(connection)
         return request.read(replies[delivery.reply_at])
 
-    def acall(self, request: Request[T], patience: float) -> Awaitable[T]:
+    def acall[T](self, request: Request[T], patience: float) -> Awaitable[T]:
         """Await it at once. While other requests are under way, it may share a round trip."""
         pool = self._own_pool()
         share = pool.share_of_loop()
@@ -93,7 +91,7 @@ class Client:
             return share.gatherer.add(request, self._send_gathering, patience)
         return self._acall_alone(pool, share, request, patience)
 
-    async def _acall_alone(
+    async def _acall_alone[T](
         self, pool: Pool, share: LoopShare, request: Request[T], patience: float
     ) -> T:
         locator = self._locator

@@ -151,7 +151,7 @@ class Connection:
         try:
             [info] = self.ask([command(b"CLIENT", b"INFO")])
             seen = dict(pair.split("=", 1) for pair in info.decode().split())
-        except (hiredis.ReplyError, ValueError):
+        except hiredis.ReplyError, ValueError:
             return False
         if isinstance(self.address, str):
             return seen.get("laddr") == f"{self.address}:0"

@@ -57,7 +57,7 @@ class Opener:
     @contextlib.contextmanager
     def client_of(
         self, address: Address, timeout: float, *, is_sentinel: bool = False
-    ) -> Iterator["redis.Redis"]:
+    ) -> Iterator[redis.Redis]:
         """A redis-py client, to ask a Sentinel or a Cluster's node where the primary is."""
         import redis
 

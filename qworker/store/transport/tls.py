@@ -1,6 +1,6 @@
 """redis-py's TLS connection, with the three changes that qworker's users need.
 
-It passes private authorities on Python 3.13, trusts only the authorities that the URL names, and
+It passes private authorities, trusts only the authorities that the URL names, and
 accepts the URL's host name from a server that was reached by its address.
 """
 
@@ -18,7 +18,7 @@ _NAME_MISMATCHES = (62, 64)
 
 class TlsConnection(redis.SSLConnection):
     def __init__(self, url_hosts: list[str], **settings: Any) -> None:
-        # Python 3.13 turns the strict checks on, and most private authorities fail them.
+        # Python turns the strict checks on, and most private authorities fail them.
         if ssl.VERIFY_X509_STRICT not in settings.get("ssl_include_verify_flags", ()):
             waived = settings.get("ssl_exclude_verify_flags", ())
             settings["ssl_exclude_verify_flags"] = [*waived, ssl.VERIFY_X509_STRICT]

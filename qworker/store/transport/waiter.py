@@ -9,7 +9,7 @@ import os
 import select
 import time
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from hiredis import ReplyError
 
@@ -17,8 +17,6 @@ from qworker.errors import QworkerError
 from qworker.store.operations.request import Command, Delivery, Request, command
 from qworker.store.transport.client import Client
 from qworker.store.transport.connection import Connection
-
-T = TypeVar("T")
 
 
 class Waiter:
@@ -53,7 +51,7 @@ class Waiter:
         """Like `listen`, but asks nothing of Redis."""
         self._wait(timeout, listens=False)
 
-    def listen(self, timeout: float, then: Request[T] | None = None) -> T | None:
+    def listen[T](self, timeout: float, then: Request[T] | None = None) -> T | None:
         """Redis may run `then` the moment that it has news, which saves a round trip.
 
         Returns its reply, or None: it may then have run or may yet, so send it again. It must be
@@ -78,7 +76,7 @@ class Waiter:
             if begins:
                 self._block(then)
             self._poll_once(timeout)
-        except (OSError, ReplyError, QworkerError):
+        except OSError, ReplyError, QworkerError:
             # The caller's next request reports the trouble, and finds the new primary.
             self._disconnect()
             self._poll_once(min(timeout, 0.2))
