@@ -1,9 +1,10 @@
 """Renews the leases of a process that has no worker to do so: those of locks and producers."""
 
 import contextlib
+import functools
 import os
 import threading
-import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,6 +12,13 @@ from qworker.errors import QworkerError
 from qworker.store import Store
 from qworker.store.operations.leases import RenewLeases
 from qworker.store.operations.request import Request
+from qworker.util.threads import is_before_uwsgi_fork
+
+
+class _Renewer(threading.Thread):
+    def __init__(self, renew: Callable[[threading.Event], None]) -> None:
+        self.wake = threading.Event()
+        super().__init__(None, renew, "qworker-keeper", (self.wake,), daemon=True)
 
 
 class _Keeper:
@@ -18,7 +26,7 @@ class _Keeper:
 
     def __init__(self) -> None:
         self._leases: dict[str, tuple[Store, float]] = {}
-        self._served: set[tuple[Store, float]] = set()
+        self._served: dict[tuple[Store, float], _Renewer] = {}
         self._lock = threading.Lock()
         # It starts a thread only when first used, and Python waits for that before it exits.
         self._sender = ThreadPoolExecutor(4, "qworker-sender")
@@ -26,34 +34,39 @@ class _Keeper:
     def keep(self, store: Store, lease: str, term: float) -> None:
         with self._lock:
             kind = self._leases[lease] = store, term
-            is_served = kind in self._served
-            self._served.add(kind)
-        if is_served:
-            return
+            if kind in self._served:
+                return
+            renewer = self._served[kind] = _Renewer(functools.partial(self._renew, *kind))
         # Outside the lock, which may be older than gevent's patches: `start` switches greenlets.
         try:
-            threading.Thread(None, self._renew, "qworker-keeper", kind, daemon=True).start()
+            renewer.start()
         except RuntimeError:
-            self._served.discard(kind)
+            del self._served[kind]
             raise
 
     def drop(self, lease: str) -> None:
-        self._leases.pop(lease, None)
+        kind = self._leases.pop(lease, None)
+        is_last_before_fork = is_before_uwsgi_fork() and kind not in self._leases.values()
+        if kind and is_last_before_fork and (renewer := self._served.get(kind)):
+            renewer.wake.set()
+            renewer.join(kind[1])
 
     def send_later(self, store: Store, request: Request[Any]) -> None:
         """Failing that, the lease runs out or the job ends, which frees the same."""
         with contextlib.suppress(RuntimeError):
             self._sender.submit(store.call, request)
 
-    def _renew(self, store: Store, term: float) -> None:
+    def _renew(self, store: Store, term: float, wake: threading.Event) -> None:
         while True:
-            time.sleep(term / 5)
+            wake.wait(term / 5)
+            wake.clear()
             with self._lock:
                 leases = [
                     name for name, kind in self._leases.copy().items() if kind == (store, term)
                 ]
                 if not leases:
-                    return self._served.remove((store, term))
+                    del self._served[store, term]
+                    return
             with contextlib.suppress(QworkerError):
                 store.call(RenewLeases(leases))
 

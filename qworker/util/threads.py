@@ -30,6 +30,15 @@ def has_greenlets() -> bool:
     return _hub is not None
 
 
+def is_before_uwsgi_fork() -> bool:
+    """Whether uWSGI is loading the app in the process that it will fork. No thread may linger then.
+
+    Its children keep the frames of every thread, and their garbage collector can crash on those.
+    """
+    worker_id = getattr(sys.modules.get("uwsgi"), "worker_id", None)
+    return worker_id is not None and worker_id() == 0
+
+
 def start_native_thread(function: Callable[[], object]) -> None:
     """It runs even while a greenlet does not yield, and must run no code of the app's.
 

@@ -26,14 +26,17 @@ def assert_each_request_gets_its_own_result(project, client):
     assert sorted(entry["number"] for entry in project.journal("ran")) == list(range(120))
 
 
+# It forks in C, and runs none of Python's fork hooks.
+UWSGI = (
+    "uwsgi --master --processes 4 --threads 3 --need-app --http-socket 127.0.0.1:{{port}} "
+    f"--virtualenv {sys.prefix} --module {{module}}:site"
+)
 PREFORKING = pytest.mark.parametrize(
     "command",
     [
         "gunicorn --preload --workers 4 --threads 3 --worker-connections 3 --keep-alive 0 "
         "-b 127.0.0.1:{{port}} {module}:site",
-        # It forks in C, and runs none of Python's fork hooks.
-        "uwsgi --master --processes 4 --threads 3 --need-app --http-socket 127.0.0.1:{{port}} "
-        f"--virtualenv {sys.prefix} --module {{module}}:site",
+        UWSGI,
     ],
     ids=["gunicorn", "uwsgi"],
 )
@@ -73,6 +76,25 @@ def answer(number):
 """
     )
     assert_each_request_gets_its_own_result(project, serve_forked(project, serve, command))
+
+
+@pytest.mark.parametrize("options", ["--master", ""])
+def test_no_thread_is_left_when_uwsgi_forks(options, project, serve):
+    """Its frames would stay in each child, whose garbage collector can then crash on them."""
+    project.write(
+        SITE
+        + """
+from qworker.util.errands import call_within
+
+call_within(20, app.total_size)  # As a commit does, to send its jobs.
+threads = len(sys._current_frames())
+
+def answer(number):
+    return threads
+"""
+    )
+    command = UWSGI.replace("--master", options)
+    assert serve_forked(project, serve, command).get("/1").text == "1"
 
 
 @PREFORKING
