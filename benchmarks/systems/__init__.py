@@ -18,7 +18,7 @@ PEERS = (
     *("celery", "rq", "dramatiq", "huey", "taskiq", "bullmq"),
 )
 SYSTEMS = ("qworker", *PEERS)
-# The first four peers need a newer Python than qworker does.
+# cauli has a build only for Linux.
 INSTALLED = [system for system in SYSTEMS if find_spec(system)]
 
 # What one worker process can do. Dramatiq runs coroutines too, but each occupies a thread.

@@ -1,3 +1,5 @@
+import sysconfig
+
 from cauli import AsyncCauli
 
 from benchmarks.job import SCENARIO, URL, awork, work
@@ -12,7 +14,9 @@ job = app.task(function, name="bench.default", store_result=False)
 
 def worker_command():
     level = "" if SCENARIO.logging else "--log-level warn"
-    return program(f"cauli-worker -A {__name__}:app --procs 1 -c {SCENARIO.slots} {level}")
+    worker = program(f"cauli-worker -A {__name__}:app --procs 1 -c {SCENARIO.slots} {level}")
+    # It links to libpython, which the loader does not find for every Python.
+    return ["env", f"LD_LIBRARY_PATH={sysconfig.get_config_var('LIBDIR')}", *worker]
 
 
 def dispatch(queue, args):
