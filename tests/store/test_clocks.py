@@ -7,8 +7,11 @@ import time
 import pytest
 
 from qworker import LockTimeout
+from qworker.store.operations.leases import Beat
+from qworker.store.operations.server import Tidy
 from tests.support import wait_until
 from tests.support.servers import SteppingServer
+from tests.support.store import shift_clock
 
 DAY = 86_400
 
@@ -201,3 +204,12 @@ def test_nothing_waits_for_a_clock_that_has_gone_back_to_catch_up(stepping, make
     assert distant.status() == "delayed"
     assert project.json("clear", "unwanted", "--force") == {"cancelled": 1}
     assert "Forgot 1 job" in project.run("failed", "flush", "--force").stdout
+
+
+def test_an_outage_that_a_lease_has_survived_does_not_count_against_it_later(app, queue):
+    store, worker = app.store, {"worker": "worker", "term": 15_000}
+    store.call(Beat(**worker, open=["runner"]))
+    for step in (20, -120, 150):
+        shift_clock(store, step * 1000)
+        store.call(Tidy(reclaims=True))
+        assert store.call(Beat(**worker, renew=["runner"])).lost == []

@@ -2,7 +2,7 @@
 -- back when it runs out.
 
 function extend_lease(lease, term)
-  call('HSET', '@lease:' .. lease, 'term', term, 'ends', now + term, 'away', witness())
+  call('HSET', '@lease:' .. lease, 'term', term, 'ends', now + term, 'away', witness(), 'noticed', '0')
   call('ZADD', '@leases', now + term, lease)
 end
 

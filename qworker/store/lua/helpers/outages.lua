@@ -22,7 +22,7 @@ function witness()
   return time_away
 end
 
--- For how long a lease that has run out has been known to have done so.
+-- For how long a lease that has run out has been known to have done so. A renewal forgets that.
 function time_since_noticed(lease, ends)
   local noticed = tonumber(call('HGET', '@lease:' .. lease, 'noticed') or 0)
   if ends < noticed and noticed <= now then return now - noticed end
