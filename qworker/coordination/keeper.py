@@ -1,10 +1,8 @@
 """Renews the leases of a process that has no worker to do so: those of locks and producers."""
 
 import contextlib
-import functools
 import os
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,18 +13,13 @@ from qworker.store.operations.request import Request
 from qworker.util.threads import is_before_uwsgi_fork
 
 
-class _Renewer(threading.Thread):
-    def __init__(self, renew: Callable[[threading.Event], None]) -> None:
-        self.wake = threading.Event()
-        super().__init__(None, renew, "qworker-keeper", (self.wake,), daemon=True)
-
-
 class _Keeper:
     """A thread for each store, so that a Redis that is away costs no lock in another."""
 
     def __init__(self) -> None:
         self._leases: dict[str, tuple[Store, float]] = {}
-        self._served: dict[tuple[Store, float], _Renewer] = {}
+        # For each store and term: the thread that renews its leases, and what wakes that early.
+        self._served: dict[tuple[Store, float], tuple[threading.Thread, threading.Event]] = {}
         self._lock = threading.Lock()
         # It starts a thread only when first used, and Python waits for that before it exits.
         self._sender = ThreadPoolExecutor(4, "qworker-sender")
@@ -36,10 +29,14 @@ class _Keeper:
             kind = self._leases[lease] = store, term
             if kind in self._served:
                 return
-            renewer = self._served[kind] = _Renewer(functools.partial(self._renew, *kind))
+            wake = threading.Event()
+            thread = threading.Thread(
+                None, self._renew, "qworker-keeper", (*kind, wake), daemon=True
+            )
+            self._served[kind] = thread, wake
         # Outside the lock, which may be older than gevent's patches: `start` switches greenlets.
         try:
-            renewer.start()
+            thread.start()
         except RuntimeError:
             del self._served[kind]
             raise
@@ -47,9 +44,10 @@ class _Keeper:
     def drop(self, lease: str) -> None:
         kind = self._leases.pop(lease, None)
         is_last_before_fork = is_before_uwsgi_fork() and kind not in self._leases.values()
-        if kind and is_last_before_fork and (renewer := self._served.get(kind)):
-            renewer.wake.set()
-            renewer.join(kind[1])
+        if kind and is_last_before_fork and (served := self._served.get(kind)):
+            (thread, wake), (_, term) = served, kind
+            wake.set()
+            thread.join(term)
 
     def send_later(self, store: Store, request: Request[Any]) -> None:
         """Failing that, the lease runs out or the job ends, which frees the same."""

@@ -36,7 +36,7 @@ function oldest_unblocked(queue)
     local stops = call('ZRANGE', key, '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '5', 'WITHSCORES')
     for i = 1, #stops, 2 do
       local _, line = first_at_stop(queue, stops[i])
-      local job = line and load_job((first_of('@line:' .. line)))
+      local job = line and first_in_line(line)
       if job and not obstacle(job) then
         oldest = math.min(oldest, math.max(stops[i + 1] + 0, job.since or dispatched_at(record_of(job.id)) or 0))
       end

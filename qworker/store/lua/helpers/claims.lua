@@ -14,7 +14,7 @@ end
 function claim_at_stop(claim, queue, lane, stop)
   budget = budget - COST_OF_LOOK
   local own_lane, line, _, has_turns = first_at_stop(queue, stop)
-  local job = own_lane == lane and line and load_job((first_of('@line:' .. line)))
+  local job = own_lane == lane and line and first_in_line(line)
   if job and not has_expired(job) then
     -- If this stop is still closed, the lines behind this one need no look.
     for _, own in ipairs(job.spec.gates or {}) do

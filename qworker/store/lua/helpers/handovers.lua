@@ -28,8 +28,7 @@ end
 -- Until when a semaphore is left to others, if it is. `stop` is where the job waits, if anywhere.
 function handover_ends(claim, job, gate, stop)
   for _, waiter in ipairs(call('SRANDMEMBER', '@waiters:' .. gate.name, MOST_RIVALS)) do
-    local queue, size = string.match(waiter, '^(%S+) (%d+)')
-    local rival = size .. ' ' .. gate.name
+    local queue, rival = read_waiter(waiter, gate.name)
     local opened = not serves(claim, queue) and tonumber(call('ZSCORE', '@opened:' .. queue, rival))
     local place = opened and place_of(queue, rival)
     if opened and math.abs(now - opened) >= HANDOVER then

@@ -13,6 +13,10 @@ function line_of(job)
   return string.sub(redis.sha1hex(cmsgpack.pack(parts)), 1, 20)
 end
 
+function first_in_line(line)
+  return load_job((first_of('@line:' .. line)))
+end
+
 -- Files the job's line under its first job's order: at `gate`, or else where it is.
 -- Returns the stop at which it was.
 function seat(job, gate)

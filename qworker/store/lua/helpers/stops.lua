@@ -14,6 +14,12 @@ function gate_at(stop)
   return name, size
 end
 
+-- The queue and the stop that an entry of a gate's `waiters` stands for.
+function read_waiter(waiter, name)
+  local queue, size = string.match(waiter, '^(%S+) (%d+)')
+  return queue, size .. ' ' .. name
+end
+
 function has_stop(queue, stop)
   return call('EXISTS', stop_key(queue, stop, ''), '@priorities:' .. queue .. ' ' .. stop) > 0
 end
@@ -91,8 +97,8 @@ end
 
 function open_waiters(name, waiters)
   for _, waiter in ipairs(waiters) do
-    local queue, size = string.match(waiter, '^(%S+) (%d+)')
-    open_stop(queue, size .. ' ' .. name)
+    local queue, stop = read_waiter(waiter, name)
+    open_stop(queue, stop)
     wake(queue, now + handicap(queue) / 1000)
   end
   budget = budget - #waiters * COST_OF_LOOK

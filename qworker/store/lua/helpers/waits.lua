@@ -61,7 +61,7 @@ function describe_wait(job)
   end
   local lane, line
   if stop then lane, line = first_at_stop(job.queue, stop) end
-  local first = line and load_job((first_of('@line:' .. line)))
+  local first = line and first_in_line(line)
   if first and first.id ~= job.id and (job.line or priority_of(lane) + 0 >= (job.spec.priority or 0)) then
     turn = describe_lane(lane, first.id)
     -- There may be room for this job, and none for a costlier one ahead of it.

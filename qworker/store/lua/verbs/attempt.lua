@@ -12,7 +12,8 @@ local used, opens = window(gate, most, true)
 if is_overstated(gate) then return nil end
 -- An override that is too low for it may have no end.
 if opens then opens = math.min(opens, ends or math.huge, now + gate.per + 1) end
-opens = math.max(opens or 0, held_until(gate.name) or 0)
-if opens > 0 then return { 0, held_until(gate.name) and 0 or math.max(most - used, 0), opens - now } end
+local hold_ends = held_until(gate.name)
+opens = math.max(opens or 0, hold_ends or 0)
+if opens > 0 then return { 0, hold_ends and 0 or math.max(most - used, 0), opens - now } end
 count_start(gate, ARGV[2])
 return { 1, most - used - (gate.cost or 1), 0 }
