@@ -1,6 +1,6 @@
 import pytest
 
-from qworker.store.operations.exchange import Exchange
+from qworker.store.operations.exchange import Exchange, Terms
 from qworker.store.operations.leases import Beat
 from qworker.util.ids import new_id
 
@@ -28,7 +28,8 @@ def define(app, ran):
 class Slots:
     """A runner that the test steps, so that it can act between two claims."""
 
-    def __init__(self, app):
+    def __init__(self, app, terms=None):
+        self._terms = terms
         self._store, self._lease, self._number = app.store, new_id(), 0
         self._store.call(Beat(worker=new_id(), term=10**12, open=[self._lease]))
 
@@ -36,7 +37,8 @@ class Slots:
         claims = []
         while True:
             self._number += 1
-            request = Exchange(self._lease, self._number, count - len(claims), None, settlements)
+            want = count - len(claims)
+            request = Exchange(self._lease, self._number, want, self._terms, settlements)
             reply, settlements = self._store.call(request), ()
             claims += reply.claims
             if reply.verdict.name != "MORE":
@@ -50,3 +52,9 @@ class Slots:
 @pytest.fixture
 def slots(app, queue):
     return Slots(app)
+
+
+@pytest.fixture
+def slots_for(app, queue):
+    """Makes the runner of a lasting worker that serves one queue."""
+    return lambda name: Slots(app, Terms([name], can_wait=True))

@@ -4,7 +4,10 @@ from collections import Counter
 
 import pytest
 
+from qworker import Concurrency
+from qworker.store.operations.exchange import Success
 from tests.support import wait_until
+from tests.support.store import shift_clock
 
 BACKLOG = 5000
 
@@ -49,3 +52,17 @@ def test_a_queue_that_keeps_coming_back_does_not_starve_a_backlog(project, jobs)
     fill(jobs, "backlog")
     project.work("--queue", "backlog")
     assert starts_once_each_has_had_turns(project, "trickle", "backlog")["backlog"] < BACKLOG
+
+
+def test_a_queue_keeps_its_turn_when_the_clock_goes_back(app, define, slots_for):
+    job = define(limits=[Concurrency("shared", 1)])
+    app.dispatch_many(job.using(queue=name).call(name) for name in "aaaaab")
+    busy, other = slots_for("a"), slots_for("b")
+    running = busy.claim(2)
+    assert other.claim() == []
+    shift_clock(app.store, -86_400_000)
+    for _ in range(2):
+        running = busy.claim(1, [Success(each.job_id, 0, b"") for each in running])
+        if started := other.claim():
+            break
+    assert [claim.state.queue for claim in started] == ["b"]

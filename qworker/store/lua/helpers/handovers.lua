@@ -15,7 +15,9 @@ function set_place(queue, stop, moment)
 end
 
 function place_of(queue, stop)
-  return (call('HGET', '@served', queue .. ' ' .. stop) or 0) + 0
+  local place = (call('HGET', '@served', queue .. ' ' .. stop) or 0) + 0
+  -- A later one is from before the clock went back.
+  return place <= now + PENALTY and place or 0
 end
 
 function serves(claim, queue)
