@@ -17,8 +17,10 @@ from qworker.errors import (
     JobError,
     LockLost,
     LockTimeout,
+    NotFound,
     QworkerError,
     ResultTimeout,
+    SignalTimeout,
     StoreError,
     StoreFull,
     StoreUnavailable,
@@ -34,6 +36,7 @@ from qworker.jobs.shared import shared_job
 from qworker.status import Failure, Progress, Status
 from qworker.version import __version__
 from qworker.workflows.plans import Batch, Chain
+from qworker.workflows.schedule_states import ScheduleState
 
 __all__ = [
     "App",
@@ -61,12 +64,15 @@ __all__ = [
     "Lock",
     "LockLost",
     "LockTimeout",
+    "NotFound",
     "Ordered",
     "Progress",
     "QworkerError",
     "RateLimit",
     "Release",
     "ResultTimeout",
+    "ScheduleState",
+    "SignalTimeout",
     "Status",
     "StoreError",
     "StoreFull",

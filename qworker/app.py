@@ -11,6 +11,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import tzinfo
 from typing import Any, Unpack, overload
 
+from qworker.codec.sizes import MAX_PAYLOAD
 from qworker.coordination.cache import Cache
 from qworker.coordination.limits import RateLimit, Verdict
 from qworker.coordination.locks import Lock
@@ -26,14 +27,17 @@ from qworker.jobs.running import current_owner
 from qworker.jobs.shared import note_app
 from qworker.outbox.table import Table
 from qworker.store import Store
+from qworker.store.format.schedules import Schedule, Timing
 from qworker.store.operations.gates import SpendStart
 from qworker.store.operations.queues import count_pending
 from qworker.store.operations.request import Operation
-from qworker.store.operations.schedules import Schedule
 from qworker.util.durations import Duration, seconds
-from qworker.util.ids import new_id
+from qworker.util.ids import checked_id, new_id
 from qworker.util.text import checked_name
 from qworker.workflows.plans import Batch, Chain
+from qworker.workflows.schedule_states import ScheduleState, list_schedules
+from qworker.workflows.schedules import define, forget_at_run_time, put_at_run_time, usual_name
+from qworker.workflows.timings import checked_timing
 from qworker.workflows.writer import Writer
 
 Lifespan = Callable[["App"], AbstractContextManager[Any] | AbstractAsyncContextManager[Any]]
@@ -90,7 +94,7 @@ class App:
         middleware: Sequence[Middleware] = (),
         integrations: Sequence[Integration] = (),
         carry: Carry = (),
-        max_payload: int = 1024 * 1024,
+        max_payload: int = MAX_PAYLOAD,
         retry_after: Duration = 15,
     ) -> None:
         if type(max_payload) is not int or max_payload < 1:
@@ -154,12 +158,47 @@ class App:
         timezone: str | tzinfo = "UTC",
         name: str = "",
     ) -> None:
-        # Imported here: most programs have no schedule, and cronsim is slow to load.
-        from qworker.workflows.schedules import define
-
-        spec = define(self.dispatcher.checked(call), cron, every, timezone, name)
+        call, timing = self.dispatcher.checked(call), checked_timing(cron, every, timezone)
+        spec = define(name or usual_name(call), call, timing)
         if self.schedules.setdefault(spec.name, spec) != spec:
             raise ConfigError(f"two schedules are named {spec.name!r}; give one of them a name=")
+
+    def put_schedule(
+        self,
+        name: str,
+        call: Call[Any],
+        *,
+        cron: str | None = None,
+        every: Duration | None = None,
+        timezone: str | tzinfo = "UTC",
+    ) -> None:
+        """Stores a schedule in Redis, in place of any that was put under this name."""
+        self.store.run(self._put_schedule(name, call, checked_timing(cron, every, timezone)))
+
+    async def aput_schedule(
+        self,
+        name: str,
+        call: Call[Any],
+        *,
+        cron: str | None = None,
+        every: Duration | None = None,
+        timezone: str | tzinfo = "UTC",
+    ) -> None:
+        await self.store.arun(self._put_schedule(name, call, checked_timing(cron, every, timezone)))
+
+    def forget_schedule(self, name: str) -> bool:
+        """For one that was put at run time. False if there was none."""
+        return self.store.run(forget_at_run_time(name, self.schedules))
+
+    async def aforget_schedule(self, name: str) -> bool:
+        return await self.store.arun(forget_at_run_time(name, self.schedules))
+
+    def list_schedules(self) -> list[ScheduleState]:
+        """Those in the code and those that were put at run time, by name."""
+        return self.store.run(list_schedules(self.schedules))
+
+    async def alist_schedules(self) -> list[ScheduleState]:
+        return await self.store.arun(list_schedules(self.schedules))
 
     def dispatch_many[R](self, calls: Iterable[Call[R]]) -> list[Handle[R]]:
         """Checks every call, then sends them in bulk."""
@@ -183,21 +222,22 @@ class App:
         catch: Call[Any] | None = None,
         finally_: Call[Any] | None = None,
         allow_failures: bool = False,
+        collect: bool = False,
         name: str = "",
     ) -> Batch:
         if not isinstance(members, Iterable):
             raise ConfigError("app.batch takes a list or a generator of calls")
         callbacks = {"then": then, "catch": catch, "finally": finally_}
-        return Batch(self._workflows, members, name, callbacks, allow_failures)
+        return Batch(self._workflows, members, name, callbacks, allow_failures, collect)
 
     def handle(self, job_id: str) -> Handle[Any]:
-        return Handle(self.dispatcher, _checked_id(job_id))
+        return Handle(self.dispatcher, checked_id(job_id))
 
     def batch_handle(self, batch_id: str) -> BatchHandle:
-        return BatchHandle(self._workflows, _checked_id(batch_id))
+        return BatchHandle(self._workflows, checked_id(batch_id))
 
     def chain_handle(self, chain_id: str) -> ChainHandle:
-        return ChainHandle(self._workflows, _checked_id(chain_id))
+        return ChainHandle(self._workflows, checked_id(chain_id))
 
     def lock(self, key: str, wait: Duration = 0) -> Lock:
         return Lock(self.store, self._owners, key, wait)
@@ -228,6 +268,9 @@ class App:
     def outboxes(self) -> list[Table]:
         return [table for each in self.integrations for table in each.outboxes(self)]
 
+    def _put_schedule(self, name: str, call: Call[Any], timing: Timing) -> Operation[None]:
+        return put_at_run_time(define(name, self.dispatcher.checked(call), timing), self.schedules)
+
     def _attempt(self, limit: RateLimit, values: dict[str, Any]) -> Operation[Verdict]:
         if not isinstance(limit, RateLimit):
             raise ConfigError(f"attempt takes a RateLimit, not {limit!r}; for a lock use app.lock")
@@ -251,11 +294,3 @@ def _checked_lifespan(lifespan: Lifespan | None) -> Lifespan | None:
             f"@contextmanager above it and yields a dict, not {lifespan!r}"
         )
     return lifespan
-
-
-def _checked_id(text: str) -> str:
-    if not isinstance(text, str):
-        raise ConfigError(f"an id is a string, such as handle.id, not {text!r}")
-    # Anything else becomes an id that nothing has, so its status is `unknown`.
-    cleaned = text.strip().lower()
-    return cleaned if cleaned.isalnum() and len(cleaned) <= 40 else "invalid"

@@ -45,6 +45,10 @@ class ResultTimeout(QworkerError, TimeoutError):
     """The job or workflow had not ended when the wait did."""
 
 
+class SignalTimeout(QworkerError, TimeoutError):
+    """The signal that a job was waiting for did not come in time."""
+
+
 class JobError(QworkerError):
     """The job ended without a result."""
 

@@ -48,6 +48,10 @@ class JobReleased(JobEvent, frozen=True):
     delay: float
 
 
+class JobSuspended(JobEvent, frozen=True):
+    """The job has begun to sleep, or to wait for a signal or a child."""
+
+
 class JobFailed(JobEvent, frozen=True):
     failure: Failure
     exception: BaseException | None

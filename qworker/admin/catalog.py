@@ -1,19 +1,14 @@
-"""What an app's code defines: its jobs and its schedules."""
+"""What an app's code defines: its jobs, with their policies."""
 
-import math
 from datetime import datetime
 
 from msgspec import Struct
 
-from qworker.admin.jobs import moment
 from qworker.app import App
 from qworker.errors import NotFound
 from qworker.jobs.definition import Definition
-from qworker.store.operations.schedules import ReadLastTicks
-from qworker.store.operations.server import ReadClock
-from qworker.util.durations import human
+from qworker.util.durations import moment
 from qworker.util.text import suggestion
-from qworker.workflows.schedules import next_tick
 
 
 class JobPolicy(Struct):
@@ -33,16 +28,6 @@ class JobPolicy(Struct):
     expires: float | datetime | None
     on_failure: str | None
     aliases: list[str]
-
-
-class ScheduleView(Struct):
-    name: str
-    job: str
-    queue: str
-    when: str
-    timezone: str
-    last_run: datetime | None
-    next_run: datetime | None
 
 
 def job_policies(app: App) -> list[JobPolicy]:
@@ -80,24 +65,3 @@ def find_job(app: App, name: str) -> Definition:
         raise NotFound(f"{name!r} could be {' or '.join(sorted(found))}; give the full name")
     hint = suggestion(name, [*jobs, *(each.rpartition(".")[2] for each in jobs)])
     raise NotFound(f"{app.name} has no job {name!r}.{hint or ' See `qworker jobs`.'}")
-
-
-def schedules(app: App) -> list[ScheduleView]:
-    now = app.store.call(ReadClock()).now
-    views = []
-    last_runs = app.store.call(ReadLastTicks(list(app.schedules)))
-    for spec, last in zip(app.schedules.values(), last_runs, strict=True):
-        when, due = spec.cron or f"every {human((spec.every or 0) / 1000)}", next_tick(spec, now)
-        next_run = moment(due) if due < math.inf else None
-        views.append(
-            ScheduleView(
-                spec.name,
-                spec.job.name,
-                spec.job.queue,
-                when,
-                spec.timezone,
-                moment(last),
-                next_run,
-            )
-        )
-    return views

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from qworker.admin.control import finish_workflows
-from qworker.admin.jobs import JobView, describe, moment
+from qworker.admin.jobs import JobView, describe
 from qworker.coordination.templates import bounded
 from qworker.errors import NotFound
 from qworker.store import Store
@@ -22,6 +22,7 @@ from qworker.store.operations.failures import (
     count_failures,
 )
 from qworker.store.operations.server import ReadClock
+from qworker.util.durations import moment
 from qworker.util.text import one_line
 
 _PART = 100
@@ -138,10 +139,10 @@ def resolve(store: Store, prefix: str) -> str:
 
 
 def retry(store: Store, parts: Iterable[list[str]], *, fresh: bool = False) -> Retried:
-    """Gives each job a new budget of tries. With `fresh`, it also loses its cursor."""
+    """Gives each job a new budget of tries. With `fresh`, it also loses its cursor and steps."""
     tally = Retried()
     for ids in parts:
-        part = store.call(RetryFailures(ids, drop_cursors=fresh))
+        part = store.call(RetryFailures(ids, is_fresh=fresh))
         tally.retried += part.retried
         tally.missing += part.missing
         tally.expired += part.expired

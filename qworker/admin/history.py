@@ -8,11 +8,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from qworker.admin.jobs import moment
 from qworker.store import Store
 from qworker.store.format.metrics import OUTCOMES, Counters, Measure, histogram
 from qworker.store.operations.metrics import ReadMetrics
 from qworker.store.operations.server import ReadClock
+from qworker.util.durations import moment
 
 Span = Literal["hour", "week"]
 Name = tuple[str, str]  # a queue and a job
@@ -37,6 +37,7 @@ class Stats(Struct):
     failed: int
     retrying: int
     released: int
+    suspended: int
     interrupted: int
     cancelled: int
     dropped: int

@@ -2,28 +2,28 @@
 
 import itertools
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from qworker.admin.gates import GateView, Holder, gate_view
+from qworker.admin.steps import StepView, timeline, waits_text
 from qworker.errors import NotFound
-from qworker.status import Progress, Status
+from qworker.status import PENDING, Progress, Status
 from qworker.store import Store
 from qworker.store.format.gates import NextInTurn, PlaceAtKey
 from qworker.store.format.records import Record
 from qworker.store.format.states import FATES, State, Summary
 from qworker.store.operations.jobs import PageThroughJobs, StoredJob, inspect_jobs
+from qworker.util.durations import moment
 from qworker.util.ids import ID_LENGTH
 from qworker.util.marks import decode_without_marks
 from qworker.util.text import HIDDEN, one_line, printable, shorten
 
 _IDS_PER_REQUEST = 50
 _WHY_UNKNOWN = "it may have ended longer ago than its `keep`, or still wait in an outbox"
-# Programs pass `datetime.max` for never, and that overflows in some time zones.
-_LATEST = datetime(9999, 12, 30, tzinfo=UTC).timestamp()
 _SCAN_STEP = 2000
 _MOST_STEPS = 10
 
@@ -53,6 +53,7 @@ class JobView(Struct, kw_only=True):
     progress: Progress | None = None
     cursor: Any = None
     result: Any = None
+    steps: list[StepView] = []  # only from `show`
     cause: str | None = None
     error_type: str | None = None
     error: str | None = None
@@ -62,6 +63,8 @@ class JobView(Struct, kw_only=True):
     hook_of: str | None = None  # set if this job is another one's failure hook
     batch: str | None = None
     chain: str | None = None
+    parent: str | None = None  # the job that waits for it, or for its workflow
+    schedule: str | None = None  # the one that has queued it
     priority: int = 0
     fair_key: str | None = None
     weight: float | None = None
@@ -72,6 +75,7 @@ class JobView(Struct, kw_only=True):
     next_in_turn: NextInTurn | None = None
     is_paused: bool = False
     waits_to_run_alone: bool = False  # it had begun when its runner crashed
+    is_suspended: bool = False  # it is blocked until a signal comes or a child ends
     is_cancelling: bool = False
     damaged_record: str | None = None
 
@@ -79,6 +83,12 @@ class JobView(Struct, kw_only=True):
     def solo_text(self) -> str | None:
         reason = "a runner of its own, because its last one crashed"
         return reason if self.waits_to_run_alone else None
+
+    @property
+    def step_text(self) -> str | None:
+        """Which of its steps it waits for."""
+        is_waiting = self.is_suspended or self.status is Status.DELAYED
+        return waits_text(self.steps) if is_waiting else None
 
     @property
     def order_text(self) -> str | None:
@@ -118,10 +128,6 @@ class Page(Struct):
     next: int | None
 
 
-def moment(milliseconds: float) -> datetime | None:
-    return datetime.fromtimestamp(min(milliseconds / 1000, _LATEST), UTC) if milliseconds else None
-
-
 def describe(store: Store, ids: Iterable[str]) -> list[JobView]:
     """Leaves out the ids that no job has."""
     views: list[JobView] = []
@@ -132,7 +138,12 @@ def describe(store: Store, ids: Iterable[str]) -> list[JobView]:
 
 
 def show(store: Store, job_id: str) -> JobView:
-    for view in describe(store, [one_line(job_id).lower()]):
+    for job in store.run(inspect_jobs([one_line(job_id).lower()])):
+        view = _view(job)
+        view.steps = timeline(store, job.id, _has_no_secrets(job))
+        if view.status not in PENDING and view.status is not Status.FAILED:
+            for step in view.steps:
+                step.status = "abandoned" if step.status == "waiting" else step.status
         return view
     is_whole = len(job_id.strip()) >= ID_LENGTH
     advice = _WHY_UNKNOWN if is_whole else "give the whole id"
@@ -164,6 +175,15 @@ def page(
         is_cut_short = len(positions) < len(found.matches)
         offset = max(positions.values()) if is_cut_short else offset + found.looked_at
     return Page(views, offset)
+
+
+def _has_no_secrets(job: StoredJob) -> bool:
+    """Of the jobs that have ended, only one that has succeeded says so."""
+    if job.record:
+        return not (job.record.meta.redact or job.record.is_unreadable)
+    return bool(
+        job.summary and job.summary.status is Status.SUCCEEDED and not job.summary.is_secret
+    )
 
 
 def _view(job: StoredJob) -> JobView:
@@ -202,21 +222,21 @@ def _add_record(view: JobView, record: Record, data: bytes) -> None:
     view.job, view.queue, view.tags = record.name, record.queue, record.meta.tags
     view.dispatched_at = moment(record.dispatched)
     view.batch, view.chain = next(reversed(record.meta.batches), None), record.meta.chain
-    args = record.raw_args()
-    view.args = {name: HIDDEN if name in record.meta.redact else v for name, v in args.items()}
+    view.args, view.parent = record.shown_args(), record.meta.parent
     if record.meta.redact and view.cursor is not None:
         view.cursor = HIDDEN
-    if not args and record.payload != b"{}":
+    if not view.args and record.payload != b"{}":
         text = printable(shorten(data.decode(errors="backslashreplace"), 2000))
         view.damaged_record = HIDDEN if b'"redact"' in data or b'"$hidden"' in data else text
 
 
 def _add_state(view: JobView, state: State, now: float) -> None:
     view.status, view.queue, view.attempts = Status(state.status), state.queue, state.attempts
-    view.waits_to_run_alone = state.is_aside
+    view.waits_to_run_alone, view.is_suspended = state.is_aside, state.is_suspended
     view.expires_at = moment(state.expires)
     if spec := state.spec:
         view.hook_of, view.priority, view.ordered_key = spec.hook, spec.priority, spec.ordered
+        view.schedule = spec.schedule
         view.fair_key, view.weight = spec.fair, None if spec.fair is None else spec.weight or 1
     view.started_at, view.is_cancelling = moment(state.started), state.cancelled
     if view.status is Status.DELAYED:

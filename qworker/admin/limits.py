@@ -4,7 +4,6 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from qworker.admin.jobs import moment
 from qworker.app import App
 from qworker.coordination.limits import Breaker, Concurrency, Limit, RateLimit, WithoutOverlapping
 from qworker.coordination.templates import bounded
@@ -12,7 +11,7 @@ from qworker.errors import ConfigError
 from qworker.store import Store
 from qworker.store.operations.overrides import ListOverrides, Scope, SetOverride
 from qworker.store.operations.server import finish_sweeps
-from qworker.util.durations import human, optional_milliseconds
+from qworker.util.durations import human, moment, optional_milliseconds
 
 
 class OverrideView(Struct):

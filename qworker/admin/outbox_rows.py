@@ -6,12 +6,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from qworker.admin.jobs import moment
 from qworker.admin.outbox import NO_DATABASE
 from qworker.app import App
 from qworker.errors import ConfigError, NotFound
 from qworker.outbox.table import StoredRow, Table
 from qworker.store.format.outbox import Parcel, name_of, stem_of, time_of
+from qworker.util.durations import moment
 from qworker.util.text import one_line, plural
 
 

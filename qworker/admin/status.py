@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from qworker.admin.gates import GateView, gate_view
-from qworker.admin.jobs import JobView, describe, moment
+from qworker.admin.jobs import JobView, describe
 from qworker.admin.limits import OverrideView, overrides
 from qworker.admin.outbox import OutboxStatus, outboxes
 from qworker.app import App
@@ -14,6 +14,7 @@ from qworker.store.format.workers import WorkerInfo, is_outdated
 from qworker.store.operations.gates import list_held_gates
 from qworker.store.operations.leases import Fleet, read_fleet
 from qworker.store.operations.queues import list_queues
+from qworker.util.durations import moment
 
 
 class QueueStatus(Struct):

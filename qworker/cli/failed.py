@@ -121,7 +121,7 @@ def show(job_id: str, as_json: bool) -> None:
 @app_options
 @click.argument("ids", metavar="ID... | all", nargs=-1)
 @_filters
-@click.option("--fresh", is_flag=True, help="Start over, not from the last checkpoint.")
+@click.option("--fresh", is_flag=True, help="Start over, not from the last checkpoint or step.")
 @_dry_run_option
 @json_option
 def retry(

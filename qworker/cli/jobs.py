@@ -4,7 +4,6 @@ import contextlib
 from typing import Any
 
 import click
-import msgspec
 
 from qworker.admin import catalog, failed
 from qworker.admin import jobs as views
@@ -21,7 +20,8 @@ from qworker.cli.options import (
     open_store,
     started,
 )
-from qworker.cli.printing import arguments, bar, print_fields, report, to_json, when
+from qworker.cli.printing import arguments, bar, print_fields, report, short_json, to_json, when
+from qworker.cli.steps import describe_steps
 from qworker.cli.tables import print_table
 from qworker.cli.values import read_values
 from qworker.coordination.ordering import HIGHEST_PRIORITY
@@ -85,7 +85,7 @@ def dispatch(
 @click.argument("job_id", metavar="ID")
 @json_option
 def show(job_id: str, as_json: bool) -> None:
-    """Show a job: its state, its attempts, its progress, and what it waits for."""
+    """Show a job: its state, its attempts, its progress, its steps, and what it waits for."""
     store = open_store()
     if not views.describe(store, [one_line(job_id).lower()]):
         if kind := store.run(flow_states([one_line(job_id).lower()]))[0].kind:
@@ -105,7 +105,7 @@ def print_job(view: views.JobView, as_json: bool) -> None:
         for run in view.history
     ]
     gate = view.waits_for and describe_gate(view.waits_for)
-    waits = gate or view.solo_text, view.order_text, view.turn_text
+    waits = gate or view.solo_text, view.step_text, view.order_text, view.turn_text
     print_fields(
         {
             "id": view.id,
@@ -121,14 +121,17 @@ def print_job(view: views.JobView, as_json: bool) -> None:
             "tags": ", ".join(view.tags),
             "batch": view.batch,
             "chain": view.chain,
+            "parent": view.parent,
+            "schedule": view.schedule,
             "dispatched": when(view.dispatched_at),
             "due": when(view.due_at),
             "expires": when(view.expires_at),
             "started": when(view.started_at),
             "ended": when(view.ended_at),
             "progress": bar(view.progress),
-            "cursor": _short_json(view.cursor),
-            "result": _short_json(view.result),
+            "cursor": short_json(view.cursor),
+            "steps": describe_steps(view.steps),
+            "result": short_json(view.result),
             "attempts": "\n".join(history) or view.attempts,
             "cause": view.cause,
             "error": view.error,
@@ -158,10 +161,6 @@ def describe_gate(gate: GateView) -> str:
 def describe_holder(holder: Holder) -> str:
     who = f"job {holder.owner}" if holder.is_job else holder.process or f"lease {holder.owner}"
     return f"{who} for {human(holder.age)}" if holder.age else who
-
-
-def _short_json(value: Any) -> str:
-    return "" if value is None else one_line(msgspec.json.encode(value).decode(), 4000)
 
 
 @click.command()

@@ -66,6 +66,10 @@ def arguments(args: dict[str, Any] | None, limit: int = 80) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def short_json(value: Any, limit: int = 4000) -> str:
+    return "" if value is None else one_line(msgspec.json.encode(value).decode(), limit)
+
+
 def bar(progress: Progress | None, width: int = 20) -> str:
     if not progress:
         return ""

@@ -1,4 +1,4 @@
-"""Reads `name=value` from the command line by each parameter's annotation."""
+"""Reads `name=value` from the command line by each parameter's annotation, and signals too."""
 
 import contextlib
 import json
@@ -17,6 +17,7 @@ from qworker.util import durations
 from qworker.util.text import one_line, suggestion
 
 _WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_HOW_TO_WRITE = "Write lists and objects as JSON, and times like 2027-01-31T10:00:00Z"
 
 
 def read_values(definition: Definition, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -38,10 +39,20 @@ def read_values(definition: Definition, pairs: tuple[str, ...]) -> dict[str, Any
                 "" if name in definition.redact else f": {one_line(str(error) or repr(error))}"
             )
             raise InvalidArguments(
-                f"argument {name!r} does not fit {definition.name}{problem}. Write lists and "
-                "objects as JSON, and times like 2027-01-31T10:00:00Z"
+                f"argument {name!r} does not fit {definition.name}{problem}. {_HOW_TO_WRITE}"
             ) from None
     return values
+
+
+def read_signal(codec: Codec, text: str) -> Any:
+    """`codec` is for the type that the job waits for, if that is known."""
+    try:
+        if codec.kinds == (Any,) and text.lstrip().startswith(("[", "{")):
+            return msgspec.json.decode(text)
+        return _read(codec, text)
+    except Exception as error:  # A dataclass's own checks may raise anything.
+        problem = one_line(str(error) or repr(error))
+        raise InvalidArguments(f"the signal does not fit: {problem}. {_HOW_TO_WRITE}") from None
 
 
 def _read(codec: Codec, text: str) -> Any:

@@ -38,7 +38,7 @@ class Codec:
         self._form = catalog.form_of(annotation)
         if isinstance(annotation, Unresolved):
             annotation = Any
-        self.kinds = members_of(annotation)
+        self.kinds, self.classes = members_of(annotation), catalog.classes
         # Values of these types need no trial.
         self.exact = self._form.as_is
         # What msgspec can decode it as by itself, if anything.

@@ -14,6 +14,7 @@ from qworker.codec.annotations import PLAIN_TYPES
 from qworker.codec.fields import field_names, fields_of
 from qworker.errors import InvalidArguments
 
+MAX_PAYLOAD = 1024 * 1024  # in bytes, unless the app says otherwise
 MAX_DEPTH = 100
 
 _BASES: tuple[Any, ...] = (str, bytes, list, tuple, dict, set, frozenset)

@@ -1,15 +1,13 @@
 """Cached values, of which each is computed once however many callers miss together."""
 
 import contextlib
-import functools
-import inspect
 from collections.abc import Awaitable, Callable
-from typing import Any, ForwardRef, overload
+from typing import Any, overload
 
 import msgspec
 
 from qworker.codec import Codec, to_json
-from qworker.codec.annotations import annotation_of, unwrapped, written_annotations
+from qworker.codec.lookup import codec_of_result, codec_of_type
 from qworker.coordination.locks import Patience, checked_key
 from qworker.coordination.owner import OwnerSource
 from qworker.errors import InvalidArguments, StoreFull
@@ -32,9 +30,6 @@ from qworker.util.marks import MARK, decode_without_marks
 _LARGEST_VALUE = 8 * 2**20
 # Before the JSON, so that a reader without the type can tell marks from a dict's own keys.
 _HAS_MARKS = b" "
-
-_codec_of_type = functools.lru_cache(maxsize=1024)(Codec)
-_codecs_by_place: dict[tuple[str, str], Codec] = {}
 
 
 class Cache:
@@ -140,7 +135,7 @@ class Cache:
         kind: Any,
     ) -> Operation[Any]:
         key, spans = checked_key(key), (_lifetime(ttl), milliseconds(stale, "stale"))
-        codec = _codec_of_result(compute) if kind is None else _codec_of_type(kind)
+        codec = codec_of_result(compute) if kind is None else codec_of_type(kind)
         data = yield from GetCached(key)
         while True:
             if data is None:
@@ -182,12 +177,12 @@ class Cache:
     def _get(self, key: str, default: Any, kind: Any) -> Operation[Any]:
         data = yield from GetCached(checked_key(key))
         try:
-            return default if data is None else _decode(_codec_of_type(kind), data)
+            return default if data is None else _decode(codec_of_type(kind), data)
         except msgspec.ValidationError as error:
             raise InvalidArguments(f"the value of {key!r} does not fit `type`: {error}") from None
 
     def _put(self, key: str, value: Any, ttl: Duration | None, kind: Any) -> Operation[None]:
-        data = self._encode(_codec_of_type(kind), value, f"the value for {key!r} (see `type=`)")
+        data = self._encode(codec_of_type(kind), value, f"the value for {key!r} (see `type=`)")
         yield from PutCached(checked_key(key), data, _lifetime(ttl))
 
     def _encode(self, codec: Codec, value: Any, what: str) -> bytes:
@@ -211,17 +206,3 @@ def _decode(codec: Codec, data: bytes) -> Any:
 
 def _lifetime(ttl: Duration | None) -> int:
     return 0 if ttl is None else milliseconds(ttl, "ttl (None for no limit)", positive=True)
-
-
-def _codec_of_result(compute: Callable[[], Any]) -> Codec:
-    function = unwrapped(compute)
-    annotation = (
-        written_annotations(function).get("return", Any) if inspect.isroutine(function) else Any
-    )
-    if not isinstance(annotation, str | ForwardRef):
-        return _codec_of_type(annotation)
-    # Resolving the text is slow, and a closure is a new function on every call.
-    place = function.__module__, str(annotation)
-    if place not in _codecs_by_place:
-        _codecs_by_place[place] = Codec(annotation_of(function, "return"))
-    return _codecs_by_place[place]

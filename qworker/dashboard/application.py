@@ -20,7 +20,8 @@ from qworker.store import Store
 
 
 class Dashboard(Starlette):
-    """Mount it under any prefix. Given a Store in place of an App, it shows no schedules.
+    """Mount it under any prefix. Given a Store in place of an App, it shows only the schedules that
+    are in Redis.
 
     `authorize` sees every request. It returns True to let it in, or a response to send in its
     place; anything else refuses it. With `allowed_hosts`, it answers only to those names, to

@@ -6,7 +6,8 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from qworker.admin import batches, catalog, failed, history, jobs, prometheus, status
+from qworker.admin import batches, failed, history, jobs, prometheus, status
+from qworker.admin.schedules import outcome_text
 from qworker.app import App
 from qworker.dashboard import listing
 from qworker.dashboard.fields import Fields
@@ -15,6 +16,7 @@ from qworker.dashboard.rendering import redirect, render
 from qworker.loading import import_jobs
 from qworker.status import Status
 from qworker.store import Store
+from qworker.workflows.schedule_states import list_schedules
 
 ROUTES: dict[str, Callable[[Request], Response]] = {}
 
@@ -123,7 +125,9 @@ def _schedules(visit: Visit) -> Response:
     if app:
         # A web server may not have loaded the modules that define them.
         import_jobs(app)
-    return visit.show("schedules", schedules=catalog.schedules(app) if app else None)
+    states = visit.store.run(list_schedules(app.schedules if app else {}))
+    offset = visit.query.number("offset")
+    return visit.show("schedules", outcome_text=outcome_text, **_one_page(states[offset:], offset))
 
 
 @_page("/locks")

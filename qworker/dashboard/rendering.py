@@ -11,10 +11,10 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from qworker.admin.jobs import moment
 from qworker.dashboard import charts
 from qworker.dashboard.fields import FILTER_NAMES
 from qworker.util import durations
+from qworker.util.durations import moment
 from qworker.util.text import one_line, plural, printable, shorten
 from qworker.version import __version__
 

@@ -14,7 +14,7 @@ from qworker.util.text import printable
 
 _STYLES = {
     **dict.fromkeys(("succeeded", "started"), "green"),
-    **dict.fromkeys(("released", "interrupted"), "cyan"),
+    **dict.fromkeys(("released", "suspended", "interrupted"), "cyan"),
     **dict.fromkeys(("retrying", "warning", "cancelled", "dropped", "postponed"), "yellow"),
     **dict.fromkeys(("failed", "error", "critical"), "bold red"),
 }

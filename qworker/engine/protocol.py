@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from qworker.engine.options import WorkOptions
-from qworker.store.operations.schedules import Schedule
+from qworker.store.format.schedules import Schedule
 
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT)
 

@@ -11,17 +11,18 @@ from qworker.jobs.control import Interrupted
 from qworker.jobs.flow_handles import BatchHandle, ChainHandle
 from qworker.jobs.running import NO_JOB, Host, RunningJob, running
 from qworker.jobs.state import State, present_state
+from qworker.jobs.step_methods import StepMethods
 from qworker.status import Progress
 from qworker.store.operations.jobs import Advice, SaveCursor, SaveProgress
 from qworker.store.operations.request import Operation
 from qworker.util.text import one_line
 
 
-class JobContext:
+class JobContext(StepMethods):
     """The job that is running. Outside a job it is inert, and its `id` is empty."""
 
     def __init__(self, job: RunningJob = NO_JOB) -> None:
-        self._job = job
+        super().__init__(job)
         self.id = job.id
         self.name = job.record.name
         self.queue = job.state.queue

@@ -24,6 +24,13 @@ class Release(BaseException):
         super().__init__(delay)
 
 
+class Suspended(Release):
+    """Ends a run whose step has to wait. The run ends that way even if the job catches this."""
+
+    def __str__(self) -> str:
+        return "the job waits for one of its steps"
+
+
 class Interrupted(BaseException):
     """Stops the job now. It resumes from its last checkpoint, spending no attempt."""
 

@@ -15,9 +15,11 @@ from msgspec import Struct
 from qworker.codec import PLAIN, Codec
 from qworker.codec.sizes import too_large
 from qworker.coordination.ordering import Expiry
+from qworker.coordination.uniqueness import Debounce
 from qworker.errors import ConfigError, InvalidArguments, JobError, StoreError
 from qworker.events import Bus, JobQueued
 from qworker.jobs.definition import Definition
+from qworker.jobs.family import Parent, check_keys_are_free
 from qworker.jobs.handle import Handle
 from qworker.jobs.hooks import DispatchHooks
 from qworker.jobs.pending import Identified, Pending
@@ -31,6 +33,7 @@ from qworker.store.format.records import Envelope, Meta, Spec
 from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import Dispatch, DispatchOne, first_chunk
 from qworker.store.operations.request import Invoke, Operation
+from qworker.store.operations.steps import DispatchChild
 from qworker.util.ids import new_id, new_ids
 from qworker.util.marks import decode_without_marks
 from qworker.util.text import one_line
@@ -75,6 +78,22 @@ class Call[R](Struct, frozen=True, eq=False):
     def __repr__(self) -> str:
         return describe_call(self.route.definition, self.values)
 
+    def start_for(self, parent: Parent) -> Operation[None]:
+        dispatcher = self.route.dispatcher
+        parent.check_store(dispatcher.store)
+        place = Place(link=True, parent=parent.adoption.parent, held_keys=parent.held_keys)
+        child = dispatcher.member_envelope(self, place)
+        if (yield from DispatchChild(parent.adoption, child)) and dispatcher.events.listeners:
+            dispatcher.events.emit(JobQueued(child.id, child.name, child.queue))
+
+    def result_for_parent(self, child_id: str, summary: Summary) -> R:
+        return self.route.dispatcher.result_of(summary)  # type: ignore[no-any-return]
+
+    def call_directly(self) -> Any:
+        definition = self.route.definition
+        args, kwargs = definition.signature.spread(self.values, self.positional)
+        return definition.function(*args, **kwargs)
+
 
 class Place(NamedTuple):
     """Where a job stands in workflows: the one that it reports to, and those that it can see."""
@@ -83,6 +102,8 @@ class Place(NamedTuple):
     link: bool = False
     batches: tuple[str, ...] = ()
     chain: str | None = None
+    parent: str | None = None  # these two as in Meta
+    held_keys: tuple[str, ...] = ()
 
 
 NOWHERE = Place()
@@ -178,12 +199,28 @@ class Dispatcher:
             raise InvalidArguments(f"{call.route.definition.name} belongs to another app")
         return call
 
+    def member_envelope(self, member: object, place: Place) -> Envelope:
+        """For a part of a workflow, or a child."""
+        call = self.checked(member)
+        if isinstance(call.route.definition.unique, Debounce):
+            raise InvalidArguments(
+                f"{call.route.definition.name} is debounced, so a later dispatch could replace it; "
+                "it cannot be part of a workflow, nor a child"
+            )
+        if call.route.session is not None:
+            raise InvalidArguments(
+                f"{call.route.definition.name} names a session, but a workflow commits as a whole; "
+                "pass session= to the workflow's own dispatch"
+            )
+        return self.envelope(call, new_id(), place)
+
     def envelope(self, call: Call[Any], job_id: str, place: Place = NOWHERE) -> Envelope:
         """A schedule's job has no id yet, and gets no headers."""
         route, definition = call.route, call.route.definition
         if route.is_plain and place is NOWHERE and call.positional is None:
             return Envelope(job_id, route.queue, definition.name, call.payload)
         spec = Spec(delay=route.delay, at=route.at, flow=place.flow, link=place.link)
+        spec.parent = None if place.flow else place.parent
         spec.priority, (spec.expires, spec.expires_at) = route.priority, route.expiry
         tags, headers = list(route.tags), {}
         if definition.has_keys:
@@ -193,12 +230,14 @@ class Dispatcher:
             add_keys(spec, definition, values, given)
             if definition.redact:
                 check_keys_hide_secrets(definition, values, call.payload)
+        if place.held_keys:
+            check_keys_are_free(spec, place.held_keys, definition.name)
         if spec.expires_at:
             check_expiry(spec, definition.name)
         for integration in self.integrations if job_id else ():
             headers.update(integration.headers(job_id, definition.name, route.queue))
-        workflows = place.batches, place.chain
-        meta = Meta(tags, self._carry(), headers, definition.redact, *workflows, call.positional)
+        around = place.batches, place.chain, call.positional, place.parent, place.held_keys
+        meta = Meta(tags, self._carry(), headers, definition.redact, *around)
         envelope = Envelope(job_id, route.queue, definition.name, call.payload, None, meta.encode())
         if spec != _NO_SPEC:
             envelope.spec = spec

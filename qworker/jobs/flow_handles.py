@@ -1,14 +1,15 @@
 """Handles of dispatched chains and batches. A running job finds those around it here too."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Any, ClassVar, Protocol
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from qworker.errors import JobError, ResultTimeout
+from qworker.jobs.batch_reading import Failures, Results, aeach_in, each_in
 from qworker.jobs.handle import Source, span_of, wait_for_relay
-from qworker.status import Progress, Status
+from qworker.status import Failure, Progress, Status
 from qworker.store.format.flows import FlowStatus, StoredFlow
 from qworker.store.operations.flows import LookAtFlows
 from qworker.store.operations.jobs import Cancel
@@ -157,6 +158,21 @@ class ChainHandle(FlowHandle):
 class BatchHandle(FlowHandle):
     # The job that got this handle from its context, and may use it on a thread without that.
     member: str | None = None
+
+    def results(self, *, default: Any = UNSET) -> Iterator[Any]:
+        """Those of a batch with `collect=True`, in the order of its members. A member that has not
+        succeeded is left out, unless there is a `default` to stand in its place."""
+        return each_in(self._source.store, Results(self._source, self.id, default))
+
+    def aresults(self, *, default: Any = UNSET) -> AsyncIterator[Any]:
+        return aeach_in(self._source.store, Results(self._source, self.id, default))
+
+    def failures(self) -> Iterator[Failure]:
+        """Those of its jobs that are on the failed list, the oldest first."""
+        return each_in(self._source.store, Failures(self.id))
+
+    def afailures(self) -> AsyncIterator[Failure]:
+        return aeach_in(self._source.store, Failures(self.id))
 
     def add(
         self, members: Iterable[Member], *, after_commit: bool = True, session: object = None

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from qworker.errors import JobError, ResultTimeout
 from qworker.jobs.pending import Identified
+from qworker.jobs.signals import send_signal
 from qworker.status import PENDING, Progress, Status
 from qworker.store import Store
 from qworker.store.format.states import Summary
@@ -27,6 +28,7 @@ class Source(Protocol):
     """What a handle needs of its app."""
 
     store: Store
+    max_payload: int
 
     def result_of(self, summary: Summary) -> Any: ...
 
@@ -95,6 +97,20 @@ class Handle[R]:
 
     async def acancel(self) -> bool:
         return await self._source.store.arun(self._cancel())
+
+    def signal(self, name: str, value: Any = None) -> bool:
+        """Gives the job what its `receive` of that name returns, whether or not it waits yet.
+
+        False if another came first, or the wait has timed out. For an ended job it raises JobError.
+        """
+        return self._source.store.run(self._signal(name, value))
+
+    async def asignal(self, name: str, value: Any = None) -> bool:
+        return await self._source.store.arun(self._signal(name, value))
+
+    def _signal(self, name: str, value: Any) -> Operation[bool]:
+        yield from wait_for_relay(self, self._status)
+        return (yield from send_signal(self.id, name, value, self._source.max_payload))
 
     def _status(self) -> Operation[Status]:
         return (yield from LookAtJob(self.id)).status

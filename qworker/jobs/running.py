@@ -4,6 +4,7 @@ A runner creates it, and adds its own bookkeeping in a subclass. The job's code 
 through a JobContext.
 """
 
+import asyncio
 import contextvars
 import threading
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from qworker.codec import PLAIN
 from qworker.coordination.owner import Owner
 from qworker.events import call_quietly
 from qworker.jobs.flow_handles import BatchHandle, ChainHandle
+from qworker.jobs.journal import Journal
 from qworker.jobs.redaction import replaced, secrets_of
 from qworker.jobs.signature import Values
 from qworker.store import Store
@@ -58,6 +60,10 @@ class RunningJob(Struct, eq=False):
     values: Values | None = None  # its arguments, once they are decoded
     previous: Summary | None = None  # of the link before it
     saved_cursor: bytes | None = None  # of a checkpoint in this run
+    journal: Journal | None = None  # if it has steps
+    timeout: float = 0
+    began: float = 0  # by `time.monotonic`, once a slot has taken it up
+    task: asyncio.Task[None] | None = None
     interrupted: bool = False
     is_overdue: bool = False
     has_ended: bool = False

@@ -3,20 +3,24 @@
 import collections
 import contextlib
 import itertools
+import time
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
 
-from qworker.admin.jobs import moment
 from qworker.app import App
+from qworker.codec import PLAIN
+from qworker.codec.signals import decode_signal
 from qworker.errors import QworkerError
 from qworker.jobs.dispatch import Call, describe_call
 from qworker.jobs.job import Job
 from qworker.jobs.shared import serving
 from qworker.status import Status
 from qworker.store.format.records import Envelope, Meta, Spec
+from qworker.store.format.schedules import Schedule, ScheduleNotes
+from qworker.store.format.steps import read_field
 from qworker.store.operations.cache import (
     CacheCleared,
     ClaimComputation,
@@ -31,14 +35,23 @@ from qworker.store.operations.dispatch import Dispatch, DispatchOne
 from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict, Written
 from qworker.store.operations.gates import LockReply, SpendStart, Spent, TakeLock, Turn, Unlock
 from qworker.store.operations.jobs import JobLook, LookAtJob
-from qworker.store.operations.leases import RenewLeases
+from qworker.store.operations.leases import Fleet, ListLeases, RenewLeases
 from qworker.store.operations.outbox import Admit, Admitted
 from qworker.store.operations.queues import ReadSizes, Sizes
 from qworker.store.operations.request import Request
+from qworker.store.operations.schedules import (
+    ForgetSchedule,
+    PutSchedules,
+    ReadSchedules,
+    SchedulePage,
+    StoredSchedule,
+)
+from qworker.store.operations.steps import Delivered, ReadStep, SendSignal
 from qworker.store.scripts import Scripts
 from qworker.store.transport.client import Client
 from qworker.store.transport.url import Endpoint
 from qworker.testing.preparing import under_test
+from qworker.util.durations import moment
 
 
 class Dispatched(Struct):
@@ -57,9 +70,16 @@ class Dispatched(Struct):
     ordered: str | None
 
 
+Signals = collections.defaultdict[str, dict[str, Any]]
+
+
 class FakeQueue:
-    def __init__(self, app: App, jobs: list[Dispatched]) -> None:
-        self._definitions, self._jobs = app.dispatcher.definitions, jobs
+    def __init__(self, app: App, jobs: list[Dispatched], signals: Signals) -> None:
+        self._definitions, self._jobs, self._signals = app.dispatcher.definitions, jobs, signals
+
+    def signals(self, job_id: str) -> dict[str, Any]:
+        """The values that the job has been sent, by their names."""
+        return dict(self._signals[job_id])
 
     def dispatched(self, job: Job[..., Any] | None = None) -> list[Dispatched]:
         """In order, with the members of workflows and without their callbacks."""
@@ -111,9 +131,10 @@ class FakeQueue:
 class _FakeClient(Client):
     """Answers a producer's requests from memory, and never connects."""
 
-    def __init__(self, app: App, jobs: list[Dispatched]) -> None:
+    def __init__(self, app: App, jobs: list[Dispatched], signals: Signals) -> None:
         super().__init__(Scripts(app.name), Endpoint([]))
-        self._definitions, self._jobs = app.dispatcher.definitions, jobs
+        self._definitions, self._jobs, self._signals = app.dispatcher.definitions, jobs, signals
+        self._schedules: dict[str, Schedule] = {}
         self._cache: dict[str, bytes] = {}
         self._tokens = itertools.count(1)
 
@@ -161,6 +182,22 @@ class _FakeClient(Client):
             case ClearCache():
                 total, self._cache = len(self._cache), {}
                 return CacheCleared(total, None)
+            case ReadStep():
+                return None
+            case SendSignal(job_id, field, _, value):
+                sent, name = self._signals[job_id], read_field(field)[1]
+                is_late = name in sent
+                sent.setdefault(name, decode_signal(value, PLAIN, name))
+                return Delivered.LATE if is_late else Delivered.TAKEN
+            case PutSchedules(_, schedules):
+                self._schedules |= {each.name: each for each in schedules}
+                return True
+            case ForgetSchedule(name):
+                return self._schedules.pop(name, None) is not None
+            case ListLeases():
+                return Fleet(time.time() * 1000, "", "", {}), False
+            case ReadSchedules(_, names):
+                return SchedulePage(None, list(map(self._stored, names or self._schedules)))
         raise QworkerError("under fake() no job runs, ends or is cancelled; use sandbox() for that")
 
     def _dispatched(self, envelope: Envelope) -> Dispatched:
@@ -179,6 +216,11 @@ class _FakeClient(Client):
             spec.ordered,
         )
 
+    def _stored(self, name: str) -> StoredSchedule:
+        put = self._schedules.get(name)
+        timing, record = (put.timing, put.job.as_record()) if put else (None, None)
+        return StoredSchedule(name, timing, record, None, ScheduleNotes(), None)
+
     def _status_of(self, job_id: str) -> Status:
         for job in self._jobs:
             if job.id == job_id:
@@ -193,5 +235,6 @@ def fake(app: App, *, state: Mapping[str, Any] | None = None) -> Iterator[FakeQu
     `state` is the `current_job().state` of a job that the test calls directly.
     """
     jobs: list[Dispatched] = []
-    with serving(app), under_test(app, _FakeClient(app, jobs), state):
-        yield FakeQueue(app, jobs)
+    signals: Signals = collections.defaultdict(dict)
+    with serving(app), under_test(app, _FakeClient(app, jobs, signals), state):
+        yield FakeQueue(app, jobs, signals)

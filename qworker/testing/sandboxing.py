@@ -23,23 +23,28 @@ from qworker.engine.runner.run import Run
 from qworker.errors import JobError, QworkerError
 from qworker.jobs.control import Release
 from qworker.jobs.handle import Handle
+from qworker.jobs.running import NO_JOB, running
 from qworker.jobs.shared import serving
+from qworker.jobs.signals import checked_step_name
 from qworker.loading import import_jobs
 from qworker.status import Failure, Status
 from qworker.store import embedded
+from qworker.store.format.steps import StepKind, field_of
 from qworker.store.operations.deadlines import drop_expired
 from qworker.store.operations.exchange import Exchange, Terms
 from qworker.store.operations.jobs import SaveCursor
 from qworker.store.operations.leases import Beat, Blame, Closing
 from qworker.store.operations.request import Request
 from qworker.store.operations.server import ReadClock, age_keys, delete_everything, tidy_up
+from qworker.store.operations.steps import SaveStep
 from qworker.store.scripts import Scripts
 from qworker.store.transport.client import Client
 from qworker.store.transport.url import Endpoint
 from qworker.testing.preparing import under_test
 from qworker.util.durations import Duration, milliseconds
 from qworker.util.ids import new_id
-from qworker.workflows.schedules import Ticker
+from qworker.util.logger import own_logger
+from qworker.workflows.ticker import Ticker
 
 # Longer than any test, so that nothing needs to renew a lease.
 _TERM = 10**12
@@ -47,24 +52,45 @@ _MOST_RUNS = 100_000
 _JOBS_OWN = (Exception, SystemExit, Release, BaseExceptionGroup)
 
 
+class _Killed(BaseException):
+    """Ends a job, and then its drain, in place of the death of their process."""
+
+
 class SandboxClient(Client):
-    """A real client whose clock can be moved, and which tells of each checkpoint."""
+    """A real client whose clock can be moved, which tells of each checkpoint, and which can
+    play a runner's death."""
 
     def __init__(self, app_name: str, endpoint: Endpoint) -> None:
         super().__init__(Scripts(app_name), endpoint)
         self.after_checkpoint: Callable[[], None] = lambda: None
+        self.fatal_steps: set[tuple[str, str]] = set()  # each a job's id and a step's field
+        self.killed: str | None = None  # the job that has reached one, until its drain has ended
 
     def shift_clock(self, milliseconds: int) -> None:
         self.scripts = Scripts(self.scripts.app_name, self.scripts.clock_offset + milliseconds)
 
     def call[T](self, request: Request[T], patience: float) -> T:
+        self._check_alive()
         return self._noting(request, super().call(request, patience))
 
     async def acall[T](self, request: Request[T], patience: float) -> T:
+        self._check_alive()
         return self._noting(request, await super().acall(request, patience))
 
+    def _check_alive(self) -> None:
+        """The job's code unwinds, as a dead one would not. That must leave no trace in Redis."""
+        if self.killed and running.get(NO_JOB).id == self.killed:
+            raise _Killed
+
     def _noting[T](self, request: object, reply: T) -> T:
-        if isinstance(request, SaveCursor):
+        if (
+            isinstance(request, SaveStep)
+            and (step := (request.job_id, request.field)) in self.fatal_steps
+        ):
+            self.fatal_steps.remove(step)
+            self.killed = request.job_id
+            raise _Killed
+        if isinstance(request, SaveCursor | SaveStep):
             self.after_checkpoint()
         return reply
 
@@ -72,12 +98,17 @@ class SandboxClient(Client):
 class _Witness(Observer):
     """The observer of one drain. It keeps the ended runs, and ends a drain that cannot go on."""
 
-    def __init__(self) -> None:
+    def __init__(self, client: SandboxClient) -> None:
         super().__init__()
+        self._client = client
         self.runs: list[Run] = []
 
     def before_settling(self, ended: list[Run]) -> None:
         self.runs += ended
+        if self._client.killed:
+            for run in ended:
+                run.settlement = None
+            raise _Killed
         for run in ended:
             # Such as Ctrl-C, or pytest.fail: meant for the test, not for the retry policy.
             is_spent = run.setback and run.setback.action != "interrupt"
@@ -91,7 +122,7 @@ class _Witness(Observer):
 class Sandbox:
     def __init__(self, app: App, client: SandboxClient, state: Mapping[str, Any] | None) -> None:
         self._app, self._store, self._client, self._state = app, app.store, client, state
-        self._ticker = Ticker(list(app.schedules.values()))
+        self._ticker = Ticker(list(app.schedules.values()), own_logger().error)
         self._checkpoints_left = 0
         self.failures: list[Failure] = []
         self._do_chores()
@@ -122,7 +153,7 @@ class Sandbox:
     ) -> int:
         self._do_chores()
         options = WorkOptions(queue=Queues.parse(queue), tries=tries, stop_when_empty=True)
-        witness, lifespan = _Witness(), Lifespan(self._app, self._state, loop)
+        witness, lifespan = _Witness(self._client), Lifespan(self._app, self._state, loop)
         with self._lease() as lease:
             go, output = Go(lease, "", []), Output(sys.stdout, quiet=True)
             lifespan.enter()
@@ -130,7 +161,8 @@ class Sandbox:
                 self._app, options, go, Board(1), output, lambda _: None, witness, lifespan
             )
             self._loop.wind_down()
-            self._loop.run()
+            with contextlib.suppress(_Killed):
+                self._loop.run()
             self._loop.reporter.flush_metrics()
         failed = [
             (run.setback.failure, run.exception)
@@ -152,8 +184,14 @@ class Sandbox:
         self._store.run(age_keys(shift))
         self._do_chores()
 
-    def crash(self, handle: Handle[Any]) -> None:
-        """Lets a runner claim the job and die. The next `drain` retries or fails it."""
+    def crash(self, handle: Handle[Any], *, after_step: str | None = None) -> None:
+        """Lets a runner claim the job and die. The next `drain` retries or fails it.
+
+        With `after_step`, it dies as that step ends, and so does the `drain` that reaches it.
+        """
+        if after_step is not None:
+            field = field_of(StepKind.STEP, checked_step_name(after_step))
+            return self._client.fatal_steps.add((handle.id, field))
         terms = Terms(queues=[new_id()], follow=[handle.id])
         with self._lease(begun=handle.id) as lease:
             claimed = self._store.call(Exchange(lease, 1, 1, terms)).claims
@@ -161,7 +199,8 @@ class Sandbox:
             raise QworkerError(f"the job {handle.id} cannot start: it is {handle.status()}")
 
     def interrupt(self, after_checkpoints: int = 1) -> None:
-        """In the next `drain`, stops the worker at that checkpoint, as a deploy would."""
+        """In the next `drain`, stops the worker at that checkpoint, as a deploy would. The end of
+        a step is one too."""
         if after_checkpoints < 1:
             raise QworkerError("after_checkpoints must be at least 1")
         self._checkpoints_left = after_checkpoints
@@ -173,7 +212,7 @@ class Sandbox:
             self._loop.stop("sandbox.interrupt")
 
     def _do_chores(self) -> None:
-        self._store.run(self._ticker.fire_due(self._store.call(ReadClock()).now))
+        self._store.run(self._ticker.fire_all())
         while self._store.run(drop_expired(self._app.dispatcher.hookless_names())).has_more:
             pass
         self._store.run(tidy_up())
@@ -187,6 +226,7 @@ class Sandbox:
             yield lease
         finally:
             error = "its runner was killed by sandbox.crash"
+            begun, self._client.killed = self._client.killed or begun, None
             self._store.call(beat(close=[Closing(lease, error, {begun: Blame()})]))
 
 

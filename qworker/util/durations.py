@@ -2,7 +2,7 @@
 
 import math
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from qworker.errors import ConfigError
 
@@ -10,6 +10,8 @@ Duration = float | timedelta
 
 # Keeps every time within the 14 digits that Redis's Lua prints exactly.
 LONGEST = 100 * 365 * 86400
+# Programs pass `datetime.max` for never, and that overflows in some time zones.
+_LATEST = datetime(9999, 12, 30, tzinfo=UTC).timestamp()
 
 _UNITS = {
     spelling: size
@@ -43,6 +45,11 @@ def milliseconds(value: Duration, what: str, *, positive: bool = False) -> int:
 def optional_milliseconds(value: Duration | None, what: str) -> int | None:
     """For a duration that is either absent or positive."""
     return None if value is None else milliseconds(value, what, positive=True)
+
+
+def moment(milliseconds: float) -> datetime | None:
+    """A stored time, in which 0 stands for none."""
+    return datetime.fromtimestamp(min(milliseconds / 1000, _LATEST), UTC) if milliseconds else None
 
 
 def parse(text: str) -> float:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar
 
-from qworker.coordination.uniqueness import Debounce
-from qworker.errors import ConfigError, InvalidArguments, QworkerError
+from qworker.coordination.owner import Owner
+from qworker.errors import ConfigError, QworkerError
 from qworker.events import JobQueued
 from qworker.jobs.dispatch import NOWHERE, Call, Dispatcher, Place
+from qworker.jobs.family import Parent
 from qworker.jobs.flow_handles import BatchHandle, FlowHandle, Member
 from qworker.jobs.pending import Pending
 from qworker.jobs.running import current_owner, running
@@ -14,6 +15,7 @@ from qworker.store.format.flows import AddMember, FlowPart, FlowStep, OpenFlow, 
 from qworker.store.format.outbox import Parcel
 from qworker.store.format.records import NO_META, Envelope
 from qworker.store.format.states import Summary
+from qworker.store.format.steps import Adoption
 from qworker.store.operations.dispatch import CHUNK_BYTES, CHUNK_JOBS
 from qworker.store.operations.flows import ReleaseFlows, WriteFlow, WriteVerdict
 from qworker.store.operations.request import Operation
@@ -38,9 +40,11 @@ class Plan:
         name: str,
         callbacks: dict[str, Call[Any] | None],
         allows_failures: bool = False,
+        collects: bool = False,
     ) -> None:
         self._members, self._is_spent = members, False
         self.name, self.allows_failures = one_line(name, 200), allows_failures
+        self.collects = collects
         self.callbacks = {event: call for event, call in callbacks.items() if call}
 
     def members(self) -> Iterable[Member]:
@@ -55,6 +59,7 @@ class Writer:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher, self.store = dispatcher, dispatcher.store
+        self.max_payload = dispatcher.max_payload
 
     def result_of(self, summary: Summary) -> Any:
         return self._dispatcher.result_of(summary)
@@ -65,27 +70,51 @@ class Writer:
         parts = _parts(handle.id, False, self._steps_of(plan, handle.id, NOWHERE))
         return self._write(handle, parts, after_commit, session)
 
+    def create_child(self, plan: Plan, parent: Parent) -> Operation[None]:
+        parent.check_store(self.store)
+        handle, adoption = FlowHandle(self, new_id()), parent.adoption
+        place = Place(parent=adoption.parent, held_keys=parent.held_keys)
+        parts = _parts(handle.id, False, self._steps_of(plan, handle.id, place, adoption=adoption))
+        owner = Owner(self.store, adoption.parent, adoption.lease)
+        return self._send_under(owner, handle, *next(parts), parts)
+
     def add_members(
         self, batch: BatchHandle, members: Iterable[Member], after_commit: bool, session: object
     ) -> Operation[None]:
         job = running.get(None)
         meta = job.record.meta if job else NO_META
         is_member = meta.batches[-1:] == (batch.id,)
-        around = (meta.batches, meta.chain) if is_member else ((batch.id,), None)
-        steps = self._member_steps(members, batch.id, Place(batch.id, False, *around))
+        place = Place(batch.id, False, (batch.id,))
+        if is_member:
+            place = Place(batch.id, False, meta.batches, meta.chain, meta.parent, meta.held_keys)
+        steps = self._member_steps(members, batch.id, place)
         adder = job.id if job else batch.member
         return self._write(batch, _parts(batch.id, True, steps), after_commit, session, adder)
 
-    def _steps_of(self, plan: Plan, flow: str, outer: Place, depth: int = 0) -> Iterator[FlowStep]:
+    def _steps_of(
+        self, plan: Plan, flow: str, outer: Place, depth: int = 0, adoption: Adoption | None = None
+    ) -> Iterator[FlowStep]:
         if depth > MAX_NESTING:
             raise ConfigError(f"workflows nest at most {MAX_NESTING} deep")
         if plan.kind == "chain":
-            place = Place(flow, True, outer.batches, flow)
+            place = outer._replace(flow=flow, link=True, chain=flow)
         else:
-            place = Place(flow, False, (*outer.batches, flow), outer.chain)
-        beside = place._replace(flow=None, link=False)
-        callbacks = {event: self._envelope(call, beside) for event, call in plan.callbacks.items()}
-        yield OpenFlow(flow, plan.kind, plan.name, outer.flow, plan.allows_failures, callbacks)
+            place = outer._replace(flow=flow, link=False, batches=(*outer.batches, flow))
+        beside = Place(batches=place.batches, chain=place.chain)
+        callbacks = {
+            event: self._dispatcher.member_envelope(call, beside)
+            for event, call in plan.callbacks.items()
+        }
+        yield OpenFlow(
+            flow,
+            plan.kind,
+            plan.name,
+            outer.flow,
+            plan.allows_failures,
+            callbacks,
+            plan.collects,
+            adoption,
+        )
         # Before its members, so that if the producer dies, the workflow around it sees it fail.
         if outer.flow:
             yield AddMember(outer.flow, flow)
@@ -99,21 +128,7 @@ class Writer:
             if isinstance(member, Plan):
                 yield from self._steps_of(member, new_id(), place, depth + 1)
             else:
-                yield AddMember(flow, self._envelope(member, place))
-
-    def _envelope(self, member: object, place: Place) -> Envelope:
-        call = self._dispatcher.checked(member)
-        if isinstance(call.route.definition.unique, Debounce):
-            raise InvalidArguments(
-                f"{call.route.definition.name} is debounced, so a later dispatch could replace it; "
-                "it cannot be part of a workflow"
-            )
-        if call.route.session is not None:
-            raise InvalidArguments(
-                f"{call.route.definition.name} names a session, but a workflow commits as a whole; "
-                "pass session= to the workflow's own dispatch"
-            )
-        return self._dispatcher.envelope(call, new_id(), place)
+                yield AddMember(flow, self._dispatcher.member_envelope(member, place))
 
     def _write(
         self,
@@ -140,8 +155,12 @@ class Writer:
         part, is_last = next(parts)
         if is_last:
             return (yield from self._send_part(handle, WriteFlow(part)))
-        # The rest may never come, so it is written under a lease.
-        owner = current_owner(self.store)
+        yield from self._send_under(current_owner(self.store), handle, part, is_last, parts)
+
+    def _send_under(
+        self, owner: Owner, handle: FlowHandle, part: FlowPart, is_last: bool, parts: _Parts
+    ) -> Operation[None]:
+        """The rest of the parts may never come, so they are written under a lease."""
         opened: list[str] = []
         try:
             while True:

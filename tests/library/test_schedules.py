@@ -7,7 +7,8 @@ import pytest
 from qworker import ConfigError
 from qworker.store.operations.server import ReadClock
 from qworker.testing import sandbox
-from qworker.workflows.schedules import Ticker, next_tick
+from qworker.workflows.ticker import Ticker
+from qworker.workflows.timings import next_tick
 
 
 def test_travel_fires_only_the_latest_missed_tick(app):
@@ -37,11 +38,11 @@ def test_daylight_saving_neither_skips_nor_repeats_a_tick(app, queue, zone, mont
 
     queue.travel(noons[change] - now() / 1000)
     specs = list(app.schedules.values())
-    workers = [Ticker(specs), Ticker(specs)]
+    workers = [Ticker(specs, pytest.fail), Ticker(specs, pytest.fail)]
     for _ in range(48 * 3 + 1):
         # The third worker has only just started.
-        for worker in (Ticker(specs), *workers):
-            app.store.run(worker.fire_due(now()))
+        for worker in (Ticker(specs, pytest.fail), *workers):
+            app.store.run(worker.fire_all())
         queue.travel(1200)
     assert (app.size("early"), app.size("late")) == (2, 2)
     assert app.size("hourly") == 48
@@ -53,10 +54,10 @@ def test_old_and_new_code_do_not_both_fire_a_tick(app, queue):
     for timing in ({"every": 3600}, {"cron": "0 * * * *"}):
         app.schedules.clear()
         app.schedule(call, **timing)
-        tickers.append(Ticker(list(app.schedules.values())))
+        tickers.append(Ticker(list(app.schedules.values()), pytest.fail))
     for _ in range(4):
         for ticker in tickers:
-            app.store.run(ticker.fire_due(app.store.call(ReadClock()).now))
+            app.store.run(ticker.fire_all())
         queue.travel(3600)
     assert app.total_size() == 3
 
@@ -102,6 +103,6 @@ def test_a_range_of_weekdays_may_end_on_sunday(app, weekdays, expected):
     (spec,) = app.schedules.values()
     tick, days = 0, set()
     for _ in range(14):
-        tick = next_tick(spec, tick)
+        tick = next_tick(spec.timing, tick)
         days.add(datetime.fromtimestamp(tick / 1000, UTC).isoweekday())
     assert days == expected

@@ -164,7 +164,7 @@ def test_a_terminal_gets_the_link(project):
         terminal.wait_for("\n")
         url, token = terminal.output.split()[-1].split("/?token=")
         with Visitor(url) as web:
-            assert "with --app" in text_of(web.read("/schedules", token=token))
+            assert "has no schedules" in text_of(web.read("/schedules", token=token))
         assert terminal.end_with(signal.SIGINT) == 0
         assert terminal.output.count(token) == 1
 

@@ -17,9 +17,8 @@ from qworker.store.format.states import Summary
 from qworker.store.operations.dispatch import Dispatch
 from qworker.store.operations.exchange import Exchange, Success
 from qworker.store.operations.leases import Beat
-from qworker.store.operations.server import ReadClock
 from qworker.testing import fake
-from qworker.workflows.schedules import Ticker
+from qworker.workflows.ticker import Ticker
 from tests.support import wait_until
 from tests.support.proxy import Proxy
 from tests.support.store import command_behind
@@ -201,14 +200,19 @@ def test_a_request_that_redis_refuses_halfway_leaves_no_payload(own_server):
     assert (app.size(), payloads(app)) == (0, [])
 
 
-def test_a_tick_that_another_worker_has_fired_leaves_no_payload(app, queue):
+def test_the_runs_of_a_schedule_share_its_one_payload(app, queue):
     app.schedule(app.job(lambda text: None, name="job").call(LARGE), every=60)
-    workers = [Ticker(list(app.schedules.values())) for _ in range(3)]
-    for _ in range(2):
+    workers = [Ticker(list(app.schedules.values()), pytest.fail) for _ in range(3)]
+    for _ in range(3):
         for ticker in workers:
-            app.store.run(ticker.fire_due(app.store.call(ReadClock()).now))
+            app.store.run(ticker.fire_all())
         queue.travel(60)
-    assert app.size() == len(payloads(app)) > 0
+    assert app.size() == queue.drain() >= 2
+    assert len(payloads(app)) == 1
+
+    # The sandbox's own code has no schedule, so this one has left the code.
+    queue.travel(2 * 86400)
+    assert payloads(app) == []
 
 
 RESULTS = """

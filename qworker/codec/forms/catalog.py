@@ -45,6 +45,7 @@ class Catalog:
 
     def __init__(self) -> None:
         self.forms: list[Form] = []
+        self.classes: dict[str, type] = {}  # by their short names
         self._named: dict[tuple[Any, str], Form] = {}
         self._filling: list[Form] = []
 
@@ -56,6 +57,8 @@ class Catalog:
     def _find(self, annotation: Any) -> Form:
         kind: Any = typing.get_origin(annotation) or annotation
         arguments = typing.get_args(annotation)
+        if isinstance(annotation, Form):
+            return annotation
         if isinstance(annotation, Unresolved):
             return Untyped(annotation.advice)
         if isinstance(annotation, typing.ForwardRef | str):
@@ -130,6 +133,7 @@ class Catalog:
         )
 
     def _class(self, annotation: Any, kind: type) -> Form:
+        self.classes[kind.__name__] = kind
         if kind in SCALARS:
             return SCALARS[kind]
         if issubclass(kind, enum.Enum):
@@ -153,12 +157,12 @@ class Catalog:
 
 
 @functools.lru_cache(maxsize=1024)
-def _form_of_class(kind: Any) -> Form | None:
+def form_of_class(kind: Any) -> Form | None:
     form = Catalog().form_of(kind)
     return None if isinstance(form, Opaque | Untyped) else form
 
 
-_CLASSIFIED = Classified(_form_of_class)
+_CLASSIFIED = Classified(form_of_class)
 
 
 def _record_class(kind: type) -> type[records.Record] | None:

@@ -4,6 +4,7 @@ import functools
 import importlib
 import itertools
 import math
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -51,18 +52,28 @@ class Described(Untyped):
 
 class Classified(Described):
     """It also takes a value of any other class that has a form, such as an enum or a model, and
-    notes where that class is defined. Nothing but a form ever builds the value."""
+    notes where that class is defined. Nothing but a form ever builds the value.
 
-    def __init__(self, form_of_class: Callable[[type], Form | None]) -> None:
+    With `known`, it also takes classes that cannot be imported, and finds those there by their
+    short names."""
+
+    is_native = False
+
+    def __init__(
+        self, form_of_class: Callable[[type], Form | None], known: dict[str, type] | None = None
+    ) -> None:
         super().__init__()
-        self._form_of_class = form_of_class
+        self._form_of_class, self._known = form_of_class, known
+        self.needs_trial = known is not None
 
     def write(self, value: Any, strict: bool) -> Any:
         kind = type(value)
         if kind in JSON_TYPES or kind in self._marked or not (form := self._form_of_class(kind)):
             return super().write(value, strict)
-        name = f"{kind.__module__}:{kind.__qualname__}"
-        if _class_named(name) is not kind:
+        name = name_of_class(kind)
+        if self._known is not None:
+            self._known[kind.__name__] = kind
+        elif class_named(name) is not kind:
             raise Misfit(
                 f"is of type {kind.__name__}, which no annotation names and a worker could not "
                 "find; annotate it, or define that class at the top of a module"
@@ -72,13 +83,18 @@ class Classified(Described):
     def read(self, data: Any) -> Any:
         if not is_marked(data, CLASS):
             return super().read(data)
-        kind = _class_named(data[CLASS])
+        short_name = re.split("[.:]", data[CLASS])[-1]
+        kind = (self._known or {}).get(short_name) or class_named(data[CLASS])
         if not isinstance(kind, type) or not (form := self._form_of_class(kind)):
             raise Unavailable(f"the class {data[CLASS]} is not loaded; import it beside the job")
         return form.read(data[VALUE])
 
 
-def _class_named(name: str) -> Any:
+def name_of_class(kind: type) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def class_named(name: str) -> Any:
     """Stored data does not get to run a script, nor to import a package that the app has not."""
     module, _, path = name.partition(":")
     if "__main__" in module or module.partition(".")[0] not in sys.modules:

@@ -19,15 +19,16 @@ from qworker.engine.runner.outcomes import (
     Released,
     Returned,
     Stopped,
+    Waiting,
     describe_failure,
 )
 from qworker.engine.runner.policy import Policy
-from qworker.engine.runner.raised import causes_in, signal_in
+from qworker.engine.runner.raised import causes_in, reasons_for, signal_in
 from qworker.engine.runner.run import Run
 from qworker.errors import InvalidArguments
 from qworker.events import JobStarted
 from qworker.jobs.context import current_job
-from qworker.jobs.control import Fail, Interrupted, JobTimeout, Release
+from qworker.jobs.control import Fail, Interrupted, JobTimeout, Release, Suspended
 from qworker.jobs.definition import Definition
 from qworker.jobs.running import running
 from qworker.status import Failure
@@ -65,8 +66,10 @@ class Executor:
         if self._changes.pending:
             self._changes.undo_ended()
         try:
-            if error is None and not (run.is_overdue and _was_unstoppable(run)):
-                outcome: Outcome = Returned(value)
+            if run.journal and run.journal.ending:
+                outcome: Outcome = _classify(run, run.journal.ending())
+            elif error is None and not (run.is_overdue and _was_unstoppable(run)):
+                outcome = Returned(value)
             else:
                 outcome = _classify(run, error)
             run.settlement = self._policy.settlement_for(run, outcome)
@@ -190,11 +193,15 @@ def _classify(run: Run, error: BaseException | None) -> Outcome:
         return Erred(
             describe_failure(run, "invalid", "InvalidArguments", str(error)), is_final=True
         )
+    if isinstance(error, Suspended) and run.journal:
+        return Waiting(run.journal.waits)
     if isinstance(error, Release):
         return _released(run, run.definition, error)
     fail_on = () if run.is_hook else run.definition.fail_on
     is_final = any(isinstance(each, (Fail, fail_on)) for each in (error, *causes_in(error)))
-    return Erred(describe_failure(run, "exception", type(error).__name__, None, error), is_final)
+    failure = describe_failure(run, "exception", type(error).__name__, None, error)
+    step, is_certain = run.journal.origin_of(reasons_for(error)) if run.journal else (None, False)
+    return Erred(failure, is_final or is_certain, step=step)
 
 
 def _unreadable(run: Run, error: BaseException) -> Outcome:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from qworker.engine.runner.run import Run
 from qworker.status import Cause, Failure
+from qworker.store.format.steps import Suspension
 from qworker.util.text import one_line, printable, shorten
 
 _LONGEST_TRACEBACK = 20_000
@@ -22,6 +23,7 @@ class Erred(Struct):
     failure: Failure
     is_final: bool = False  # another try cannot help
     waited: float = 0  # the seconds of its backoff that have passed already
+    step: str | None = None  # the field of the step that has raised the error
 
 
 class Released(Struct):
@@ -29,6 +31,12 @@ class Released(Struct):
 
     milliseconds: int
     hold: str | None  # a gate to close for as long
+
+
+class Waiting(Struct):
+    """One of its steps has to wait."""
+
+    waits: Suspension
 
 
 class Stopped(Struct):
@@ -43,7 +51,7 @@ class Unknown(Struct):
     failure: Failure
 
 
-Outcome = Returned | Erred | Released | Stopped | Unknown
+Outcome = Returned | Erred | Released | Waiting | Stopped | Unknown
 
 
 def describe_failure(

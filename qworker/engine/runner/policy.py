@@ -11,6 +11,7 @@ from qworker.engine.runner.outcomes import (
     Returned,
     Stopped,
     Unknown,
+    Waiting,
     describe_failure,
 )
 from qworker.engine.runner.raised import causes_in
@@ -52,6 +53,8 @@ class Policy:
                 setback = _fail(run, _released_for_too_long(run))
             case Released(delay, hold):
                 setback = Setback(run.id, "release", delay, hold=hold)
+            case Waiting(waits):
+                setback = Setback(run.id, "suspend", waits=waits)
             case Stopped(was_started):
                 run.is_silent = not was_started
                 setback = Setback(run.id, "interrupt", refund=not was_started)
@@ -59,7 +62,8 @@ class Policy:
                 setback = _fail(run, failure)
             case Unknown(failure):
                 setback = _postpone(run, failure)
-        if isinstance(outcome, Erred) and run.state.spec:
+        if isinstance(outcome, Erred):
+            setback.step = outcome.step
             setback.breakers = _breakers_that_count(run, outcome.failure)
         if setback.action != "unknown" and not run.is_silent:
             error = setback.failure.error if setback.failure else ""
@@ -99,7 +103,7 @@ def _succeed(run: Run, value: object) -> Success:
             # The work is done: failing the job would only repeat it.
             summary.problem = one_line(run.scrub(f"{definition.name} succeeded, but {error}"))
             call_quietly(own_logger().warning, "%s", summary.problem)
-    is_link = state.spec is not None and state.spec.link
+    is_link = state.spec is not None and (state.spec.link or state.is_collected)
     return Success(run.id, 0 if run.is_hook else definition.keep, summary.encode(), is_link)
 
 

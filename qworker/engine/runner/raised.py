@@ -16,6 +16,13 @@ def signal_in(error: BaseException) -> BaseException:
     return causes[0] if is_lone or all(isinstance(each, Interrupted) for each in causes) else error
 
 
+def reasons_for(error: BaseException) -> list[BaseException]:
+    """Its causes, and what each of those has been raised in place of."""
+    causes = causes_in(error)
+    earlier = (e.__cause__ or (e.__context__ if isinstance(e, Fail) else None) for e in causes)
+    return [*causes, *(each for each in earlier if each)]
+
+
 def causes_in(error: BaseException) -> list[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         return [cause for each in error.exceptions for cause in causes_in(each)]

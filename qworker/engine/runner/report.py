@@ -118,6 +118,8 @@ def _event(run: Run, fate: str) -> events.Event | None:
         return events.JobFailed(*job, failure, run.exception)
     if fate == "released":
         return events.JobReleased(*job, _delay(run))
+    if fate == "suspended":
+        return events.JobSuspended(*job)
     if fate == "interrupted":
         return events.JobInterrupted(*job, run.cursor)
     return None

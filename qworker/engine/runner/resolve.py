@@ -4,11 +4,13 @@ from qworker.app import App
 from qworker.engine.options import WorkOptions
 from qworker.engine.runner.outcomes import Erred, Outcome, Returned, Unknown, describe_failure
 from qworker.engine.runner.run import Run
+from qworker.jobs.journal import Journal
 from qworker.store.format.states import Crash
 from qworker.store.operations.exchange import Claim
 from qworker.store.operations.payloads import fetch_payloads
 from qworker.store.operations.request import Operation
 from qworker.store.operations.results import fetch_passed_on
+from qworker.store.operations.steps import read_steps
 from qworker.util.durations import human
 
 HOOK_TRIES = 3
@@ -55,6 +57,9 @@ class Resolver:
 
 def complete(runs: list[Run]) -> Operation[None]:
     """Fetches what was too large to come with their claims."""
+    for run in runs:
+        if run.state.has_steps and not run.state.crash:
+            run.journal = Journal((yield from read_steps(run.id)))
     yield from fetch_payloads(run.record for run in runs)
     links = {run: summary for run in runs if (summary := run.state.previous_summary)}
     for run, summary in zip(links, (yield from fetch_passed_on([*links.values()])), strict=True):

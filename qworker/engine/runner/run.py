@@ -8,7 +8,6 @@ Every run goes through the same steps, each in its own module:
     report.py    tells what Redis did: a line, an event and a count
 """
 
-import asyncio
 import contextvars
 import math
 from typing import Any
@@ -28,11 +27,9 @@ class Run(RunningJob):
     is_shared: bool = False  # its runner has other slots
     claimed_at: int = 0  # on Redis's clock
     is_async: bool = False
-    timeout: float = 0
 
     # While it runs.
     variables: contextvars.Context | None = None
-    began: float = 0  # by `time.monotonic`, once a slot has taken it up
     deadline: float = math.inf  # on the board's clock
     has_begun: bool = False  # its arguments were decoded
     is_exposed: bool = False  # its own code is running, so a timeout may be raised in it
@@ -40,7 +37,6 @@ class Run(RunningJob):
     excused_for_lag: float = 0  # the seconds added to its deadline for a slow event loop
     was_excused: bool = False  # for a time in which no thread could run
     is_cancelled: bool = False
-    task: asyncio.Task[None] | None = None
     threads: set[object] | None = None  # its calls in executors
     processes: set[int] | None = None  # that it has started, as a coroutine in a shared runner
 

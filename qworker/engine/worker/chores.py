@@ -1,4 +1,4 @@
-"""The work in Redis that belongs to no one worker: reclaiming, tidying, and firing schedules."""
+"""The work in Redis that belongs to no one worker: reclaiming, tidying, and expiry."""
 
 import contextlib
 import math
@@ -7,25 +7,22 @@ import time
 
 from qworker.engine.drops import tell_dropped
 from qworker.engine.output import Output
-from qworker.engine.worker.clock import RedisClock
 from qworker.errors import QworkerError, StoreUnavailable
 from qworker.store import Store
 from qworker.store.operations.deadlines import drop_expired
 from qworker.store.operations.queues import Sweep, rewind_queues
 from qworker.store.operations.server import Tidy
 from qworker.util.text import plural
-from qworker.workflows.schedules import Ticker
 
 _LONGEST_TIDY = 0.1
 
 
 class Chores:
-    def __init__(self, output: Output, clock: RedisClock) -> None:
-        self._output, self._clock = output, clock
+    def __init__(self, output: Output) -> None:
+        self._output = output
         self._last_error = ""
         self._rewinding: threading.Thread | None = None
         self._rewound = ""
-        self.ticker = Ticker([])
         self.hookless: list[str] = []  # the names of the jobs that have no failure hook
         self.reclaim_from = 0.0
         self.is_in_doubt = False  # jobs may soon come back from a silent worker
@@ -33,8 +30,7 @@ class Chores:
     def do(self, store: Store) -> float:
         """Returns the seconds until there is more to do."""
         try:
-            due = store.run(self.ticker.fire_due(self._clock.now()))
-            return 0 if self._tidy(store) else (due + 1 - self._clock.now()) / 1000
+            return 0 if self._tidy(store) else math.inf
         except QworkerError as error:
             # The next beat notices an outage.
             if not isinstance(error, StoreUnavailable) and str(error) != self._last_error:

@@ -1,4 +1,4 @@
-"""The one thread of the worker that talks to Redis, so that no outage holds up the others.
+"""The thread of the worker that keeps in touch with Redis, so that no outage holds up the main one.
 
 About once a second it sends a beat, which renews the leases. Redis's answer is a pulse.
 """
@@ -14,18 +14,18 @@ from qworker.engine.options import WorkOptions
 from qworker.engine.output import Output
 from qworker.engine.worker.chores import Chores
 from qworker.engine.worker.clock import RedisClock
+from qworker.engine.worker.scheduler import Scheduler
 from qworker.errors import ConfigError, QworkerError, StoreUnavailable
 from qworker.store import Store
+from qworker.store.format.schedules import Schedule
 from qworker.store.format.workers import WorkerInfo
 from qworker.store.operations.leases import Beat, Pulse
 from qworker.store.operations.recall import Recall
 from qworker.store.operations.remains import Remains
-from qworker.store.operations.schedules import Schedule
 from qworker.store.operations.server import ReadClock
 from qworker.store.transport.waiter import Waiter
 from qworker.util.ids import new_id
 from qworker.util.text import plural
-from qworker.workflows.schedules import Ticker
 
 # Seconds. A beat that takes longer shows that jobs may have had to wait for Redis too.
 _SLOW_BEAT = 0.5
@@ -56,7 +56,8 @@ class Heartbeat:
         # When the main loop last ran. If it is stuck, no one enforces deadlines or resumes runners.
         self.attended = time.monotonic()
         self.isolates_suspects = True
-        self._chores = Chores(output, self.clock)
+        self._chores = Chores(output)
+        self.scheduler = Scheduler(output, deliver)
         self._interval = min(1, options.retry_after / 5)
         self._quota = options.max_jobs
         self._waiter: Waiter | None = None
@@ -94,7 +95,8 @@ class Heartbeat:
         return bool(self._unclosed) or self._chores.is_in_doubt
 
     def learn_of_code(self, schedules: list[Schedule], hookless: list[str]) -> None:
-        self._chores.ticker, self._chores.hookless = Ticker(schedules), hookless
+        self._chores.hookless = hookless
+        self.scheduler.learn_of_code(schedules)
 
     def beat_now(self) -> None:
         if self._waiter:
@@ -102,6 +104,7 @@ class Heartbeat:
 
     def finish(self) -> None:
         """Sends the last beat. If Redis is away, the leases run out by themselves."""
+        self.scheduler.finish()
         if self.store:
             self._request(None)
             self._thread.join(timeout=3 * self.store.client.endpoint.timeout)
@@ -194,6 +197,7 @@ class Heartbeat:
         # A worker reclaims before its first claim; later, renewals must not wait for that.
         if is_first:
             self._chores.do(store)
+            self.scheduler.start_with(store)
         self._deliver(Renewal(pulse, sent, list(self._open), outage))
         return 0 if self._is_leaving else self._chores.do(store)
 

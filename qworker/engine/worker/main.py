@@ -192,6 +192,7 @@ class Worker:
             self._conduit.dropped_lines,
             self._conduit.trouble,
             self._is_crowded,
+            self._heartbeat.scheduler.timetable,
         )
 
     def _say_goodbye(self) -> None:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from qworker.store.format.records import Envelope
 from qworker.store.format.states import Summary
+from qworker.store.format.steps import Adoption
 
 
 class OpenFlow(Struct, tag="open"):
@@ -20,6 +21,8 @@ class OpenFlow(Struct, tag="open"):
     parent: str | None
     allows_failures: bool
     callbacks: dict[str, Envelope]  # by `then`, `catch` and `finally`
+    collects: bool = False
+    adoption: Adoption | None = None  # if it is a job's child
 
 
 class AddMember(Struct, tag="add", gc=False):
@@ -57,7 +60,7 @@ class FlowPart(Struct):
 class FlowStatus(enum.StrEnum):
     """How far a workflow is."""
 
-    HELD = "held"  # the workflow around it has not started it yet
+    HELD = "held"  # the workflow around it has not started it yet, or its parent still writes it
     RUNNING = "running"
     SUCCEEDED = "succeeded"
     FAILED = "failed"

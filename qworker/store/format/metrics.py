@@ -7,7 +7,10 @@ import itertools
 
 # Upper bounds in milliseconds, four to a doubling, from 1/16 ms to about 12 days.
 BUCKETS = [2 ** (n / 4) for n in range(-16, 121)]
-OUTCOMES = ("succeeded", "failed", "retrying", "released", "interrupted", "cancelled", "dropped")
+OUTCOMES = (
+    *("succeeded", "failed", "retrying", "released", "suspended", "interrupted"),
+    *("cancelled", "dropped"),
+)
 
 Series = tuple[str, str]  # a queue and a job
 Counters = dict[str, float]  # by outcome, and by the names that this module makes

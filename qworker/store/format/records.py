@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from qworker.store.format.gates import Gate
 from qworker.util.marks import MARK, without_marks
+from qworker.util.text import HIDDEN
 
 # Lua hashes every string that it handles, so a payload over this size travels beside the
 # scripts, to a key of its own. Below it, that would cost more than it saves.
@@ -43,7 +44,9 @@ class Spec(Struct, omit_defaults=True):
     delay: int | None = None
     at: int | None = None
     flow: str | None = None  # the workflow that it reports to
-    link: bool = False  # that workflow is a chain, which passes its result on
+    link: bool = False  # its result is passed on: along its chain, or to its parent
+    parent: str | None = None  # the job whose child it is
+    schedule: str | None = None  # the one that has queued it
     hook: str | None = None  # it is the failure hook of the job with this id
     payload: str | None = None  # the id under which its large payload is stored
     priority: int = 0
@@ -67,6 +70,9 @@ class Meta(Struct, frozen=True, omit_defaults=True):
     chain: str | None = None
     # How many arguments were passed by position, if a decorator could tell the difference.
     positional: int | None = None
+    parent: str | None = None  # the job that waits for it, or for its workflow
+    # The unique and ordered keys that stay taken until it has ended, by the jobs that wait for it.
+    held_keys: tuple[str, ...] = ()
 
     def encode(self) -> bytes:
         return b"" if self == NO_META else msgspec.json.encode(self)
@@ -106,6 +112,10 @@ class Envelope(Struct, gc=False):
         body = f"{self.queue} {name} {_sealed(spec) if spec else ''}\n".encode() + payload
         return b"%b\n%b" % (body, self.meta) if self.meta else body
 
+    def as_record(self) -> Record:
+        """As it would be read back, but for the time."""
+        return read_record(b"1 0 " + self.body())
+
 
 def _sealed(spec: Spec) -> str:
     """With a checksum, so that damage is noticed before it can make a script fail."""
@@ -135,6 +145,10 @@ class Record(Struct, gc=False):
             return {name: without_marks(each, reveal=reveal) for name, each in args.items()}
         except ValueError, RecursionError:
             return {}
+
+    def shown_args(self) -> dict[str, Any]:
+        """With those hidden that the job redacts."""
+        return {n: HIDDEN if n in self.meta.redact else v for n, v in self.raw_args().items()}
 
 
 # The jobs of one dispatch share their header.

@@ -10,12 +10,13 @@ from qworker.status import Status
 from qworker.store.format.records import Spec
 
 # What a runner asks for a job whose run did not succeed. With `unknown`, it lacks the job's code.
-Action = Literal["retry", "release", "interrupt", "unknown", "fail"]
+Action = Literal["retry", "release", "suspend", "interrupt", "unknown", "fail"]
 
 # What each action is called once it has been carried out.
 FATES = {
     "retry": "retrying",
     "release": "released",
+    "suspend": "suspended",
     "interrupt": "interrupted",
     "unknown": "postponed",
     "fail": "failed",
@@ -71,6 +72,13 @@ class Summary(Struct, gc=False):
         return summary
 
     @staticmethod
+    def passed_on(data: bytes) -> Summary:
+        """For a member or child that has succeeded. A batch has no summary of its own."""
+        if data:
+            return Summary.decode(data)
+        return Summary(Status.SUCCEEDED, "", "", 0, 0, 0, False, b"null")
+
+    @staticmethod
     def without_result(data: bytes, problem: str, payload_id: str | None = None) -> Summary:
         """From the start of an encoded summary."""
         summary = Summary.decode(data[: data.index(b"\n")])
@@ -109,7 +117,11 @@ class State(Struct, frozen=True, gc=False):
     is_aside: bool = False  # it is a suspect, and waits for a solo runner
     damaged: bool = False
     entry: str = ""  # its line on the failed list
+    has_steps: bool = False
+    is_suspended: bool = False  # it is blocked until a signal comes or a child ends
+    alarm: float = 0  # the end of the sleep for which it was last delayed
     # Only in a claim:
+    is_collected: bool = False  # its batch keeps its result
     cursor: str | None = None
     subject: str | None = None  # for a hook, the Failure
     previous: str | None = None  # for a link, the Summary of the one before

@@ -35,6 +35,7 @@ class WorkerInfo(Struct):
     dropped_lines: int = 0  # of output
     output_trouble: str = ""  # why its output is being dropped, if it is at present
     is_crowded: bool = False  # by runners that are leaving, so that it can start none to take jobs
+    timetable: str | None = None  # that of its code, if it fires schedules
 
 
 def is_outdated(generation: str | None, born: float, current: str) -> bool:

@@ -11,6 +11,7 @@ from msgspec import Struct
 from qworker.status import Failure
 from qworker.store.format.records import LARGE_PAYLOAD, Record, read_record
 from qworker.store.format.states import Action, Attempt, State, Summary, decode_state
+from qworker.store.format.steps import Suspension
 from qworker.store.format.traces import split_trace
 from qworker.store.operations.failures import group_name, searchable_text
 from qworker.store.operations.payloads import commands_to_store, was_payload_refused
@@ -40,7 +41,7 @@ class Success(Struct, gc=False, array_like=True, tag=0):
     job_id: str
     keep: int  # for how many milliseconds the summary stays
     summary: bytes  # an encoded Summary
-    is_link: bool = False  # of a chain, which needs the result whatever `keep` is
+    is_link: bool = False  # a workflow or a parent needs the result, whatever `keep` is
 
 
 class Setback(Struct, array_like=True, tag=1):
@@ -59,6 +60,8 @@ class Setback(Struct, array_like=True, tag=1):
     batches: Sequence[str] = ()
     has_hook: bool = False
     breakers: Sequence[str] = ()  # the gates that count its error
+    waits: Suspension | None = None  # for `suspend`
+    step: str | None = None  # the field of the step that has raised its error
 
 
 Settlement = Success | Setback
@@ -151,7 +154,9 @@ class Exchanged(Struct, gc=False):
     next_work: float = math.inf  # when its queues next have a job, if a slot is left free
     is_untidy: bool = False  # a large workflow has work left for `Tidy`
     suspects: Sequence[str] = ()  # jobs that were set aside, because they must run alone
-    is_partial: bool = False  # a claim has a large payload, or a result of the link before it
+    is_partial: bool = (
+        False  # a claim has a large payload, steps, or a result of the link before it
+    )
 
 
 class _Extras(Struct, omit_defaults=True):
@@ -233,8 +238,8 @@ class Exchange(Request[Exchanged]):
             for _ in range(count):
                 claim = Claim(next(values).decode(), read_record(next(values)), state)
                 exchanged.claims.append(claim)
-            # A job with either of these is alone in its batch.
-            if claim.record.payload_id or state.previous:
+            # A job with any of these is alone in its batch.
+            if claim.record.payload_id or state.previous or state.has_steps:
                 exchanged.is_partial = True
         if notes:
             all_notes = decode_notes(notes)
@@ -254,6 +259,8 @@ def _for_script(setback: Setback) -> dict[str, Any]:
         "hold": setback.hold,
         "refund": setback.refund,
         "error": failure and failure.error,
+        "waits": setback.waits,
+        "step": setback.step,
         "breakers": dict.fromkeys(setback.breakers, True) or None,
     }
     if failure and setback.action == "fail":

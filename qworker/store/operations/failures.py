@@ -128,10 +128,10 @@ class Retried(Struct):
 class RetryFailures(Request[Retried]):
     verb = "failed_retry"
     ids: Sequence[str]
-    drop_cursors: bool = False
+    is_fresh: bool = False  # they lose their cursors and steps
 
     def arguments(self) -> list[Argument]:
-        return [int(self.drop_cursors), *self.ids]
+        return [int(self.is_fresh), *self.ids]
 
     def read(self, reply: Any) -> Retried:
         duplicates = {

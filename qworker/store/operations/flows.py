@@ -75,6 +75,11 @@ def _fields(step: OpenFlow) -> bytes:
         fields["parent"] = step.parent
     if step.allows_failures:
         fields["tolerant"] = "1"
+    if step.collects:
+        fields["collects"] = "1"
+    if adoption := step.adoption:
+        fields["parent_job"], fields["field"] = adoption.parent, adoption.field
+        fields |= {"label": adoption.label} if adoption.label else {}
     return pack(fields)
 
 
@@ -129,6 +134,27 @@ def _stored_flow(
         cancelled=cancelled,
         dropped=dropped,
     )
+
+
+class Collected(Struct):
+    collects: bool
+    # One for each member, or None if it has not succeeded. A large one needs `fetch_passed_on`.
+    summaries: list[Summary | None]
+
+
+class ReadResults(Request[Collected | None]):
+    """For some of a batch's members, from `offset` on. None if there is no such batch."""
+
+    verb = "flow_results"
+    batch: str
+    offset: int
+
+    def read(self, reply: Any) -> Collected | None:
+        if not reply:
+            return None
+        collects, stored = reply
+        summaries = [None if each is None else Summary.passed_on(each) for each in stored]
+        return Collected(bool(collects), summaries)
 
 
 class ListBatches(Request[list[str]]):

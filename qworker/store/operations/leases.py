@@ -108,7 +108,7 @@ class Fleet(Struct):
     leases: dict[str, Lease]
 
 
-class _ListLeases(Request[tuple[Fleet, bool]]):
+class ListLeases(Request[tuple[Fleet, bool]]):
     verb = "leases"
     offset: int
 
@@ -131,7 +131,7 @@ def read_fleet() -> Operation[Fleet]:
     leases: dict[str, Lease] = {}
     offset = 0
     while True:
-        page, has_more = yield from _ListLeases(offset)
+        page, has_more = yield from ListLeases(offset)
         leases |= page.leases
         if not has_more:
             return msgspec.structs.replace(page, leases=leases)

@@ -1,49 +1,173 @@
-"""Schedules. A tick is a moment at which one is due; Redis lets each tick fire only once."""
+"""Storing schedules, steering them, and firing their ticks, each of which Redis lets fire once."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
+import msgspec
 from msgspec import Struct
 
-from qworker.store.format.records import Envelope
+from qworker.status import Status
+from qworker.store.format.records import Record, read_record
+from qworker.store.format.schedules import Schedule, ScheduleNotes, Timing, decode_timing
+from qworker.store.operations.dispatch import first_chunk
 from qworker.store.operations.payloads import commands_with_payloads
-from qworker.store.operations.request import Argument, Command, Delivery, Request
+from qworker.store.operations.request import (
+    Argument,
+    Command,
+    Delivery,
+    Operation,
+    Order,
+    Question,
+    Request,
+    pack,
+)
+from qworker.util.ids import new_id
 
 
-class Schedule(Struct, frozen=True):
-    """As a runner hands it to its worker. `job` gets a new id at every tick."""
+class PutSchedules(Question):
+    """False if one for the run time has the name of one that workers have in their code."""
 
-    name: str
-    job: Envelope
-    cron: str | None
-    every: int | None
-    timezone: str
-
-
-class Tick(Request[int]):
-    """Queues `job` unless someone has fired `tick`. With no job, only notes the schedule.
-
-    The reply is the schedule's last tick, or for a new one, now.
-    """
-
-    verb = "tick"
-    schedule: str
-    slack: int  # if its last tick is further ahead than this, the clock has been put back
-    tick: int = 0
-    job: Envelope | None = None
+    verb = "schedule_put"
+    timetable: str
+    schedules: Sequence[Schedule]
 
     def arguments(self) -> Sequence[Argument]:
-        job = (self.job.id, self.job.body()) if self.job else ()
-        return self.schedule, self.slack, self.tick, *job
+        arguments: list[Argument] = [self.timetable]
+        for each in self.schedules:
+            arguments += each.name, each.timing.encode(), each.job.body()
+        return arguments
 
     def commands(self, delivery: Delivery) -> list[Command]:
-        return commands_with_payloads(self, [self.job] if self.job else [], delivery)
+        return commands_with_payloads(self, [each.job for each in self.schedules], delivery)
 
 
-class ReadLastTicks(Request[list[int]]):
-    """When each schedule last fired, or 0."""
+def put_schedules(timetable: str, schedules: Sequence[Schedule]) -> Operation[bool]:
+    # A large payload is stored under its envelope's id.
+    jobs = [msgspec.structs.replace(each.job, id=new_id()) for each in schedules]
+    sent = 0
+    while chunk := first_chunk(jobs, sent):
+        pairs = zip(schedules[sent : sent + len(chunk)], chunk, strict=True)
+        if not (
+            yield from PutSchedules(timetable, [Schedule(s.name, j, s.timing) for s, j in pairs])
+        ):
+            return False
+        sent += len(chunk)
+    return True
 
-    verb = "schedules"
-    schedules: Sequence[str]
+
+class ForgetSchedule(Question):
+    """For one that was put at run time. False if there was none."""
+
+    verb = "schedule_forget"
+    name: str
+
+
+class PauseSchedule(Order):
+    verb = "schedule_pause"
+    name: str
+    pauses: bool
 
     def arguments(self) -> Sequence[Argument]:
-        return self.schedules
+        return self.name, int(self.pauses)
+
+
+class RunSchedule(Request[str | None]):
+    """The reply is `job_id`, or for a duplicate the id of the job that has its key; None if there
+    is no such schedule."""
+
+    verb = "schedule_run"
+    timetable: str
+    name: str
+    job_id: str
+
+    def read(self, reply: Any) -> str | None:
+        return reply.decode() if reply else None
+
+
+class DueSchedule(Struct):
+    """For a few seconds, no other worker takes it."""
+
+    timetable: str
+    name: str
+    timing: str  # for `decode_timing`
+    done: int  # the time up to which its ticks have fired or passed
+
+
+class Firing(Struct, omit_defaults=True):
+    """What to do about a DueSchedule. Times are milliseconds."""
+
+    timetable: str
+    name: str
+    timing: str
+    next: int  # when it is due next
+    tick: int | None = None  # fires unless it has
+    job_id: str | None = None
+    slack: int | None = None  # if `done` is further ahead than this, the clock has been put back
+
+
+class Ticked(Struct):
+    now: int
+    known: int  # how many schedules the code's timetable has
+    next_due: float
+    due: list[DueSchedule]
+
+
+class Tick(Request[Ticked]):
+    """Carries out the firings, and takes some due schedules of the code's or of the run time."""
+
+    verb = "tick"
+    timetable: str
+    firings: Sequence[Firing] = ()
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.timetable, pack(self.firings)
+
+    def read(self, reply: Any) -> Ticked:
+        now, known, next_due, rows = reply
+        due = [
+            DueSchedule(timetable.decode(), name.decode(), timing.decode(), done)
+            for timetable, name, timing, done in rows
+        ]
+        return Ticked(now, known, math.inf if next_due is None else next_due, due)
+
+
+class StoredSchedule(Struct):
+    name: str
+    timing: Timing | None  # these two are None if the timetable lacks it
+    record: Record | None
+    fired: int | None  # its latest tick that has
+    notes: ScheduleNotes
+    status: Status | None  # of its latest job, if that is pending or on the failed list
+
+
+class SchedulePage(Struct):
+    cursor: bytes | None  # where to go on from, unless that was all
+    schedules: list[StoredSchedule]
+
+
+class ReadSchedules(Request[SchedulePage]):
+    """Those with these names, or else a page of the timetable's."""
+
+    verb = "schedules"
+    timetable: str
+    names: Sequence[str] = ()
+    cursor: bytes = b"0"
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.timetable, b"" if self.names else self.cursor, *self.names
+
+    def read(self, reply: Any) -> SchedulePage:
+        cursor, rows = reply
+        schedules = [
+            StoredSchedule(
+                name.decode(),
+                timing and decode_timing(timing),
+                record and read_record(record),
+                fired,
+                msgspec.msgpack.decode(notes, type=ScheduleNotes),
+                status and Status(status.decode()),
+            )
+            for name, timing, record, fired, notes, status in rows
+        ]
+        return SchedulePage(None if cursor == b"0" else cursor, schedules)

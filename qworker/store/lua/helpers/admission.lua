@@ -17,6 +17,7 @@ function replace(old, new, record, key_taken)
   drop_payload(old.spec)
   -- After a `failed retry` it may still have these, which are about the older arguments.
   if old.detail then call('HDEL', '@detail:' .. old.id, 'cursor', 'progress') end
+  if old.has_steps and old.runs then end_steps(old, '0', true) end
   local due = old.status == 'delayed' and due_time(new.spec, key_taken)
   local keeps_place = old.status == 'ready' and lane_of(old) == lane_of(new)
   if not keeps_place then leave_place(old) end

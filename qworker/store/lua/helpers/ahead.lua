@@ -18,7 +18,7 @@ end
 function may_be_held(job)
   local spec = job.spec
   if job.first_start or job.damaged or job.expires then return false end
-  return not (spec and (spec.gates or spec.unique or spec.flow or spec.hook or spec.fair or spec.ordered))
+  return not (spec and (spec.gates or spec.unique or spec.flow or spec.parent or spec.hook or spec.fair or spec.ordered))
 end
 
 -- A recall is a worker's taking back of all that its runner has not begun. They are numbered.

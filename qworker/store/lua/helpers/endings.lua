@@ -9,6 +9,8 @@ function leave_place(job)
     leave_delayed(job)
   elseif job.is_following then
     stop_following(job)
+  elseif job.is_suspended then
+    leave_suspension(job)
   elseif status == 'blocked' then
     leave_line(job)
   end
@@ -43,6 +45,18 @@ function summary_of(job, status)
   return status == 'dropped' and has_expired(job) and summary .. '!' .. expiry_message(job) or summary
 end
 
+-- Tells the workflow, parent or schedule that a job has come from.
+function report_ending(job, status, summary)
+  local spec = job.spec
+  if spec.flow then
+    member_ended(spec.flow, job.id, status, summary, spec.link)
+  elseif spec.parent then
+    tell_parent(spec.parent, job.id, status, summary or failure_of(job.id))
+  elseif spec.schedule then
+    note_run_ended(spec.schedule, job.id, status)
+  end
+end
+
 -- The one way out, for jobs that end with the same status. A bare job may stand for several, as
 -- many as its `alike` says. For successes, `results` has three values for each, from `first` on:
 -- its id, for how many milliseconds its summary stays, and that summary. A job that is false only
@@ -73,10 +87,11 @@ function finish(jobs, status, results, first)
           if keep ~= '0' then call('SET', '@done:' .. ids[n], summary, 'PX', keep) end
         end
         if job.detail then call('PEXPIRE', '@detail:' .. job.id, keep) end
+        if job.has_steps then end_steps(job, keep, job.cancelled or status ~= 'succeeded') end
         if spec and status ~= 'shelved' then drop_payload(spec) end
       end
       if job.watched then notify(job.id) end
-      if spec and spec.flow then member_ended(spec.flow, job.id, status, spec.link and (job.passes_on or summary)) end
+      if spec then report_ending(job, status, job.passes_on or summary) end
     end
   end
   if n > 0 then erase(ids) end
@@ -120,6 +135,19 @@ function cancel_job(job)
   call('SADD', '@cancels', job.id)
   local worker = call('HGET', '@lease:' .. job.lease, 'worker')
   if worker then signal(worker) end
+end
+
+-- The same for a job or a workflow, by its id. Returns false if it had ended.
+function cancel(id)
+  local job = load_job(id)
+  if job and job.queue and job.status ~= 'failed' then
+    cancel_job(job)
+  elseif call('HGET', '@flow:' .. id, 'status') == 'running' then
+    stop_flow(id, 'cancel')
+  else
+    return false
+  end
+  return true
 end
 
 -- Every verb that can end a job returns through this.

@@ -15,6 +15,17 @@ function has_live_callback(key)
   end
 end
 
+-- A parent reads its child's results anew in every run.
+function has_live_parent(key)
+  local kind, parent = unpack(call('HMGET', key, 'kind', 'parent_job'))
+  return kind == 'batch' and parent and call('HEXISTS', '@jobs', parent) == 1
+end
+
+function drop_results(key)
+  drop_previous(key)
+  if call('UNLINK', key .. ':members', key .. ':results') > 0 then give_up_belongings(string.sub(key, #'@flow:' + 1)) end
+end
+
 -- Returns whether more may be due.
 function delete_expired(limit)
   local due, keys = call('ZRANGE', '@expiry', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', limit), {}
@@ -22,8 +33,10 @@ function delete_expired(limit)
     local is_flow = string.sub(key, 1, #'@flow:') == '@flow:'
     if is_flow and has_live_callback(key) then
       expire_at(key, now + REPRIEVE)
+    elseif is_flow and has_live_parent(key) then
+      expire_at(key, now + BATCH_KEEP)
     else
-      if is_flow then drop_previous(key) end
+      if is_flow then drop_results(key) end
       keys[#keys + 1] = key
     end
   end

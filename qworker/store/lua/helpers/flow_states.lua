@@ -7,7 +7,7 @@ function move_flow(id, event)
   -- Inside the function, so that a script which moves no workflow does not build it.
   local transitions = {
     open = { 'status', { none = 'running' } },
-    open_nested = { 'status', { none = 'held' } },
+    open_held = { 'status', { none = 'held' } },
     start = { 'status', { held = 'running', cancelled = 'running', failed = 'running' } },
     discard = { 'status', { held = 'cancelled' } },
     succeeded = { 'status', { running = 'succeeded' } },

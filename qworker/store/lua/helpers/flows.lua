@@ -71,7 +71,7 @@ function start_member(flow, entry)
     if job.spec and flow.resumed then unshelve(job) end
     -- A later link is due only now, however long ago it was dispatched.
     if job.spec and flow.previous then job.spec.made = nil end
-    local original = admit(job, record, is_chain and (flow.link or flow.succeeded > 0))
+    local original = admit(job, record, is_chain and (flow.link or flow.parent_job or flow.succeeded > 0))
     if original and job.number then leave_key(job) end
     if original and is_chain then
       set_flow(flow, 'duplicate', original)
@@ -145,10 +145,14 @@ function end_flow(flow)
   if status == 'succeeded' then fire(flow, 'then') end
   if not flow.duplicate then fire(flow, 'finally') end
   notify(flow.id)
+  local result = flow.kind == 'chain' and flow.previous or ''
+  if flow.parent_job then
+    tell_parent(flow.parent_job, flow.id, report, report == 'succeeded' and result or failure_of(flow.culprit))
+  end
   if not flow.parent or flow.reported then return end
   set_flow(flow, 'reported', report)
   if report == 'shelved' then call('LPUSH', '@flow:' .. flow.parent .. ':held', flow.id) end
-  member_ended(flow.parent, flow.id, report, flow.link and (flow.kind == 'chain' and flow.previous or ''))
+  member_ended(flow.parent, flow.id, report, result, flow.link)
 end
 
 -- An ended workflow stays whole while one of its failures can still be retried.
@@ -172,6 +176,7 @@ end
 
 -- Returns true if there is more to do.
 function step_flow(id)
+  if string.find(id, ':', 1, true) then return dispose_of(id) end
   local flow = load_flow(id)
   if not flow then return false end
   if flow.status == 'held' then

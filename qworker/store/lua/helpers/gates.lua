@@ -64,7 +64,9 @@ end
 -- Undoes what take_gates did that outlasts a run.
 function refund_gates(job)
   local unique = job.spec.unique
-  if unique and unique.until_started and not key_owner(unique) then take_key(job) end
+  -- With finished steps it has started for good, and must not stand in for a newer job.
+  local has_started = job.has_steps and job.runs
+  if unique and unique.until_started and not (has_started or key_owner(unique)) then take_key(job) end
   for _, gate in ipairs(job.start_id and job.spec.gates or {}) do
     if gate.per and remove_starts('@window:' .. gate.name, { with_cost(job.start_id, gate) }) then
       open_stops(gate.name)

@@ -37,6 +37,10 @@ function load_job(id)
   return open_job(id, not state and record_of(id), state)
 end
 
+function visible_status(job)
+  return job.status == 'delayed' and job.since <= now and 'ready' or job.status
+end
+
 function save(job)
   call('HSET', '@states', job.id, cmsgpack.pack(job))
 end
@@ -57,6 +61,12 @@ function refund(job)
   job.attempts, job.started = job.attempts - 1, nil
   if not job.runs then job.first_start = nil end
   if job.spec then refund_gates(job) end
+end
+
+-- What a running job should do next: an Advice (operations/jobs.py).
+function advice_for(job)
+  if job.cancelled then return 'cancel' end
+  return call('HGET', '@lease:' .. job.lease, 'outdated') and 'restart' or 'ok'
 end
 
 -- The job, if this lease is running it.

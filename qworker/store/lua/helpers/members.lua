@@ -1,6 +1,6 @@
 -- What a workflow's members tell it. flows.lua decides what follows.
 
--- Workflows to look at before this script ends.
+-- Workflows to look at before this script ends, and belongings to give up.
 local agenda = {}
 
 function flag_flow(id)
@@ -39,7 +39,15 @@ function unshelve(job)
   call('HDEL', '@shelved', job.id)
 end
 
-function member_ended(flow, member, status, result)
+function collect(flow, member, summary)
+  local result = result_named_by(summary)
+  share_payload(result)
+  if result.payload then add_belonging(flow, result.payload, PAYLOAD) end
+  call('HSET', '@flow:' .. flow .. ':results', member, summary)
+end
+
+-- `result` is the summary of a success, which a link passes on.
+function member_ended(flow, member, status, result, is_link)
   local key = '@flow:' .. flow
   call('SREM', key .. ':live', member)
   if status == 'duplicate' then
@@ -48,10 +56,15 @@ function member_ended(flow, member, status, result)
     call('HINCRBY', key, status, '1')
   end
   if status == 'succeeded' then
-    if result then set_previous(key, result) end
+    if is_link then
+      set_previous(key, result)
+    elseif call('HEXISTS', key, 'collects') == 1 then
+      collect(flow, member, result)
+    end
     if call('EXISTS', key .. ':live') == 1 then return end
   elseif status == 'failed' then
     call('HINCRBY', key, 'unresolved', '1')
+    call('HSET', key, 'culprit', call('HGET', '@flow:' .. member, 'culprit') or member)
     if not call('HGET', key, 'tolerant') then move_flow(flow, 'failure') end
   end
   flag_flow(flow)
@@ -68,13 +81,15 @@ end
 -- A failed member is under way again, and so is each workflow that its failure ended.
 function member_revived(flow, member)
   local key = '@flow:' .. flow
-  local stop, parent, reported, problem = unpack(call('HMGET', key, 'stop', 'parent', 'reported', 'error'))
+  local stop, parent, reported, problem, parent_job =
+    unpack(call('HMGET', key, 'stop', 'parent', 'reported', 'error', 'parent_job'))
   local failed = call('HINCRBY', key, 'failed', '-1')
   call('HINCRBY', key, 'unresolved', '-1')
   call('SADD', key .. ':live', member)
   move_flow(flow, 'start')
   call('HDEL', key, 'ended')
   if failed == 0 and stop ~= 'cancel' and not problem then resume_flow(flow) end
+  if parent_job then tell_parent(parent_job, flow) end
   if reported == 'failed' then
     call('HDEL', key, 'reported')
     member_revived(parent, flow)
@@ -96,6 +111,7 @@ end
 function abandon_flow(id, reason)
   local key = '@flow:' .. id
   if call('EXISTS', key) == 0 then return end
+  if is_unwritten_child(id) then return stop_flow(id, 'cancel') end
   call('HSET', key, 'error', reason, 'sealed', '1')
   if not call('HGET', key, 'tolerant') then move_flow(id, 'failure') end
   flag_flow(id)

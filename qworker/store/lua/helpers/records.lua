@@ -42,6 +42,10 @@ function from_record(id, record)
   return job, name, ends
 end
 
+function spec_in(body)
+  return from_record('', to_record(body)).spec
+end
+
 -- A new record with the name and arguments of `record`, and if given, another spec.
 function copy_record(record, queue, spec)
   local _, _, name, sealed = read_header(record)

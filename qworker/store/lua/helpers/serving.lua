@@ -34,6 +34,8 @@ function claim_named(claim, ids, has_quota)
     local is_waiting = job and (job.status == 'ready' or job.status == 'delayed')
     if is_waiting and (not has_quota or is_beyond_quota(job)) then
       vacate(job)
+      -- Being claimed out of turn does not end its sleep.
+      job.alarm = nil
       offer(claim, job)
     end
   end

@@ -29,7 +29,9 @@ function put_back(job, setback)
   if job.cancelled or is_halted(job) then return 'cancelled', abort(job, 'cancelled') end
   if action == 'retry' and job.spec and job.spec.hook then report_hook(job, 'retrying', setback.error) end
   vacate(job)
-  if action ~= 'interrupt' then
+  if action == 'suspend' then
+    suspend(job, setback.waits)
+  elseif action ~= 'interrupt' then
     schedule(job, now + setback.delay)
   elseif not rejoin_line(job) then
     put_first(job)
@@ -98,6 +100,7 @@ function settle_setbacks(claim, setbacks, settled)
       if setback.refund then return_to_quota(job) end
       if setback.run then record_run(job, setback.run) end
       if setback.breakers then count_error(job, setback.breakers) end
+      if setback.step then reopen_step(job, setback.step, setback.action == 'fail') end
       if setback.action == 'fail' and not job.cancelled then
         became, hook = give_up(job, setback)
       else

@@ -24,15 +24,18 @@ function deliver(claim, state, ids, records, first, last)
   end
 end
 
--- Adds what only the runner needs: a cursor, a hook's failure, the result of the link before.
+-- Adds what only the runner needs: a cursor, a hook's failure, what its workflow has and wants.
 -- `state` is the job as it is stored, if that is at hand.
 function state_for_runner(job, state)
   if job.detail then
     local cursor, subject = unpack(call('HMGET', '@detail:' .. job.id, 'cursor', 'subject'))
     job.cursor, job.subject = cursor or nil, subject or nil
   end
-  if job.spec and job.spec.flow then job.previous = call('HGET', '@flow:' .. job.spec.flow, 'previous') or nil end
-  if state and not (job.cursor or job.subject or job.previous) then return state end
+  if job.spec and job.spec.flow then
+    local previous, collects = unpack(call('HMGET', '@flow:' .. job.spec.flow, 'previous', 'collects'))
+    job.previous, job.is_collected = previous or nil, collects and true or nil
+  end
+  if state and not (job.cursor or job.subject or job.previous or job.is_collected) then return state end
   return paid_for(cmsgpack.pack(job))
 end
 
@@ -44,6 +47,7 @@ function start(claim, job, ids, records, first, last)
   job.status, job.lease = 'running', claim.lease
   if not is_bare then
     job.order, job.is_next, job.is_aside, job.delayed_at = nil, nil, nil, nil
+    if job.has_steps then note_resumption(job) end
     if is_beyond_quota(job) then claim.uncounted = (claim.uncounted or 0) + 1 end
   end
   if not job.crash then

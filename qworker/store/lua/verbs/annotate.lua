@@ -7,5 +7,4 @@ if not job then return 'lost' end
 local had_detail = job.detail
 set_detail(job, ARGV[3], ARGV[4])
 if not had_detail then save(job) end
-if job.cancelled then return 'cancel' end
-return call('HGET', '@lease:' .. job.lease, 'outdated') and 'restart' or 'ok'
+return advice_for(job)

@@ -10,6 +10,7 @@ for _, id in ipairs(ARGV) do
     erase({ id })
     drop_payload(job.spec)
     call('DEL', '@detail:' .. id)
+    if job.has_steps then end_steps(job, '0') end
     if job.spec and job.spec.flow then member_forgotten(job.spec.flow) end
     forgotten = forgotten + 1
   end

@@ -1,7 +1,7 @@
--- ARGV: whether to drop saved cursors, then ids.
+-- ARGV: whether to drop their cursors and steps, then ids.
 -- Reply: for each id 'retried', 'missing', 'expired', or the id of the job that has its unique key.
 -- @once
-local results = {}
+local results, is_fresh = {}, ARGV[1] == '1'
 for i = 2, #ARGV do
   local failed = failed_job(ARGV[i])
   local result = 'missing'
@@ -13,11 +13,14 @@ for i = 2, #ARGV do
     job.queue, job.detail, job.runs = failed.queue, true, failed.runs
     job.number, job.expires, job.spec = failed.number, failed.expires, job.spec or failed.spec
     job.spared = job.spec and job.spec.flow and true
+    if not is_fresh then job.has_steps, job.belongings = failed.has_steps, failed.belongings end
     result = admit(job) or 'retried'
     if result == 'retried' then
       unlist_failure(failed)
       call('HDEL', '@detail:' .. job.id, 'failure', 'hook_error', 'hook_status')
-      if ARGV[1] == '1' then call('HDEL', '@detail:' .. job.id, 'cursor', 'progress') end
+      if is_fresh then call('HDEL', '@detail:' .. job.id, 'cursor', 'progress') end
+      if is_fresh and failed.has_steps then end_steps(failed, '0', true) end
+      if job.spec and job.spec.parent then tell_parent(job.spec.parent, job.id) end
       if job.spared then member_revived(job.spec.flow, job.id) end
     end
   end

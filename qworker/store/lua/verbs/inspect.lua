@@ -8,7 +8,7 @@ for i, id in ipairs(ARGV) do
   local record, state = record_of(id), call('HGET', '@states', id)
   local job, gate, place, turn = open_job(id, record, state), false, false, false
   local is_due = job and job.queue and (job.status == 'ready' or job.status == 'delayed' and job.since <= now)
-  if is_due or job and job.status == 'blocked' then gate, place, turn = describe_wait(job) end
+  if is_due or job and job.status == 'blocked' and not job.is_suspended then gate, place, turn = describe_wait(job) end
   local owner = gate and job.wants_key and key_owner(job.spec.unique)
   local detail = call('HGETALL', '@detail:' .. id)
   for _, text in ipairs(detail) do paid_for(text) end

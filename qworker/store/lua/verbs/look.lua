@@ -5,7 +5,7 @@ local id, token = ARGV[1], ARGV[2]
 local job = load_job(id)
 local failure, progress = unpack(call('HMGET', '@detail:' .. id, 'failure', 'progress'))
 if not job then return { false, summary_start(id), false, progress } end
-local status = job.status == 'delayed' and job.since <= now and 'ready' or job.status
+local status = visible_status(job)
 if status == 'failed' then return { status, false, failure, progress, unpack(trace_of(job)) } end
 if token ~= '' then
   listen(id, token)

@@ -1,4 +1,5 @@
--- Does a share of the work that belongs to nobody: leases that ran out, large workflows, expiry.
+-- Does a share of the work that belongs to nobody: leases that ran out, large workflows, expiry,
+-- and the timeouts of jobs that wait for a signal.
 -- ARGV: whether to reclaim leases; a step back of the clock for which the caller has rewound the queues.
 -- Reply: whether more is left; how many jobs were reclaimed; whether any wait under a lease that
 --   is excused; whether there is a sweep to do; a step back that is yet to be seen to;
@@ -16,6 +17,7 @@ end
 call('ZREMRANGEBYSCORE', '@holds', '-inf', now_text)
 drop_ended_overrides()
 more = delete_expired(500) or more
+more = wake_timed_out() or more
 commit()
 if call('HGET', '@control', 'step_back') == ARGV[2] then call('HDEL', '@control', 'step_back') end
 return {

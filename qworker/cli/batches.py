@@ -1,17 +1,17 @@
-"""`qworker batch` and `qworker schedule`."""
+"""`qworker batch`."""
 
 import time
 
 import click
 
-from qworker.admin import batches, catalog, control
-from qworker.admin.jobs import moment
+from qworker.admin import batches, control
 from qworker.cli.failed import print_retried
-from qworker.cli.options import app_options, code_options, json_option, open_app, open_store
+from qworker.cli.options import app_options, json_option, open_store
 from qworker.cli.printing import bar, print_fields, progress_bar, relative, report, to_json, when
 from qworker.cli.tables import print_table
 from qworker.errors import QworkerError
 from qworker.jobs.flow_handles import FlowState, progress_of
+from qworker.util.durations import moment
 
 
 @click.group()
@@ -102,26 +102,3 @@ def retry(batch_id: str, as_json: bool) -> None:
 
 def _bar(state: FlowState) -> str:
     return bar(progress_of(state))
-
-
-@click.group()
-@code_options
-def schedule() -> None:
-    """See the app's schedules."""
-
-
-@schedule.command("list")
-@code_options
-@json_option
-def list_schedules(as_json: bool) -> None:
-    """List the schedules, with their last and next runs."""
-    views = catalog.schedules(open_app())
-    if as_json or not views:
-        return report(as_json, views, "No schedules.")
-    print_table(
-        ["schedule", "when", "time zone", "queue", "last run", "next run"],
-        (
-            [v.name, v.when, v.timezone, v.queue, when(v.last_run) or "never", when(v.next_run)]
-            for v in views
-        ),
-    )

@@ -1,0 +1,62 @@
+"""Steering one schedule by its name, whether it is in the code or was put at run time."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from qworker.errors import NotFound
+from qworker.store import Store
+from qworker.store.format.schedules import Schedule
+from qworker.store.operations.schedules import (
+    PauseSchedule,
+    RunSchedule,
+    put_schedules,
+)
+from qworker.util.ids import new_id
+from qworker.util.text import suggestion
+from qworker.workflows.schedule_states import Listed, ScheduleState, find_schedules, list_schedules
+from qworker.workflows.schedules import checked_schedule_name, forget_at_run_time
+
+InCode = Mapping[str, Schedule]
+
+
+class Queued(NamedTuple):
+    id: str
+    duplicate: bool  # nothing was queued, and `id` is the job that has its unique key
+
+
+def outcome_text(state: ScheduleState) -> str:
+    """What has become of its last run, and if that does not say it, of the one that last ended."""
+    outcome = state.last_outcome or ""
+    ending = ": ".join(filter(None, (state.last_ending, state.last_error)))
+    if outcome == "skipped":
+        outcome = "skipped as a duplicate"
+    elif outcome == state.last_ending:
+        return ending
+    return f"{outcome}; the last to end {ending}" if outcome and ending else outcome
+
+
+def run(store: Store, in_code: InCode, name: str) -> Queued:
+    found, job_id = _find(store, in_code, name), new_id()
+    if found.state.name in in_code and not found.state.has_worker:
+        store.run(put_schedules(found.timetable, [in_code[found.state.name]]))
+    if not (queued := store.call(RunSchedule(found.timetable, found.state.name, job_id))):
+        raise NotFound(f"the schedule {found.state.name!r} has just been forgotten")
+    return Queued(queued, queued != job_id)
+
+
+def set_paused(store: Store, in_code: InCode, name: str, pauses: bool) -> ScheduleState:
+    store.call(PauseSchedule(_find(store, in_code, name).state.name, pauses))
+    return _find(store, in_code, name).state
+
+
+def forget(store: Store, in_code: InCode, name: str) -> None:
+    state = _find(store, in_code, name).state
+    store.run(forget_at_run_time(state.name, [state.name] if state.source == "code" else []))
+
+
+def _find(store: Store, in_code: InCode, name: str) -> Listed:
+    name = checked_schedule_name(name)
+    for found in store.run(find_schedules(in_code, name)):
+        return found
+    hint = suggestion(name, (each.name for each in store.run(list_schedules(in_code))))
+    raise NotFound(f"there is no schedule {name!r}.{hint or ' See `qworker schedule list`.'}")

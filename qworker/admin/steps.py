@@ -1,0 +1,109 @@
+"""A job's steps as a person sees them: a timeline, and what the job waits for."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from qworker.status import Failure
+from qworker.store import Store
+from qworker.store.format.states import Summary
+from qworker.store.format.steps import Step, StepKind, StepStatus, decode_step, read_field
+from qworker.store.operations.steps import ScanSteps
+from qworker.util.durations import moment
+from qworker.util.marks import decode_without_marks
+from qworker.util.text import HIDDEN
+
+# In bytes of JSON. A job may have thousands of steps.
+_LARGEST_SHOWN = 2000
+_TOO_LARGE = "[too large to show]"
+_MOST_NAMED = 3
+
+
+class StepView(Struct, kw_only=True):
+    name: str
+    kind: StepKind
+    # `waiting`, `succeeded`, `timed out`, `failed`, `cancelled` or `dropped`; or `kept`, for a
+    # signal that the job has not asked for yet; or `refused`, for one that did not fit; or
+    # `abandoned`, for a wait whose job has ended.
+    status: str
+    started_at: datetime | None
+    ended_at: datetime | None
+    due_at: datetime | None  # the end of a sleep, or a signal's timeout
+    child: str | None = None
+    result: Any = None
+    error: str | None = None
+
+    @property
+    def runtime(self) -> float | None:
+        if not (self.started_at and self.ended_at):
+            return None
+        return max((self.ended_at - self.started_at).total_seconds(), 0)
+
+    @property
+    def wait_text(self) -> str:
+        if self.kind is StepKind.SLEEP:
+            return f"the end of the sleep {self.name!r}"
+        return (
+            f"the child {self.name!r} ({self.child})" if self.child else f"the signal {self.name!r}"
+        )
+
+
+def timeline(store: Store, job_id: str, shows_values: bool) -> list[StepView]:
+    """In the order in which they began."""
+    views: dict[str, tuple[float, StepView]] = {}
+    cursor: bytes | None = b"0"
+    while cursor:
+        page, cursor = store.call(ScanSteps(job_id, cursor))
+        for field, stored in page.items():
+            step = decode_step(stored)
+            views[field] = step.started or step.ended, _view(field, step, shows_values)
+    return [view for _, view in sorted(views.values(), key=lambda each: each[0])]
+
+
+def waits_text(steps: list[StepView]) -> str | None:
+    waits = [step.wait_text for step in steps if step.status == "waiting"]
+    more = [f"{len(waits) - _MOST_NAMED:,} more"] * (len(waits) > _MOST_NAMED)
+    return ", ".join(waits[:_MOST_NAMED] + more) or None
+
+
+def _view(field: str, step: Step, shows_values: bool) -> StepView:
+    kind, name = read_field(field)
+    status, value = (
+        (step.raised.status, step.raised.value) if step.raised else (step.status, step.value)
+    )
+    view = StepView(
+        name=step.label or name,
+        kind=kind,
+        status=_status_of(kind, step, status),
+        started_at=moment(step.started),
+        ended_at=moment(step.ended),
+        due_at=moment(step.due or 0),
+        child=step.child,
+    )
+    if status is StepStatus.FAILED and value:
+        view.error = msgspec.json.decode(value, type=Failure).error if step.child else value
+    elif status is StepStatus.SUCCEEDED:
+        view.result = _result_of(step, shows_values)
+    return view
+
+
+def _status_of(kind: StepKind, step: Step, status: StepStatus | None) -> str:
+    if status is StepStatus.ELAPSED:
+        return "succeeded" if kind is StepKind.SLEEP else "timed out"
+    if step.is_refused:
+        return "refused"
+    return (status or "waiting") if step.started else "kept"
+
+
+def _result_of(step: Step, shows_values: bool) -> Any:
+    data, is_secret = step.value.encode(), not shows_values
+    if step.child:
+        summary = Summary.passed_on(data)
+        data, is_secret = summary.result or b"null", is_secret or summary.is_secret
+    if data == b"null" and not step.payload:
+        return None
+    if is_secret:
+        return HIDDEN
+    return _TOO_LARGE if step.payload or len(data) > _LARGEST_SHOWN else decode_without_marks(data)

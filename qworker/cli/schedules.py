@@ -1,0 +1,92 @@
+"""`qworker schedule`."""
+
+import click
+
+from qworker.admin import schedules
+from qworker.cli.options import app_options, json_option, open_app_if_named
+from qworker.cli.printing import report, when
+from qworker.cli.tables import print_table
+from qworker.store import Store
+from qworker.workflows.schedule_states import ScheduleState, list_schedules
+
+
+@click.group()
+@app_options
+def schedule() -> None:
+    """See, run, pause and forget schedules."""
+
+
+def _open() -> tuple[Store, schedules.InCode]:
+    store, app = open_app_if_named()
+    return store, app.schedules if app else {}
+
+
+@schedule.command("list")
+@app_options
+@json_option
+def list_all(as_json: bool) -> None:
+    """List the schedules, with their next runs and what became of their last."""
+    store, in_code = _open()
+    states = store.run(list_schedules(in_code))
+    if as_json or not states:
+        return report(as_json, states, "No schedules.")
+    print_table(
+        ["schedule", "source", "when", "time zone", "queue", "next run", "last run", "outcome"],
+        (
+            [
+                *(s.name, s.source, s.when, s.timezone, s.queue, _next_run(s)),
+                *(when(s.last_run) or "never", schedules.outcome_text(s)),
+            ]
+            for s in states
+        ),
+    )
+
+
+def _next_run(state: ScheduleState) -> str:
+    if state.is_paused:
+        return "paused"
+    return (when(state.next_run) or "never") + (
+        "" if state.has_worker else ", but no worker has it"
+    )
+
+
+@schedule.command()
+@app_options
+@click.argument("schedule_name", metavar="NAME")
+@json_option
+def run(schedule_name: str, as_json: bool) -> None:
+    """Queue a schedule's job now, and print its id. Its ticks stay as they are."""
+    queued = schedules.run(*_open(), schedule_name)
+    if queued.duplicate and not as_json:
+        click.echo("Another job has this unique key; nothing new was queued.", err=True)
+    report(as_json, queued._asdict(), queued.id)
+
+
+@schedule.command()
+@app_options
+@click.argument("schedule_name", metavar="NAME")
+@json_option
+def pause(schedule_name: str, as_json: bool) -> None:
+    """Let a schedule's ticks pass without a job, also after a deploy."""
+    state = schedules.set_paused(*_open(), schedule_name, True)
+    report(as_json, state, f"Paused {state.name}.")
+
+
+@schedule.command()
+@app_options
+@click.argument("schedule_name", metavar="NAME")
+@json_option
+def resume(schedule_name: str, as_json: bool) -> None:
+    """Let a paused schedule fire again, from its next tick on."""
+    state = schedules.set_paused(*_open(), schedule_name, False)
+    report(as_json, state, f"Resumed {state.name}. Next run: {_next_run(state)}.")
+
+
+@schedule.command()
+@app_options
+@click.argument("schedule_name", metavar="NAME")
+@json_option
+def forget(schedule_name: str, as_json: bool) -> None:
+    """Delete a schedule that was put at run time. The jobs that it has queued stay."""
+    schedules.forget(*_open(), schedule_name)
+    report(as_json, {"forgotten": schedule_name.strip()}, f"Forgot {schedule_name.strip()}.")

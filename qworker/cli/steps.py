@@ -1,0 +1,55 @@
+"""`qworker signal`, and a job's steps as `qworker show` prints them."""
+
+import click
+
+from qworker.admin.steps import StepView
+from qworker.cli.options import app_options, json_option, open_app_if_named
+from qworker.cli.printing import report, short_json, when
+from qworker.cli.values import read_signal
+from qworker.codec.sizes import MAX_PAYLOAD
+from qworker.errors import ConfigError, InvalidArguments
+from qworker.jobs.signals import expected_by, send_signal
+from qworker.util.durations import human
+from qworker.util.ids import checked_id
+
+_MOST_LISTED = 50
+
+
+@click.command()
+@app_options
+@click.argument("job_id", metavar="ID")
+@click.argument("name")
+@click.argument("value", required=False)
+@json_option
+def signal(job_id: str, name: str, value: str | None, as_json: bool) -> None:
+    """Give a job the signal NAME, which it waits for or will.
+
+    VALUE is JSON, such as '{"by": "ops"}', or a plain word. Exits with 1 if it was not taken.
+    """
+    store, app = open_app_if_named()
+    job_id, limit = checked_id(job_id), app.dispatcher.max_payload if app else MAX_PAYLOAD
+    try:
+        given = None if value is None else read_signal(store.run(expected_by(job_id, name)), value)
+        is_taken = store.run(send_signal(job_id, name, given, limit))
+    except (ConfigError, InvalidArguments) as error:
+        raise click.UsageError(str(error)) from None
+    late = "Not taken: the job has had that signal already, or its wait has timed out."
+    report(as_json, {"id": job_id, "taken": is_taken}, "Sent." if is_taken else late)
+    raise SystemExit(int(not is_taken))
+
+
+def describe_steps(steps: list[StepView]) -> str:
+    earlier = max(len(steps) - _MOST_LISTED, 0)
+    lines = [f"({earlier:,} earlier; --json has all)"] * bool(earlier)
+    numbered = enumerate(steps[earlier:], earlier + 1)
+    return "\n".join(lines + [f"{number}. {_describe(step)}" for number, step in numbered])
+
+
+def _describe(step: StepView) -> str:
+    text = f"{step.kind} {step.name!r}{f' ({step.child})' if step.child else ''}  {step.status}"
+    text += f"  {when(step.started_at or step.ended_at)}"
+    if step.runtime:
+        text += f", took {human(step.runtime)}"
+    if step.status == "waiting" and step.due_at:
+        text += f", until {when(step.due_at)}"
+    return f"{text}  {step.error or short_json(step.result, 200)}".rstrip()

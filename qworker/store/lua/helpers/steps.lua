@@ -1,0 +1,106 @@
+-- A job's steps are the fields of one hash; Step in format/steps.py describes them. A job whose
+-- run ends on a step that has to wait is suspended, and runs again from its first line.
+
+-- As in format/steps.py.
+local MOST_STEPS = 10000
+
+function read_step(job, field)
+  local stored = paid_for(call('HGET', '@steps:' .. job.id, field))
+  return stored and cmsgpack.unpack(stored)
+end
+
+function write_step(job, field, step)
+  call('HSET', '@steps:' .. job.id, field, cmsgpack.pack(step))
+  if step.payload then add_belonging(belongings_of(job), step.payload, PAYLOAD) end
+  if job.has_steps then return end
+  -- A workflow's failure lets it finish, like a member that is running. Shelving would lose its steps.
+  job.has_steps, job.spared = true, job.spec and job.spec.flow and true
+  save(job)
+end
+
+-- Ends a sleep, or a wait for a signal, if its time is up. Returns whether it did.
+function times_out(job, step)
+  -- The alarm has come early if the clock went back meanwhile, and the job's delay was reset.
+  local is_due = step.due and (step.due <= now or step.span and step.due == job.alarm)
+  if step.status or not is_due then return false end
+  step.status, step.ended = 'elapsed', math.min(step.due, precise_now)
+  return true
+end
+
+-- `waits` is a Suspension (format/steps.py). With nothing but timers to wait for, the job is delayed.
+function suspend(job, waits)
+  job.suspended_at = now
+  -- Half done, it must wait at a gate that would drop a new job.
+  for _, gate in ipairs(job.spec and job.spec.gates or {}) do gate.drop = nil end
+  if waits.listens and job.has_news or waits.due and waits.due <= now then
+    job.since = now
+    enqueue(job)
+  elseif waits.listens then
+    job.status, job.is_suspended = 'blocked', true
+    save(job)
+    call('ZADD', '@blocked:' .. job.queue, next_order(), job.id)
+    if waits.due then call('ZADD', '@timeouts', waits.due, job.id) end
+  else
+    job.alarm = waits.due
+    put_by_time(job, waits.due)
+  end
+end
+
+function leave_suspension(job)
+  call('ZREM', '@blocked:' .. job.queue, job.id)
+  call('ZREM', '@timeouts', job.id)
+  job.is_suspended = nil
+end
+
+-- For a job that has been waiting for a step which has now ended.
+function bring_news(job)
+  if job.is_suspended then
+    leave_suspension(job)
+    job.since = now
+    enqueue(job)
+  elseif job.status == 'running' then
+    -- This run may be about to be suspended for that very step.
+    job.has_news = true
+    save(job)
+  end
+end
+
+-- As a run starts. The time for which the job was suspended is not taken from its `retry_for`.
+function note_resumption(job)
+  if job.suspended_at then job.first_start = job.first_start + now - job.suspended_at end
+  job.suspended_at, job.has_news = nil, nil
+end
+
+-- Queues a share of the blocked jobs whose timer is due. Returns whether more may be.
+function wake_timed_out()
+  local ids = call('ZRANGE', '@timeouts', '-inf', now_text, 'BYSCORE', 'LIMIT', '0', '200')
+  for _, id in ipairs(ids) do
+    local job = load_job(id)
+    if job and job.is_suspended then bring_news(job) else call('ZREM', '@timeouts', id) end
+  end
+  return #ids == 200
+end
+
+-- For a step whose error the job has not caught. No later step rests on that error, so a retry
+-- may find the step otherwise.
+function reopen_step(job, field, has_failed)
+  local step = read_step(job, field)
+  if not step then return end
+  if step.child then
+    step.raised = nil
+  elseif not has_failed then
+    return
+  elseif step.status == 'succeeded' then
+    step.is_refused = true
+  else
+    return call('HDEL', '@steps:' .. job.id, field)
+  end
+  write_step(job, field, step)
+end
+
+-- The steps stay for `keep` milliseconds, to be looked at.
+function end_steps(job, keep, cancels_children)
+  call('PEXPIRE', '@steps:' .. job.id, keep)
+  if job.belongings then give_up_belongings(job.belongings, cancels_children) end
+  job.has_steps, job.belongings, job.suspended_at, job.alarm = nil, nil, nil, nil
+end

@@ -1,0 +1,22 @@
+-- Adds schedules to a timetable, or replaces those of the same names.
+-- ARGV: the ids of the payloads that were sent beside it; the timetable; then the name, timing and
+--   job of each schedule.
+-- Reply: 0, having changed nothing, if one for the run time has the name of one in the code.
+-- @once @grows
+local timetable = ARGV[2]
+if timetable == RUN_TIME and is_in_code(ARGV[3]) then return 0 end
+local refusal = keep_payloads(ARGV[1])
+if refusal then return refusal end
+for i = 3, #ARGV, 3 do
+  local name, timing, body = unpack(ARGV, i, i + 2)
+  local old_timing, old_body = read_schedule(timetable, name)
+  if old_body then drop_payload(spec_in(old_body)) end
+  call('HSET', '@timetable:' .. timetable, name, timing .. '\n' .. body)
+  if timing ~= old_timing then
+    -- One in the code may have missed a tick during the deploy.
+    if timetable == RUN_TIME then pass_missed_ticks(name) else save_ticks(name, ticks_of(name)) end
+    call('ZADD', '@due:' .. timetable, '0', name)
+  end
+end
+call('ZADD', '@timetables', 'GT', now_text, timetable)
+return 1
