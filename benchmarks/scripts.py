@@ -8,12 +8,12 @@ from benchmarks.rig import Rig
 _LOGGED_MICROSECONDS = 500
 
 
-def _watch(rig: Rig) -> None:
+def watch_scripts(rig: Rig) -> None:
     rig.redis.config_set("slowlog-log-slower-than", _LOGGED_MICROSECONDS)
     rig.redis.config_set("slowlog-max-len", 1_000_000)
 
 
-def _longest(rig: Rig) -> Figures:
+def longest_script(rig: Rig) -> Figures:
     """By Redis's own slow log."""
     durations = [entry["duration"] for entry in rig.redis.slowlog_get(1_000_000)]
     return {"ms": max(durations, default=_LOGGED_MICROSECONDS) / 1000}
@@ -30,29 +30,29 @@ def _drain(rig: Rig, slots: int) -> dict:
 
 def with_large_jobs(rig: Rig) -> Figures:
     """Each job returns its argument, so its result is as large."""
-    _watch(rig)
+    watch_scripts(rig)
     ids = rig.probe("send_echoes")
     rig.run_qworker(f"show {ids[0]}")
     _drain(rig, slots=500)
     rig.run_qworker(f"show {ids[0]}")
-    return _longest(rig)
+    return longest_script(rig)
 
 
 def with_many_queues(rig: Rig) -> Figures:
-    _watch(rig)
+    watch_scripts(rig)
     rig.probe("send_to_every_queue")
     for command in ("status", "pause", "resume", "metrics"):
         rig.run_qworker(command)
     if (queues := len(_drain(rig, slots=32)["queues"])) != rig.scenario.queue_count:
         raise RuntimeError(f"status shows {queues} queues")
     rig.run_qworker("failed summary")
-    return _longest(rig)
+    return longest_script(rig)
 
 
 def while_a_batch_is_cancelled(rig: Rig) -> Figures:
-    _watch(rig)
+    watch_scripts(rig)
     rig.probe("send_failing_batch")
     _drain(rig, slots=32)
     if (ran := rig.journal.count()) > rig.scenario.jobs / 10:
         raise RuntimeError(f"{ran} members ran after the first had failed")
-    return _longest(rig)
+    return longest_script(rig)

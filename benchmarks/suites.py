@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
-from benchmarks import commands, outbox, scripts
+from benchmarks import commands, outbox, scripts, steps
 from benchmarks import measurements as measure
 from benchmarks.results import Case, Comparison, Target
 from benchmarks.scenario import Scenario
@@ -293,6 +293,47 @@ def outboxes() -> list[Comparison]:
     ]
 
 
+def durable_steps() -> list[Comparison]:
+    def probed(label: str, feature: str, **conditions) -> Case:
+        return qworker_case(label, steps.by_probe, feature=feature, **conditions)
+
+    costs = [
+        probed(f"{size}, {style}", "step_times", jobs=jobs, mode=mode, payload_bytes=length)
+        for size, length, jobs in (("a number", 0, 10_000), ("10 KB", 10_000, 2000))
+        for style, mode in (("sync", "single"), ("async", "coroutines"))
+    ]
+    waits = [
+        qworker_case(f"{jobs:,} jobs", steps.traffic_while_waiting, jobs=jobs)
+        for jobs in (100_000, 2)
+    ]
+    children = [probed(f"{jobs:,} children", "child_rate", jobs=jobs) for jobs in (100, 1000)]
+    gathers = [probed(f"{jobs:,} members", "gather_times", jobs=jobs) for jobs in (10_000, 100_000)]
+    return [
+        Comparison(
+            "A step beside a checkpoint",
+            costs,
+            [Target(case, "step / checkpoint", must=1.5) for case in costs],
+        ),
+        Comparison(
+            "An idle worker's traffic, while jobs sleep or wait for a signal",
+            waits,
+            [Target(waits[0], "commands a second", waits[1:], must=1.1)],  # the same, near enough
+            once=True,
+        ),
+        Comparison("A parent that waits for one child after another", children),
+        Comparison("A batch that collects, and the reading of its results", gathers),
+    ]
+
+
+def schedules() -> Comparison:
+    due = [qworker_case(f"{n:,} schedules", steps.due_together, jobs=n) for n in (10_000, 100_000)]
+    targets = [
+        Target(due[0], "s", must=5),
+        *(Target(c, "longest script, ms", must=25) for c in due),
+    ]
+    return Comparison("Schedules that are due together, on two workers", due, targets)
+
+
 DEFAULT = {
     "drain": [
         drains("one slot", bounds={"must": 2.5, "goal": 4, "single_try": {"must": 1, "goal": 1.3}})
@@ -348,4 +389,6 @@ WIDE = {
     "queries": [full_store()],
     "scripts": [longest_script()],
     "outbox": outboxes(),
+    "steps": durable_steps(),
+    "schedules": [schedules()],
 }

@@ -55,6 +55,12 @@ def test_webhooks_keep_their_order_through_an_outage(python):
     assert "1 passed" in lines[-1]
 
 
+def test_a_video_is_paid_for_once_and_waits_for_its_approval(python):
+    lines = python("-m", "pytest", "-q", "-p", "no:cacheprovider", EXAMPLES / "video_approval")
+
+    assert "2 passed" in lines[-1]
+
+
 def test_tenants_share_a_budget_of_tokens_by_their_weights(python):
     assert python(EXAMPLES / "token_budget.py") == [
         "minute 1: acme 20,000",

@@ -1,5 +1,6 @@
 """A job's steps as a person sees them: a timeline, and what the job waits for."""
 
+import math
 from datetime import datetime
 from typing import Any
 
@@ -51,14 +52,14 @@ class StepView(Struct, kw_only=True):
 
 
 def timeline(store: Store, job_id: str, shows_values: bool) -> list[StepView]:
-    """In the order in which they began."""
-    views: dict[str, tuple[float, StepView]] = {}
+    """In the order in which the job has reached them."""
+    views: dict[str, tuple[tuple[float, float], StepView]] = {}
     cursor: bytes | None = b"0"
     while cursor:
         page, cursor = store.call(ScanSteps(job_id, cursor))
         for field, stored in page.items():
             step = decode_step(stored)
-            views[field] = step.started or step.ended, _view(field, step, shows_values)
+            views[field] = (step.number or math.inf, step.started), _view(field, step, shows_values)
     return [view for _, view in sorted(views.values(), key=lambda each: each[0])]
 
 

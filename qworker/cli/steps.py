@@ -18,10 +18,10 @@ _MOST_LISTED = 50
 @click.command()
 @app_options
 @click.argument("job_id", metavar="ID")
-@click.argument("name")
+@click.argument("signal_name", metavar="NAME")
 @click.argument("value", required=False)
 @json_option
-def signal(job_id: str, name: str, value: str | None, as_json: bool) -> None:
+def signal(job_id: str, signal_name: str, value: str | None, as_json: bool) -> None:
     """Give a job the signal NAME, which it waits for or will.
 
     VALUE is JSON, such as '{"by": "ops"}', or a plain word. Exits with 1 if it was not taken.
@@ -29,8 +29,12 @@ def signal(job_id: str, name: str, value: str | None, as_json: bool) -> None:
     store, app = open_app_if_named()
     job_id, limit = checked_id(job_id), app.dispatcher.max_payload if app else MAX_PAYLOAD
     try:
-        given = None if value is None else read_signal(store.run(expected_by(job_id, name)), value)
-        is_taken = store.run(send_signal(job_id, name, given, limit))
+        given = (
+            None
+            if value is None
+            else read_signal(store.run(expected_by(job_id, signal_name)), value)
+        )
+        is_taken = store.run(send_signal(job_id, signal_name, given, limit))
     except (ConfigError, InvalidArguments) as error:
         raise click.UsageError(str(error)) from None
     late = "Not taken: the job has had that signal already, or its wait has timed out."

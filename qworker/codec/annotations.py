@@ -44,6 +44,8 @@ def unwrapped(function: Any) -> Any:
     """The function whose code runs at last: under decorators, in a partial, or in an object."""
     while isinstance(function, functools.partial) or hasattr(function, "__wrapped__"):
         function = getattr(function, "__wrapped__", None) or function.func
+    if inspect.isfunction(function):
+        return function
     call = inspect.getattr_static(type(function), "__call__", None)
     return unwrapped(call) if inspect.isfunction(call) else function
 

@@ -48,6 +48,11 @@ class Journal:
         self._fields.add(field)
         return decode_step(stored) if (stored := self._stored.get(field)) else None
 
+    @property
+    def size(self) -> int:
+        """How many steps the job has reached, in all of its runs."""
+        return len(self._fields)
+
     def free(self, name: str) -> None:
         """For a step that has raised with nothing stored, so that the job may try it again."""
         self._names.discard(name)

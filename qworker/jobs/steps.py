@@ -42,7 +42,8 @@ inside_step_of: contextvars.ContextVar[RunningJob | None] = contextvars.ContextV
 class _Reached(NamedTuple):
     name: str
     field: str
-    label: str | None  # as in Step
+    number: int  # these two as in Step
+    label: str | None
     stored: Step | None
 
 
@@ -140,7 +141,8 @@ class Steps:
             raise self._journal.ending
         field, shown = field_of(kind, name), job.scrub(given)
         label = None if shown == given else checked_step_name(shown)
-        return _Reached(name, field, label, self._journal.reach(field, name))
+        stored = self._journal.reach(field, name)
+        return _Reached(name, field, self._journal.size, label, stored)
 
     def _begin(self, at: _Reached) -> Operation[None]:
         """Before anything new is done."""
@@ -158,15 +160,15 @@ class Steps:
     def _do(
         self, at: _Reached, codec: Codec, function: Callable[[], Any]
     ) -> Operation[tuple[Step, bytes]]:
-        job, step = self._job, Step(StepStatus.SUCCEEDED, label=at.label)
+        job, step = self._job, Step(StepStatus.SUCCEEDED, number=at.number, label=at.label)
         yield from self._begin(at)
-        began = time.monotonic()
+        step.started = self._now()
         inside_step_of.set(job)
         try:
             result = yield Invoke(function)
         finally:
             inside_step_of.set(None)
-        runtime = (time.monotonic() - began) * 1000
+        step.ended = self._now()
         yield from self._check_no_transaction(at)
         try:
             data = codec.encode(result, "its result", self._app.dispatcher.max_payload)
@@ -174,7 +176,7 @@ class Steps:
             # Stored all the same, or each further try would do the work again.
             problem = job.scrub(f"the step {at.name!r} has run, but {error}")
             step.status, data = StepStatus.FAILED, one_line(problem, 2000).encode()
-        request = SaveStep(job.id, at.field, step, data, lease=job.state.lease, runtime=runtime)
+        request = SaveStep(job.id, at.field, step, data, lease=job.state.lease)
         if (yield from request) is not Advice.GO_ON:
             job.interrupt()
         if job.interrupted:
@@ -185,7 +187,7 @@ class Steps:
         step, state = at.stored, self._job.state
         if not (step and step.started):
             yield from self._begin(at)
-            wanted.label = at.label
+            wanted.number, wanted.label = at.number, at.label
             step = yield from self._ask(at, wanted)
         elif not step.status and step.due and step.due <= max(state.started, state.alarm):
             step = yield from self._ask(at, wanted)
@@ -203,13 +205,19 @@ class Steps:
     def _start(self, at: _Reached, child: Child[Any]) -> Operation[None]:
         job = self._job
         held = dict.fromkeys((*job.record.meta.held_keys, *keys_held_by(job.state.spec)))
-        adoption = Adoption(job.id, job.state.lease, at.field, at.label)
+        adoption = Adoption(
+            job.id, job.state.lease, at.field, Step(number=at.number, label=at.label)
+        )
         try:
             yield from self._begin(at)
             yield from child.start_for(Parent(self._app.store, adoption, tuple(held)))
         except BaseException:
             self._journal.free(at.name)
             raise
+
+    def _now(self) -> float:
+        """Redis's time, near enough for a timeline."""
+        return self._job.state.started + (time.monotonic() - self._job.began) * 1000
 
     def _suspend(self, due: float | None, listens: bool) -> NoReturn:
         self._journal.note_wait(due, listens)

@@ -68,3 +68,35 @@ def test_every_view_hides_a_secret(project, serve):
     for state in ("ready", "running", "delayed", "blocked", "succeeded"):
         assert "No match" in text_of(web.read("/jobs", state=state, q=SECRET[:6]))
     assert "No failed job matches" in text_of(web.read("/failures", error=SECRET[:6]))
+
+
+def test_no_view_of_a_step_shows_a_secret_or_obeys_its_text(project, serve):
+    jobs = project.define("""
+        @app.job(redact=["card"])
+        def secret(card: str) -> str:
+            return card
+
+        @app.job(redact=["card"])
+        def charge(card: str, waits: bool):
+            job = current_job()
+            job.step(f"charge {card}", lambda: card)
+            job.child(f"child {card}", secret.call(card))
+            if waits:
+                job.receive(f"answer {card}")
+
+        @app.job
+        def plain():
+            current_job().step("<b>\\x1b[2J", lambda: "<i>\\x1b[2J")
+            current_job().child("child", secret.call("sesame-4111"))
+    """)
+    handles = [jobs.charge.dispatch("sesame-4111", waits) for waits in (True, True, False)]
+    handles.append(jobs.plain.dispatch())
+    project.drain()
+    handles[0].cancel()
+    web = serve(Dashboard(jobs.app, authorize=lambda request: True))
+    for handle in handles:
+        page = web.read(f"/jobs/{handle.id}")
+        assert "<b>" not in page.text and "<i>" not in page.text
+        for view in (text_of(page), project.run("show", handle.id).stdout):
+            assert "[redacted]" in view and "sesame" not in view and "\x1b" not in view
+    assert "a signal or a child" in text_of(web.read("/jobs", state="blocked"))

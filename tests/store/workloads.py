@@ -36,6 +36,14 @@ def hook(failure):
 def say(word: str):
     note(word)
 
+@app.job
+def durable() -> int:
+    job = current_job()
+    job.step("large", lambda: "x" * 50_000)
+    job.sleep("pause", 0.01)
+    batch = app.batch([double.call(job.receive("n", timeout=60))], collect=True)
+    return job.child("job", double.call(*job.child("batch", batch).results()))
+
 app.schedule(say.call("tick"), every=1)
 """
 
@@ -62,7 +70,10 @@ def use_every_feature(project):
     jobs.broken.dispatch()
     app.chain(jobs.double.call(1), jobs.say.call("chained")).dispatch()
     app.batch(map(jobs.double.call, range(2, 8)), then=jobs.say.call("batched")).dispatch()
-    for word in ("hook", "chained", "batched", "tick"):
+    app.put_schedule("put", jobs.say.call("put"), every=1)
+    durable = jobs.durable.dispatch()
+    assert durable.signal("n", 10) and durable.result(30) == 40
+    for word in ("hook", "chained", "batched", "tick", "put"):
         project.wait_for(word)
     assert jobs.double.using(delay=600).dispatch(9).cancel()
     assert app.attempt(jobs.RateLimit("view", 1, per=60)).allowed
@@ -76,6 +87,10 @@ def use_every_feature(project):
     project.wait_for("hook", 2)
     for line in ("status", "metrics", "batch list", "pause", "resume"):
         command(project, *line.split())
+    for verb in ("pause", "run", "resume", "forget"):
+        command(project, "schedule", verb, "put")
+    assert "say" in command(project, "schedule", "list")
+    assert "large" in command(project, "show", durable.id)
     for line in ("failed flush", "clear default", "cache clear"):
         command(project, *line.split(), "--force")
     assert app.cache.get("answer") is None

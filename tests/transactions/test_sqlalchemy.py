@@ -251,6 +251,29 @@ def test_without_an_outbox_a_commit_raises_if_redis_is_down(sessions, app, own_s
         assert session.scalars(select(Order.id).order_by(Order.id)).all() == [1, 2]
 
 
+def test_a_step_is_stored_only_once_its_writes_are_committed(app, sessions, queue):
+    def add(session, commits):
+        session.add(Order(id=2))
+        session.commit() if commits else session.flush()
+
+    @app.job
+    def job():
+        with sessions() as session:
+            for reach in (
+                lambda: current_job().step("add", add, session, False),
+                lambda: current_job().step("never", pytest.fail),
+                lambda: current_job().sleep("pause", 1),
+            ):
+                with pytest.raises(QworkerError, match="transaction is open at the step"):
+                    reach()
+            session.rollback()
+            current_job().step("add", add, session, True)
+
+    handle = job.dispatch()
+    queue.drain()
+    assert handle.status() == "succeeded"
+
+
 def test_a_checkpoint_raises_before_the_commit_and_not_after_it(app, sessions, queue):
     @app.job
     def step() -> int:

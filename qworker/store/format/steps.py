@@ -38,8 +38,9 @@ class Step(Struct, omit_defaults=True, gc=False):
     # or the Failure that has made it fail.
     value: str = ""
     payload: str | None = None  # the id under which a large value is stored instead
+    number: int = 0  # its place among the job's steps; 0 for a signal that it has not asked for yet
     label: str | None = None  # what to show, if its name holds a secret
-    started: float = 0  # 0 for a signal that the job has not asked for yet
+    started: float = 0
     ended: float = 0
     span: int | None = None  # for how long it may wait
     due: float | None = None  # and so until when
@@ -62,7 +63,7 @@ class Adoption(Struct):
     parent: str
     lease: str
     field: str
-    label: str | None
+    step: Step
 
 
 def field_of(kind: StepKind, name: str) -> str:

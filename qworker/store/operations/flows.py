@@ -4,6 +4,7 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from qworker.store.format.flows import (
@@ -79,7 +80,7 @@ def _fields(step: OpenFlow) -> bytes:
         fields["collects"] = "1"
     if adoption := step.adoption:
         fields["parent_job"], fields["field"] = adoption.parent, adoption.field
-        fields |= {"label": adoption.label} if adoption.label else {}
+        fields["step"] = msgspec.json.encode(adoption.step).decode()
     return pack(fields)
 
 

@@ -4,6 +4,7 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 from msgspec.structs import astuple, replace
 
 from qworker.store.format.keys import Keys
@@ -59,13 +60,12 @@ class _WithValue[T](Request[T]):
 class SaveStep(_WithValue[Advice]):
     verb = "step_save"
     lease: str = ""
-    runtime: float = 0  # in milliseconds
 
     def commands(self, delivery: Delivery) -> list[Command]:
         # The work is done, so if a full Redis has refused it as a payload, the script takes it.
         is_beside = len(self.value) > LARGE_PAYLOAD and not was_payload_refused(delivery)
         delivery.reply_at, delivery.dispensable = 0, int(is_beside)
-        return self.commands_with(delivery, is_beside, self.lease, self.runtime)
+        return self.commands_with(delivery, is_beside, self.lease)
 
     def read(self, reply: Any) -> Advice:
         return Advice(reply)
@@ -113,8 +113,8 @@ class DispatchChild(Question):
     child: Envelope
 
     def arguments(self) -> Sequence[Argument]:
-        parent, lease, field, label = astuple(self.adoption)
-        return parent, lease, field, label or "", self.child.id, self.child.body()
+        parent, lease, field, step = astuple(self.adoption)
+        return parent, lease, field, msgspec.json.encode(step), self.child.id, self.child.body()
 
     def commands(self, delivery: Delivery) -> list[Command]:
         return commands_with_payloads(self, (self.child,), delivery)

@@ -1,10 +1,12 @@
 -- A child is a job or workflow that one step of a job, its parent, has dispatched and waits for.
 
--- Returns false if the step has its child already.
-function adopt(parent, field, child, label)
+-- `json` is the new Step. Returns false if the step has its child already.
+function adopt(parent, field, child, json)
   if read_step(parent, field) then return false end
   add_belonging(belongings_of(parent), child, field)
-  write_step(parent, field, { child = child, started = precise_now, label = label or nil })
+  local step = cjson.decode(json)
+  step.child, step.started = child, precise_now
+  write_step(parent, field, step)
   return true
 end
 
@@ -33,8 +35,8 @@ end
 -- A child workflow is held until all of it is written. So if its parent's run is cut short
 -- before that, none of it has started, and the next run writes it anew.
 function start_child_flow(id)
-  local parent, field, label = unpack(call('HMGET', '@flow:' .. id, 'parent_job', 'field', 'label'))
+  local parent, field, step = unpack(call('HMGET', '@flow:' .. id, 'parent_job', 'field', 'step'))
   if not field then return end
-  call('HDEL', '@flow:' .. id, 'field', 'label')
-  move_flow(id, adopt(load_job(parent), field, id, label) and 'start' or 'cancel')
+  call('HDEL', '@flow:' .. id, 'field', 'step')
+  move_flow(id, adopt(load_job(parent), field, id, step) and 'start' or 'cancel')
 end

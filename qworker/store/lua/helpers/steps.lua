@@ -10,8 +10,12 @@ function read_step(job, field)
 end
 
 function write_step(job, field, step)
-  call('HSET', '@steps:' .. job.id, field, cmsgpack.pack(step))
-  if step.payload then add_belonging(belongings_of(job), step.payload, PAYLOAD) end
+  write_packed_step(job, field, cmsgpack.pack(step), step.payload)
+end
+
+function write_packed_step(job, field, packed, payload)
+  call('HSET', '@steps:' .. job.id, field, packed)
+  if payload then add_belonging(belongings_of(job), payload, PAYLOAD) end
   if job.has_steps then return end
   -- A workflow's failure lets it finish, like a member that is running. Shelving would lose its steps.
   job.has_steps, job.spared = true, job.spec and job.spec.flow and true

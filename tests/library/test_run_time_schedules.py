@@ -1,0 +1,241 @@
+"""Schedules that are put at run time, and the steering of all schedules."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from qworker import ConfigError, NotFound, Unique
+from qworker.admin import failed, schedules
+from qworker.store.format.schedules import RUN_TIME, Timing
+from qworker.store.operations.schedules import put_schedules
+from qworker.store.operations.server import ReadClock
+from qworker.testing import fake, sandbox
+from qworker.workflows.schedules import define
+from qworker.workflows.ticker import Ticker
+from tests.support import wait_until
+from tests.support.proxy import Proxy
+from tests.support.store import command_behind
+
+HOUR = 3600
+
+
+@pytest.fixture
+def ran():
+    return []
+
+
+@pytest.fixture
+def say(app, ran):
+    @app.job(redact=["secret"])
+    def say(word: str, secret: str = ""):
+        ran.append(word)
+        assert word != "wrong", "not that word"
+
+    return say
+
+
+def to_half_past(app, queue):
+    """So that the real time which a test takes crosses no tick."""
+    queue.travel((1800 - app.store.call(ReadClock()).now / 1000) % HOUR)
+    queue.drain(raise_errors=False)
+
+
+def after_hours(queue, hours):
+    for _ in range(hours):
+        queue.travel(HOUR)
+        queue.drain(raise_errors=False)
+
+
+def test_a_schedule_is_put_replaced_and_forgotten(app, queue, say, ran):
+    to_half_past(app, queue)
+    app.put_schedule("a", say.call("first"), every=HOUR)
+    after_hours(queue, 2)
+    asyncio.run(app.aput_schedule(" a ", say.call("x" * 50_000), cron="@hourly"))
+    app.put_schedule("a", say.call("second", "sesame"), cron="0 * * * *", timezone="europe/berlin")
+    after_hours(queue, 1)
+
+    [state] = asyncio.run(app.alist_schedules())
+    assert (state.name, state.source, state.timezone) == ("a", "run time", "Europe/Berlin")
+    assert state.args == {"word": "second", "secret": "[redacted]"}
+    assert [app.forget_schedule("a"), asyncio.run(app.aforget_schedule("a"))] == [True, False]
+    after_hours(queue, 1)
+    assert (ran, app.list_schedules()) == (["first", "first", "second"], [])
+    keys = b" ".join(command_behind(app, "KEYS", "*"))
+    assert not any(word in keys for word in (b"schedule", b"timetable", b"due:", b"payload"))
+
+
+def test_putting_keeps_a_tick_that_is_due_unless_the_timing_changes(app, queue, say, ran):
+    to_half_past(app, queue)
+    for name in ("same", "changed"):
+        app.put_schedule(name, say.call(name), every=HOUR)
+    app.store.client.shift_clock(HOUR * 1000)  # No worker is there to see it.
+    app.put_schedule("same", say.call("same"), every=HOUR)
+    app.put_schedule("changed", say.call("changed"), cron="15 * * * *")
+    queue.drain()
+    assert ran == ["same"]
+
+
+def test_concurrent_puts_leave_one_schedule(app, say):
+    def put(n):
+        app.put_schedule("a", say.call(str(n) * 40_000), every=n)
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(put, range(1, 40)))
+    assert len(app.list_schedules()) == 1
+    assert len(command_behind(app, "KEYS", f"qworker:{{{app.name}}}:payload*")) == 1
+
+
+@pytest.mark.parametrize("source", ["code", "run time"])
+def test_either_kind_is_paused_run_and_resumed(app, say, ran, source):
+    if source == "code":
+        app.schedule(say.call("tick"), every=HOUR, name="a")
+    with sandbox(app) as queue:
+        to_half_past(app, queue)
+        ran.clear()
+        if source == "run time":
+            app.put_schedule("a", say.call("tick"), every=HOUR)
+        state = schedules.set_paused(app.store, app.schedules, "a", True)
+        assert (state.source, state.is_paused, state.next_run) == (source, True, None)
+        after_hours(queue, 2)
+        assert ran == []
+        handle = app.handle(schedules.run(app.store, app.schedules, "a").id)
+        queue.drain()
+        assert handle.status() == "succeeded"
+        app.store.client.shift_clock(HOUR * 1000)
+        schedules.set_paused(app.store, app.schedules, "a", False)
+        after_hours(queue, 1)
+        assert ran == ["tick"] * 2
+
+
+def test_the_last_run_has_its_real_outcome(app, queue, say):
+    def outcome():
+        return schedules.outcome_text(app.list_schedules()[0])
+
+    to_half_past(app, queue)
+    app.put_schedule("a", say.call("wrong"), every=HOUR)
+    assert (outcome(), app.list_schedules()[0].last_run) == ("", None)
+    queue.travel(HOUR)
+    assert outcome() == "ready"
+    queue.drain(raise_errors=False)
+    error = "failed: AssertionError: not that word assert 'wrong' != 'wrong'"
+    failed.forget(app.store, [[app.list_schedules()[0].last_job]])
+    assert outcome() == error
+
+    app.put_schedule("a", app.job(lambda: None, name="one", unique=Unique("k")).call(), every=HOUR)
+    queue.travel(HOUR)
+    assert outcome() == f"ready; the last to end {error}"
+    queue.travel(HOUR)
+    queue.drain()
+    assert outcome() == "skipped as a duplicate; the last to end succeeded"
+
+
+def test_a_name_in_the_code_cannot_be_put_or_forgotten(app, say):
+    app.schedule(say.call("tick"), every=HOUR, name="nightly")
+    with sandbox(app):
+        for change in (
+            lambda: app.put_schedule("nightly", say.call("a"), every=1),
+            lambda: app.forget_schedule("nightly"),
+            lambda: schedules.forget(app.store, app.schedules, "nightly"),
+        ):
+            with pytest.raises(ConfigError, match="only a deploy can change it"):
+                change()
+        with pytest.raises(NotFound, match="Did you mean 'nightly'"):
+            schedules.run(app.store, app.schedules, "nighty")
+        app.schedules.clear()  # As in a producer that has not imported it.
+        with pytest.raises(ConfigError, match="only a deploy can change it"):
+            app.put_schedule("nightly", say.call("a"), every=1)
+
+
+def test_a_schedule_that_cannot_be_read_here_holds_up_no_other(app, queue, say, ran):
+    to_half_past(app, queue)
+    alien = define("alien", say.call("alien"), Timing("0 * * * *", None, "Mars/Olympus"))
+    app.store.run(put_schedules(RUN_TIME, [alien]))
+    app.put_schedule("sound", say.call("sound"), every=HOUR)
+    app.store.client.shift_clock(HOUR * 1000)
+    complaints = []
+    app.store.run(Ticker([], complaints.append).fire_all())
+    queue.drain()
+    assert ran == ["sound"] and "'alien' cannot be fired here" in complaints[0]
+    assert [state.next_run is None for state in app.list_schedules()] == [True, False]
+
+
+def test_what_a_dead_worker_has_taken_is_fired_once_by_another(app, queue, say, ran):
+    to_half_past(app, queue)
+    for n in range(400):
+        app.put_schedule(str(n), say.call(str(n)), every=HOUR)
+    app.store.client.shift_clock(HOUR * 1000)
+    stalled = Ticker([], pytest.fail)
+    app.store.run(stalled.fire_some())
+    queue.drain()
+    assert 0 < len(ran) < 400
+    queue.travel(4)
+    app.store.run(stalled.fire_all())
+    queue.drain()
+    assert sorted(map(int, ran)) == list(range(400))
+
+
+def test_fake_keeps_the_schedules_that_are_put(app, say):
+    app.schedule(say.call("tick"), every=HOUR, name="code")
+    with fake(app) as queue:
+        app.put_schedule("put", say.call("a"), cron="0 7 * * *")
+        listed = [(each.name, each.when, each.args["word"]) for each in app.list_schedules()]
+        assert listed == [("code", "every 1h", "tick"), ("put", "0 7 * * *", "a")]
+        assert [app.forget_schedule("put") for _ in range(2)] == [True, False]
+        assert queue.dispatched() == []
+
+
+def test_the_commands_show_and_steer_what_the_workers_fire(project):
+    source = """
+        @app.job
+        def tick():
+            note("tick")
+
+        app.schedule(tick.call(), {}, name="nightly")
+    """
+    project.write(source.format('cron="0 3 1 1 *"'))
+    assert "but no worker has it" in project.run("schedule", "list").stdout
+    job_id = project.run("schedule", "run", "nightly").stdout.strip()
+    worker = project.work()
+    project.wait_for("tick")
+    wait_until(lambda: project.json("schedule", "list")[0]["has_worker"])
+    project.run("schedule", "pause", "nightly", "--name", project.name)
+
+    project.write(source.format("every=0.1"))
+    [listed] = project.json("schedule", "list")
+    assert (listed["when"], listed["last_job"]) == ("0 3 1 1 *", job_id)
+    assert listed["last_outcome"] == "succeeded"
+    project.run("restart", "--rolling", "--wait")
+    wait_until(lambda: project.json("schedule", "list")[0]["when"] == "every 100ms")
+    assert len(project.journal()) == 1
+    assert "only a deploy" in project.run("schedule", "forget", "nightly", code=1).stderr
+    project.run("schedule", "resume", "nightly")
+    project.wait_for("tick", 3)
+    worker.stop()
+
+
+def test_many_schedules_on_a_distant_redis_cost_no_job_its_lease(server, make_project):
+    with Proxy(server.port) as proxy:
+        project = make_project(proxy.url)
+        jobs = project.define("""
+            @app.job(timeout=0)
+            def long():
+                note("started")
+                until("go")
+
+            @app.job(queue="ticks")
+            def tick(n: int): ...
+
+            for n in range(400):
+                app.schedule(tick.call(n), every=1)
+        """)
+        proxy.drops_request = lambda _: time.sleep(0.05)  # It only delays each.
+        handle = jobs.long.dispatch()
+        worker = project.work("--queue", "default", "--retry-after", 3)
+        project.wait_for("started")
+        wait_until(lambda: jobs.app.size("ticks") >= 4 * 400)
+        project.flag("go")
+        handle.result(30)
+        assert " warning " not in worker.output
+        worker.stop()
