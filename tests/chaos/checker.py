@@ -13,6 +13,7 @@ _ENDINGS = ("returned", "raised", "yielded")
 _MAY_TIME_OUT = ("overdue", "blocking")
 _NOT_FAILURES = ("cancelled", "expired")
 _ABOUT_TRIES = ("entered", "left", "charged")
+_ABOUT_STEPS = ("paying", "paid", "signalled", "received", "results")
 
 
 class Violation(NamedTuple):
@@ -39,9 +40,13 @@ class History:
         self.said = collections.defaultdict(dict)
         # What the runners said of each try, in order: 'key attempt' → what, facts and place.
         self.tries = collections.defaultdict(list)
+        # What jobs with steps have said: what → key → each entry's facts and place.
+        self.steps = collections.defaultdict(lambda: collections.defaultdict(list))
         by_id = {}
         for place, entry in enumerate(entries):
-            if entry.what in _ABOUT_TRIES:
+            if entry.what in _ABOUT_STEPS:
+                self.steps[entry.what][entry.key].append(entry.facts | {"place": place})
+            elif entry.what in _ABOUT_TRIES:
                 self.tries[entry.key].append(entry.facts | {"what": entry.what, "place": place})
             elif not entry.run:
                 self.said[entry.what].setdefault(entry.key, entry.facts | {"place": place})
@@ -88,9 +93,8 @@ class History:
 def check(entries):
     history = History(entries)
     rules = _losses, _overlaps, _tries, _charges, _rates, _hooks, _rows, _workflows, _leftovers
-    return [
-        violation for rule in (*rules, _holding, _order, _expiry) for violation in rule(history)
-    ]
+    rules += _holding, _order, _expiry, _steps, _signals, _children
+    return [violation for rule in rules for violation in rule(history)]
 
 
 def _losses(history):
@@ -202,6 +206,32 @@ def _rows(history):
             may_repeat = may_repeat or run.ending in ("killed", "raised")
         if history.fate(key) == "succeeded" and next_row != runs[0].facts["rows"]:
             yield Violation("wrong row", key, f"it succeeded after {next_row} rows")
+
+
+def _steps(history):
+    for key, answers in history.steps["paid"].items():
+        last = history.steps["paying"][key][-1]
+        if last["place"] > answers[0]["place"]:
+            yield Violation("step ran again", key, f"at entry {last['place']}")
+        elif {answer["receipt"] for answer in answers} != {last["receipt"]}:
+            yield Violation("wrong result", key, "of its step")
+
+
+def _signals(history):
+    for key, taken in history.steps["signalled"].items():
+        received = {each["value"] for each in history.steps["received"][key]}
+        is_excused = not received and history.fate(key) == "failed"
+        if len(taken) > 1 or not (is_excused or received == {taken[0]["value"]}):
+            yield Violation("signal lost", key, f"{len(taken)} taken, {len(received)} received")
+
+
+def _children(history):
+    for key, runs in history.runs.items():
+        if len({run.facts.get("job") for run in runs}) > 1:
+            yield Violation("child dispatched twice", key)
+    for key, results in history.steps["results"].items():
+        if not all(each["right"] for each in results):
+            yield Violation("wrong result", key, "of its child")
 
 
 def _workflows(history):

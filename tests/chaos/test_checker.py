@@ -49,6 +49,8 @@ FIRST, SECOND = {"line": "l", "number": 1}, {"line": "l", "number": 2}
 ACCEPTED = said("accepted", "a")
 CHAIN = said("chain", "f", members=["a", "b"], tolerant=False)
 BATCH = said("batch", "f", members=["a", "b"], tolerant=False)
+PAYING, PAID = said("paying", "a", receipt="r"), said("paid", "a", receipt="r")
+SIGNALLED = said("signalled", "a", value="v")
 MEMBERS = ran("a") + ran("b")
 
 SOUND = {
@@ -64,6 +66,9 @@ SOUND = {
     "a crash after a release": ENTERED + LEFT + ENTERED + charged(),
     "a dead worker's claim": said("worker down", "1", worker="w") + RECLAIMED,
     "a just timeout": said("entered", "overdue 1") + charged("timeout", name="overdue 1"),
+    "a step again after a kill": said("paying", "a", receipt="q") + PAYING + PAID + PAID,
+    "a signal": SIGNALLED + said("received", "a", value="v"),
+    "a child's retry": start("a", job="j") + ran("a", 2, job="j"),
     "a stopped chain": CHAIN + failed("a") + ran("f.catch"),
     "a batch": BATCH + MEMBERS + ran("f.then") + last_callback(),
 }
@@ -93,6 +98,13 @@ BROKEN = [
     ("wrong row", rows(1, [0], "alive") + rows(2, [2], "returned")),
     ("wrong row", rows(1, [0, 1], "yielded") + rows(2, [1, 2], "returned")),
     ("wrong row", rows(1, [0, 1], "returned")),
+    ("step ran again", PAYING + PAID + PAYING),
+    ("wrong result", PAYING + said("paid", "a", receipt="other")),
+    ("wrong result", said("results", "a", right=False)),
+    ("signal lost", SIGNALLED),
+    ("signal lost", SIGNALLED + said("received", "a", value="other")),
+    ("signal lost", SIGNALLED + SIGNALLED + said("received", "a", value="v")),
+    ("child dispatched twice", start("a", job="j") + ran("a", 2, job="k")),
     ("link out of turn", CHAIN + ran("b") + ran("a")),
     ("link out of turn", CHAIN + failed("a") + ran("b") + ran("f.catch")),
     ("wrong callback", CHAIN + failed("a")),

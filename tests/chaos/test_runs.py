@@ -44,7 +44,7 @@ def test_mixed_jobs_survive_every_kind_of_fault(tmp_path):
     assert check(entries) == []
     assert len(history.said["fault"]) == len(FAULTS)
     assert len(history.runs) > 1200
-    assert history.said["held"]
+    assert history.said["held"] and history.steps["results"]
 
 
 def test_workflows_stay_exact_through_kills_and_lost_replies(tmp_path):
@@ -74,6 +74,20 @@ def test_the_checker_notices_removed_gates_hooks_tries_order_and_expiry(tmp_path
         *("overlaps its lock", "rate exceeded", "hook not run", "lost"),
         *("beyond its tries", "key left", "out of order", "started after it expired"),
     }
+
+
+def test_the_checker_notices_steps_that_are_forgotten(tmp_path):
+    source = without_guards(
+        tmp_path,
+        ("jobs/steps.py", r"if step := at\.stored:", "if step := None:"),
+        ("jobs/steps.py", r"if not \(step := at\.stored\):", "if not (step := None):"),
+        ("store/lua/helpers/children.lua", r"  if read_step\(parent, field\).*", ""),
+    )
+    with Rig(tmp_path, retry_after=5, fleet=[(1, 1)], source=source) as rig:
+        rig.start()
+        jobs.durable.dispatch("durable", 0).signal("go", "value")
+        expected = {"step ran again", "child dispatched twice"}
+        wait_until(lambda: expected <= rules_broken(journal.read(rig.journal)))
 
 
 def test_the_checker_notices_a_guard_that_suspends_nobody(tmp_path):

@@ -30,6 +30,8 @@ STEADY = {
     "ordered": 500,
     "perishable": 150,
     "checkpointing": 50,
+    "durable": 100,
+    "branching": 100,
     "chain": 100,
     "batch": 50,
 }
@@ -63,6 +65,18 @@ class Workload:
         keys = [key for (key, _), h in zip(calls, handles, strict=True) if not h.duplicate]
         self.accepted += len(keys)
         self._record(b"".join(line("accepted", key) for key in keys))
+        app.dispatch_many(
+            self._signal(key, handle)
+            for (key, _), handle in zip(calls, handles, strict=True)
+            if key.startswith(("durable", "branching"))
+        )
+
+    def _signal(self, key, handle):
+        """It may come before its job asks, just as it does, or long after."""
+        priority, delay = self._random.choice(((1, 0), (0, 0), (0, 0.05), (0, 0.5)))
+        return jobs.signalling.using(priority=priority, delay=delay).call(
+            f"{key}.signal", handle.id
+        )
 
     def _draw(self, weights):
         return self._random.choices(list(weights), list(weights.values()))[0]

@@ -11,7 +11,10 @@ from tests.properties.world import (
 
 FOREVER = 10**12
 LARGE = "x" * LARGE_PAYLOAD
-ENDINGS = ("succeed", "fail", "retry", "retry later", "release", "hold", "interrupt", "unknown")
+ENDINGS = (
+    *("succeed", "fail", "retry", "retry later"),
+    *("release", "hold", "suspend", "interrupt", "unknown"),
+)
 
 picks = st.integers(0, 50)
 keys = st.integers(0, 1)

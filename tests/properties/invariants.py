@@ -34,7 +34,7 @@ def each_job_has_one_state(store, ledger):
     in_lines = [job for line in store.under("line:").values() for job in line]
     followers = [job for jobs in store.under("ordered:").values() for job in list(jobs)[1:]]
     followers = [job for job in followers if job not in store["shelved"]]
-    assert sorted(in_lines + followers) == sorted(store.having("blocked"))
+    assert sorted(in_lines + followers + store.suspended()) == sorted(store.having("blocked"))
     assert not store.jobs.keys() & store.endings.keys()
 
 
@@ -93,11 +93,28 @@ def large_payloads_last_as_long_as_their_jobs(store, _):
     users.update(job.spec.payload for job in store.jobs.values() if job.spec and job.spec.payload)
     passed_on = "".join(flow["previous"][:200] for flow in store.flows.values())
     users.update(re.findall(r" in:(\w+)\n", passed_on))
+    for belongings in store.under("belongings:").values():
+        users.update(name for name, field in belongings.items() if not field)
     # One that expires was sent with a request that Redis refused, or had already answered.
     kept = {name for name in store.under("payload:") if f"payload:{name}" not in store.expiring}
     assert kept == users.keys()
     sharers = {name: int(count) for name, count in store["payload_sharers"].items()}
     assert sharers == {name: count - 1 for name, count in users.items() if count > 1}
+
+
+def no_wake_up_is_lost(store, ledger):
+    """A suspended job has no wait that has ended, and each child's end is in its parent's step."""
+    timed = {job for job in store.suspended() if any(ledger.waits[job].values())}
+    assert store["timeouts"].keys() == timed
+    for job, state in store.jobs.items():
+        steps = store.steps(job)
+        assert state.has_steps == bool(steps)
+        for field in ledger.waits[job] if state.is_suspended else ():
+            assert not steps[field].status, "it sleeps through its signal, or its child's end"
+        for step in (step for step in steps.values() if step.child):
+            flow, child = store.flows.get(step.child), store.jobs.get(step.child)
+            is_live = flow["status"] == "running" if flow else child and child.status != "failed"
+            assert step.status == "succeeded" or bool(is_live) == (not step.status)
 
 
 def counts_match(store, queues):
@@ -316,4 +333,5 @@ ALL = (
     workflow_counts_are_exact,
     callbacks_follow_their_workflow,
     work_is_advertised,
+    no_wake_up_is_lost,
 )

@@ -22,6 +22,7 @@ from tests.properties.operators import Operators
 from tests.properties.producers import Producers
 from tests.properties.runners import Runners
 from tests.properties.snapshot import Snapshot
+from tests.properties.steps import Steps
 from tests.properties.world import (
     SPAN,
     Ledger,
@@ -33,7 +34,7 @@ from tests.support.store import shift_clock
 LASTING_KEYS = {"control"}
 
 
-class StoreMachine(Producers, Runners, Callers, Operators, RuleBasedStateMachine):
+class StoreMachine(Producers, Runners, Callers, Operators, Steps, RuleBasedStateMachine):
     def __init__(self, server, proxy):
         super().__init__()
         self.redis, self.ledger = server.client, Ledger()
@@ -137,7 +138,12 @@ class StoreMachine(Producers, Runners, Callers, Operators, RuleBasedStateMachine
             if self.store["failed"] and not self.store.having("ready", "delayed", "running"):
                 self.forget_failed(None)
             self.look()
-            if before == (self.store["jobs"], self.store["states"]):
+            if before != (self.store["jobs"], self.store["states"]):
+                continue
+            if suspended := self.store.suspended():
+                control.cancel(app.store, suspended[0])
+                self.look()
+            else:
                 assert self.clock_offset < 500 * SPAN * 1000, f"stuck: {self.store.jobs}"
                 self.travel_by(3.5 * SPAN)
         assert not [

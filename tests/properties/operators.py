@@ -79,16 +79,18 @@ class Operators:
         else:
             control.pause(app.store, queue, span)
 
-    @rule(pick=st.none() | picks)
-    def retry_failed(self, pick):
+    @rule(pick=st.none() | picks, fresh=st.booleans())
+    def retry_failed(self, pick, fresh=False):
         ids = self.failed_jobs(pick)
-        tally = failed.retry(app.store, [ids])
+        tally = failed.retry(app.store, [ids], fresh=fresh)
         expired = {job for job in ids if 0 < self.store.jobs[job].expires <= self.store.now}
         assert tally.expired == len(expired)
         assert tally.retried + len(tally.duplicates) + tally.expired == len(ids)
         for job in set(ids) - tally.duplicates.keys() - expired:
             del self.ledger.spent[job]
             self.ledger.passed.add(job)
+            if fresh:
+                self.ledger.signals -= {each for each in self.ledger.signals if each[0] == job}
 
     @rule(pick=st.none() | picks)
     def forget_failed(self, pick):

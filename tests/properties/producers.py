@@ -90,7 +90,7 @@ class Producers:
         kind, members = shape[0], [self.build(member) for member in shape[1]]
         if kind == "chain":
             return app.chain(*members, catch=self.callback())
-        return self.batch(members, allow_failures=kind != "batch")
+        return self.batch(members, allow_failures=kind != "batch", collect=len(members) % 2 == 0)
 
     def batch(self, members, **options):
         then, catch = self.callback(), self.callback()

@@ -8,6 +8,7 @@ from hypothesis.stateful import rule
 
 from qworker.status import Failure, Status
 from qworker.store.format.states import Attempt, Summary
+from qworker.store.format.steps import Suspension
 from qworker.store.operations.exchange import (
     MOST_SETTLED,
     Ahead,
@@ -195,11 +196,19 @@ class Runners:
             state = runner.jobs[job]
             if state.crash and ending not in ("fail", "unknown"):
                 ending = "retry"
+            if ending == "suspend" and job not in ledger.waits:
+                ending = "release"
             settlements.append(_settlement(job, state, ending))
+            if ending == "suspend":
+                waits = ledger.waits[job]
+                due = min(filter(None, waits.values()), default=None)
+                settlements[-1].waits = Suspension(due, any("sleep" not in each for each in waits))
             del runner.jobs[job]
             if ending == "succeed":
                 ledger.succeeded.add(job)
-            elif ending in ("release", "hold", "interrupt", "unknown") and not state.crash:
+            elif (
+                ending in ("release", "hold", "suspend", "interrupt", "unknown") and not state.crash
+            ):
                 ledger.spent[job] -= 1
         return settlements
 
@@ -287,6 +296,7 @@ class Runners:
                 ledger.begun.add(job)
         assert state.attempts == ledger.spent[job] or (state.spec and state.spec.flow)
         runner.jobs[job] = state
+        ledger.waits.pop(job, None)
 
     def note_passing(self, gate, now):
         ledger, count = self.ledger, self.ledger.count_of(gate, now)
@@ -304,12 +314,12 @@ class Runners:
 
 def _is_special(state):
     """Whether its ending could be other than a small success."""
-    return state.crash or (state.spec and state.spec.link)
+    return state.crash or state.is_collected or (state.spec and state.spec.link)
 
 
 def _settlement(job, state, ending):
     if ending == "succeed":
-        is_link = bool(state and state.spec and state.spec.link)
+        is_link = bool(state and state.spec and (state.spec.link or state.is_collected))
         result = f'"{LARGE}"'.encode() if is_link and job < "8" else b"null"
         return Success(
             job,

@@ -8,6 +8,7 @@ import msgspec
 from qworker.store.format.keys import namespace
 from qworker.store.format.records import Spec
 from qworker.store.format.states import State, Summary, decode_state
+from qworker.store.format.steps import decode_step
 
 _DUMP = """
 local reads = {
@@ -93,6 +94,12 @@ class Snapshot:
 
     def having(self, *statuses):
         return [job for job, state in self.jobs.items() if state.status in statuses]
+
+    def suspended(self):
+        return sorted(job for job, state in self.jobs.items() if state.is_suspended)
+
+    def steps(self, job):
+        return {field: decode_step(step) for field, step in self[f"steps:{job}"].items()}
 
     def wants_key(self, job):
         return job in self["states"] and "wants_key" in msgspec.msgpack.decode(self["states"][job])

@@ -117,6 +117,8 @@ class Ledger:
         self.begun = set()  # ordered jobs that have been claimed, and so are passed by none
         self.arrivals = {}  # ordered job → a rank that is no lower than that of any earlier one
         self.last_token = {}
+        self.waits = {}  # job → the steps at which its latest run has had to wait, and until when
+        self.signals = set()  # each a job and a step that has taken one
 
     def running(self):
         """The jobs whose code is running, as opposed to those claimed for a verdict."""
