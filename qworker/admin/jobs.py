@@ -140,7 +140,7 @@ def describe(store: Store, ids: Iterable[str]) -> list[JobView]:
 def show(store: Store, job_id: str) -> JobView:
     for job in store.run(inspect_jobs([one_line(job_id).lower()])):
         view = _view(job)
-        view.steps = timeline(store, job.id, _has_no_secrets(job))
+        view.steps = timeline(store, job.id, job.now, _has_no_secrets(job))
         if view.status not in PENDING and view.status is not Status.FAILED:
             for step in view.steps:
                 step.status = "abandoned" if step.status == "waiting" else step.status

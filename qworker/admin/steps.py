@@ -1,5 +1,6 @@
 """A job's steps as a person sees them: a timeline, and what the job waits for."""
 
+import contextlib
 import math
 from datetime import datetime
 from typing import Any
@@ -51,7 +52,7 @@ class StepView(Struct, kw_only=True):
         )
 
 
-def timeline(store: Store, job_id: str, shows_values: bool) -> list[StepView]:
+def timeline(store: Store, job_id: str, now: float, shows_values: bool) -> list[StepView]:
     """In the order in which the job has reached them."""
     views: dict[str, tuple[tuple[float, float], StepView]] = {}
     cursor: bytes | None = b"0"
@@ -59,6 +60,8 @@ def timeline(store: Store, job_id: str, shows_values: bool) -> list[StepView]:
         page, cursor = store.call(ScanSteps(job_id, cursor))
         for field, stored in page.items():
             step = decode_step(stored)
+            if not step.status and step.due and step.due <= now:
+                step.status, step.ended = StepStatus.ELAPSED, step.due
             views[field] = (step.number or math.inf, step.started), _view(field, step, shows_values)
     return [view for _, view in sorted(views.values(), key=lambda each: each[0])]
 
@@ -71,9 +74,9 @@ def waits_text(steps: list[StepView]) -> str | None:
 
 def _view(field: str, step: Step, shows_values: bool) -> StepView:
     kind, name = read_field(field)
-    status, value = (
-        (step.raised.status, step.raised.value) if step.raised else (step.status, step.value)
-    )
+    # A child may have been retried since its parent caught its error.
+    raised = step.raised if step.child else None
+    status, value = (raised.status, raised.value) if raised else (step.status, step.value)
     view = StepView(
         name=step.label or name,
         kind=kind,
@@ -84,7 +87,7 @@ def _view(field: str, step: Step, shows_values: bool) -> StepView:
         child=step.child,
     )
     if status is StepStatus.FAILED and value:
-        view.error = msgspec.json.decode(value, type=Failure).error if step.child else value
+        view.error = _error_of(value, shows_values) if step.child else value
     elif status is StepStatus.SUCCEEDED:
         view.result = _result_of(step, shows_values)
     return view
@@ -98,8 +101,15 @@ def _status_of(kind: StepKind, step: Step, status: StepStatus | None) -> str:
     return (status or "waiting") if step.started else "kept"
 
 
+def _error_of(stored: str, shows_values: bool) -> str:
+    """A child does not hide its parent's secrets."""
+    failure = msgspec.json.decode(stored, type=Failure)
+    return failure.error if shows_values else f"{failure.error_type}: {HIDDEN}"
+
+
 def _result_of(step: Step, shows_values: bool) -> Any:
-    data, is_secret = step.value.encode(), not shows_values
+    # Until the job has asked for a signal, nothing says whether it is a secret.
+    data, is_secret = step.value.encode(), step.is_secret or not (shows_values and step.started)
     if step.child:
         summary = Summary.passed_on(data)
         data, is_secret = summary.result or b"null", is_secret or summary.is_secret
@@ -107,4 +117,9 @@ def _result_of(step: Step, shows_values: bool) -> Any:
         return None
     if is_secret:
         return HIDDEN
-    return _TOO_LARGE if step.payload or len(data) > _LARGEST_SHOWN else decode_without_marks(data)
+    if step.payload or len(data) > _LARGEST_SHOWN:
+        return _TOO_LARGE
+    value = decode_without_marks(data)
+    with contextlib.suppress(msgspec.DecodeError):
+        return msgspec.json.decode(value) if step.is_text else value
+    return value

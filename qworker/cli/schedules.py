@@ -43,6 +43,8 @@ def list_all(as_json: bool) -> None:
 
 
 def _next_run(state: ScheduleState) -> str:
+    if state.is_overridden:
+        return "never, since the code has this name"
     if state.is_paused:
         return "paused"
     return (when(state.next_run) or "never") + (

@@ -5,17 +5,17 @@ import click
 from qworker.admin.steps import StepView
 from qworker.cli.options import app_options, json_option, open_app_if_named
 from qworker.cli.printing import report, short_json, when
-from qworker.cli.values import read_signal
 from qworker.codec.sizes import MAX_PAYLOAD
 from qworker.errors import ConfigError, InvalidArguments
-from qworker.jobs.signals import expected_by, send_signal
+from qworker.jobs.signals import send_signal
 from qworker.util.durations import human
 from qworker.util.ids import checked_id
 
 _MOST_LISTED = 50
 
 
-@click.command()
+# So that a value may be a negative number.
+@click.command(context_settings={"ignore_unknown_options": True})
 @app_options
 @click.argument("job_id", metavar="ID")
 @click.argument("signal_name", metavar="NAME")
@@ -26,15 +26,13 @@ def signal(job_id: str, signal_name: str, value: str | None, as_json: bool) -> N
 
     VALUE is JSON, such as '{"by": "ops"}', or a plain word. Exits with 1 if it was not taken.
     """
+    if mistyped := [word for word in (job_id, signal_name, value or "") if word.startswith("--")]:
+        raise click.NoSuchOption(mistyped[0])
     store, app = open_app_if_named()
     job_id, limit = checked_id(job_id), app.dispatcher.max_payload if app else MAX_PAYLOAD
     try:
-        given = (
-            None
-            if value is None
-            else read_signal(store.run(expected_by(job_id, signal_name)), value)
-        )
-        is_taken = store.run(send_signal(job_id, signal_name, given, limit))
+        sending = send_signal(job_id, signal_name, value, limit, is_text=value is not None)
+        is_taken = store.run(sending)
     except (ConfigError, InvalidArguments) as error:
         raise click.UsageError(str(error)) from None
     late = "Not taken: the job has had that signal already, or its wait has timed out."

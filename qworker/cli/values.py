@@ -1,23 +1,11 @@
-"""Reads `name=value` from the command line by each parameter's annotation, and signals too."""
+"""Reads `name=value` from the command line by each parameter's annotation."""
 
-import contextlib
-import json
-from datetime import timedelta
-from decimal import Decimal
 from typing import Any
 
-import msgspec
-from msgspec import Struct
-
-from qworker.codec import Codec
-from qworker.codec.fields import fields_of, is_model
+from qworker.codec.typed_text import HOW_TO_TYPE, read_typed
 from qworker.errors import InvalidArguments
 from qworker.jobs.definition import Definition
-from qworker.util import durations
 from qworker.util.text import one_line, suggestion
-
-_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_HOW_TO_WRITE = "Write lists and objects as JSON, and times like 2027-01-31T10:00:00Z"
 
 
 def read_values(definition: Definition, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -33,77 +21,12 @@ def read_values(definition: Definition, pairs: tuple[str, ...]) -> dict[str, Any
         if name in values:
             raise InvalidArguments(f"{name} is given twice")
         try:
-            values[name] = _read(codecs[name], text)
+            values[name] = read_typed(codecs[name], text)
         except Exception as error:  # A dataclass's own checks may raise anything.
             problem = (
                 "" if name in definition.redact else f": {one_line(str(error) or repr(error))}"
             )
             raise InvalidArguments(
-                f"argument {name!r} does not fit {definition.name}{problem}. {_HOW_TO_WRITE}"
+                f"argument {name!r} does not fit {definition.name}{problem}. {HOW_TO_TYPE}"
             ) from None
     return values
-
-
-def read_signal(codec: Codec, text: str) -> Any:
-    """`codec` is for the type that the job waits for, if that is known."""
-    try:
-        if codec.kinds == (Any,) and text.lstrip().startswith(("[", "{")):
-            return msgspec.json.decode(text)
-        return _read(codec, text)
-    except Exception as error:  # A dataclass's own checks may raise anything.
-        problem = one_line(str(error) or repr(error))
-        raise InvalidArguments(f"the signal does not fit: {problem}. {_HOW_TO_WRITE}") from None
-
-
-def _read(codec: Codec, text: str) -> Any:
-    kinds, word = [kind for kind in codec.kinds if kind is not type(None)], text.strip().lower()
-    if text == "null" and len(kinds) < len(codec.kinds):
-        return None
-    if kinds in ([str], [bytes]):
-        return text if kinds == [str] else text.encode(errors="surrogateescape")
-    if len(kinds) == 1 and hasattr(kinds[0], "get_secret_value") and not word.startswith("{"):
-        return codec.decode(json.dumps(text))
-    if kinds == [timedelta]:
-        return timedelta(seconds=durations.parse(text))
-    if kinds == [bool] and word in _WORDS:
-        return _WORDS[word]
-    if kinds in ([int], [float]):
-        with contextlib.suppress(ValueError):
-            return kinds[0](text)
-    spelling = {"true": "true", "false": "false", "none": "null"}.get(word, text)
-    try:
-        given = msgspec.json.decode(spelling)
-    except ValueError:
-        return codec.decode(json.dumps(text if Any in kinds else text.strip()))
-    if codec.has_decimals and codec.native is None:
-        json.loads(spelling, parse_float=_check_digits)
-    try:
-        value = codec.decode(spelling)
-    except msgspec.ValidationError:
-        if word.startswith(("[", "{")):
-            raise
-        # Such as a Path or an enum whose text is a number.
-        return codec.decode(json.dumps(text.strip()))
-    _check_fields(given, value)
-    return value
-
-
-def _check_digits(number: str) -> None:
-    if Decimal(number) != Decimal(repr(float(number))):
-        raise ValueError("a number has more digits than a float holds; put a Decimal in quotes")
-
-
-def _check_fields(given: Any, value: Any) -> None:
-    """A worker passes over a field that a deploy has removed. Here it is a typing error."""
-    if isinstance(given, list) and isinstance(value, list | tuple):
-        for pair in zip(given, value, strict=False):
-            _check_fields(*pair)
-    # Models and structs have settings of their own for unknown fields.
-    elif isinstance(given, dict) and not (is_model(type(value)) or isinstance(value, Struct)):
-        fields = value if isinstance(value, dict) else fields_of(value)
-        if fields is None or (fields is value and len(fields) == len(given)):
-            fields = given | (fields or {})
-        for key, item in given.items():
-            if key not in fields and not key.startswith("$"):
-                raise ValueError(f"it has no field {key!r}, only {', '.join(map(str, fields))}")
-            _check_fields(item, fields.get(key))

@@ -13,9 +13,11 @@ import msgspec
 
 from qworker.codec.annotations import Unresolved, decodable, is_plain, members_of
 from qworker.codec.changes import changes
+from qworker.codec.fields import excluded_fields
 from qworker.codec.forms.catalog import Catalog
 from qworker.codec.forms.form import Misfit
 from qworker.codec.forms.scalars import DecimalNumber, Float
+from qworker.codec.forms.untyped import Untyped
 from qworker.codec.sizes import MAX_DEPTH, is_too_deep, survey, too_large
 from qworker.errors import InvalidArguments
 from qworker.util.marks import DEFAULTED, MARK, MARK_START
@@ -39,6 +41,7 @@ class Codec:
         if isinstance(annotation, Unresolved):
             annotation = Any
         self.kinds, self.classes = members_of(annotation), catalog.classes
+        self.is_untyped = type(self._form) is Untyped
         # Values of these types need no trial.
         self.exact = self._form.as_is
         # What msgspec can decode it as by itself, if anything.
@@ -52,6 +55,12 @@ class Codec:
         self._needs_trial = any(form.needs_trial for form in catalog.forms)
         self.has_decimals = any(isinstance(form, DecimalNumber) for form in catalog.forms)
         self._has_floats = any(isinstance(form, Float) for form in catalog.forms)
+
+    @property
+    def has_secrets(self) -> bool:
+        """Whether its values may have parts that are never shown."""
+        kinds = self.classes.values()
+        return any(hasattr(kind, "get_secret_value") or excluded_fields(kind) for kind in kinds)
 
     def encode(self, value: Any, what: str, limit: int) -> bytes:
         """Raises InvalidArguments unless `decode` gives the value back with nothing lost.

@@ -2,8 +2,10 @@
 
 import functools
 import operator
+import sys
 import typing
 import weakref
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -61,6 +63,15 @@ def _read(written: Any) -> Any:
             return functools.reduce(operator.or_, map(_read, members))
         case [origin, *arguments]:
             return _read(origin)[tuple(map(_read, arguments))]
-    if not isinstance(kind := _referred.get(written) or class_named(written), type):
+    kind = _referred.get(written) or class_named(written) or _class_in_script(written)
+    if not isinstance(kind, type):
         raise LookupError(written)
     return kind
+
+
+def _class_in_script(name: str) -> Any:
+    """For a process that runs the job's own file as its script."""
+    module, _, inner_name = name.partition(":")
+    script = sys.modules["__main__"]
+    is_same = Path(getattr(script, "__file__", "")).stem == module.rpartition(".")[2]
+    return getattr(script, inner_name, None) if is_same else None

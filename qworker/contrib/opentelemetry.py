@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from qworker.app import App, Integration
 from qworker.errors import MissingExtra
 from qworker.jobs.context import JobContext
-from qworker.jobs.control import Interrupted, Release
+from qworker.jobs.control import is_no_error
 from qworker.version import __version__
 
 try:
@@ -58,10 +58,9 @@ class OpenTelemetry(Integration):
             )
             try:
                 yield
-            except Release, Interrupted:
-                raise
             except BaseException as error:
-                _record(span, job, error)
+                if not is_no_error(error):
+                    _record(span, job, error)
                 raise
 
 

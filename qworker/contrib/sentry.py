@@ -10,7 +10,7 @@ from qworker.app import App, Integration
 from qworker.errors import MissingExtra
 from qworker.events import JobFailed, JobRetrying
 from qworker.jobs.context import JobContext, current_job
-from qworker.jobs.control import Interrupted, Release
+from qworker.jobs.control import is_no_error
 from qworker.jobs.log_records import is_logging_failure
 from qworker.status import Failure
 
@@ -69,11 +69,9 @@ def _isolated(job: JobContext) -> Iterator[None]:
         _job_scope.set(scope)
         try:
             yield
-        except Release, Interrupted:
-            raise
         except BaseException as error:
             # No event tells of a hook's failure.
-            if job.is_hook:
+            if job.is_hook and not is_no_error(error):
                 sentry_sdk.capture_exception(error, tags={"qworker.hook": "true"})
             raise
 

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from qworker.errors import NotFound, QworkerError
+from qworker.errors import JobError, NotFound, QworkerError
 from qworker.jobs.handle import Source
 from qworker.status import Failure
 from qworker.store import Store
@@ -36,7 +36,7 @@ async def aeach_in[T](store: Store, pages: Pages[T]) -> AsyncIterator[T]:
 
 
 class Results:
-    """`default` stands for a member that has not succeeded, unless it is UNSET."""
+    """`default` stands for a member that has no result, unless it is UNSET."""
 
     def __init__(self, source: Source, batch: str, default: Any) -> None:
         self._source, self._batch, self._default = source, batch, default
@@ -50,11 +50,26 @@ class Results:
             raise QworkerError(
                 f"the batch {self._batch} keeps no results; make it with collect=True"
             )
-        self._offset += len(page.summaries)
         whole = iter((yield from fetch_passed_on([each for each in page.summaries if each])))
-        read, default = self._source.result_of, self._default
-        results = [read(next(whole)) if each else default for each in page.summaries]
+        results: list[Any] = []
+        for summary in page.summaries:
+            try:
+                results.append(self._source.result_of(next(whole)) if summary else self._default)
+            except JobError as error:
+                if self._default is UNSET:
+                    if results:
+                        break  # Those before it are read first.
+                    raise self._unreadable(error) from None
+                results.append(self._default)
+            self._offset += 1
         return [each for each in results if each is not UNSET] if results else None
+
+    def _unreadable(self, error: JobError) -> JobError:
+        return JobError(
+            f"member {self._offset + 1:,} of the batch {self._batch} has no result: {error}. "
+            "Pass default= to read past it",
+            error.status,
+        )
 
 
 class Failures:

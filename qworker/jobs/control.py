@@ -37,3 +37,10 @@ class Interrupted(BaseException):
 
 class JobTimeout(BaseException):
     """Raised in a job that has run out of time, so that its `finally` blocks run."""
+
+
+def is_no_error(raised: BaseException) -> bool:
+    """Whether it only ends the run for now. A task group may have wrapped it."""
+    if isinstance(raised, BaseExceptionGroup):
+        return all(map(is_no_error, raised.exceptions))
+    return isinstance(raised, Release | Interrupted)

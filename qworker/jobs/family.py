@@ -1,13 +1,24 @@
 """What a parent job and its child need of each other. A child is a call, a chain or a batch."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
-from qworker.errors import ConfigError, InvalidArguments
+import msgspec
+
+from qworker.errors import ConfigError, InvalidArguments, JobError, QworkerError
+from qworker.status import Failure, Status
 from qworker.store import Store
 from qworker.store.format.records import Spec
 from qworker.store.format.states import Summary
-from qworker.store.format.steps import Adoption
+from qworker.store.format.steps import Adoption, Raised, StepStatus
+from qworker.store.operations.jobs import LookAtJob
 from qworker.store.operations.request import Operation
+from qworker.util.text import one_line
+
+_WHY_DROPPED = (
+    "a limit of its with `drop` was full, or its unique key is kept by a job that has run"
+)
 
 
 class Parent(NamedTuple):
@@ -27,6 +38,37 @@ class Child[R](Protocol):
 
     def call_directly(self) -> Any:
         """For a parent that is itself called directly, as a plain function."""
+
+
+def child_error(name: str, child_id: str, raised: Raised) -> Operation[JobError]:
+    child = f"the child {name!r} ({child_id})"
+    if raised.status is StepStatus.CANCELLED:
+        return JobError(f"{child} was cancelled", Status.CANCELLED)
+    if raised.status is StepStatus.DROPPED:
+        reason = Summary.decode(raised.value.encode()).problem or _WHY_DROPPED
+        return JobError(f"{child} was dropped: {reason}", Status.DROPPED)
+    if not raised.value:
+        return JobError(f"{child} failed", Status.FAILED)
+    failure = msgspec.json.decode(raised.value, type=Failure)
+    # The failed list also has its traceback.
+    listed = (yield from LookAtJob(failure.job_id)).failure
+    failure = listed if listed and listed.error == failure.error else failure
+    return JobError(f"{child} failed: {failure.error}", Status.FAILED, failure)
+
+
+@contextlib.contextmanager
+def as_child(name: str) -> Iterator[None]:
+    """Around a child that is called directly, so that its error is the one that a queue gives."""
+    try:
+        yield
+    except QworkerError:
+        raise
+    except Exception as error:
+        kind = type(error).__name__
+        failure = Failure(cause="exception", error_type=kind, error=one_line(f"{kind}: {error}"))
+        raise JobError(
+            f"the child {name!r} failed: {failure.error}", Status.FAILED, failure
+        ) from error
 
 
 def keys_held_by(spec: Spec | None) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from qworker.errors import ConfigError
 from qworker.jobs.control import Interrupted, Suspended
 from qworker.store.format.steps import (
     MOST_STEPS,
+    Raised,
     Step,
     StepKind,
     Suspension,
@@ -23,7 +24,10 @@ class Journal:
         self._names: set[str] = set()
         # A signal that the job has not asked for is not its doing.
         self._fields = {field for field in self._stored if not field.startswith(_SIGNAL_FIELDS)}
-        self._raised: list[tuple[BaseException, str | None, bool]] = []
+        self._errors: list[BaseException] = []
+        self._final_errors: list[BaseException] = []
+        self._error_endings: dict[int, tuple[str, Raised, Exception]] = {}  # by the error's id
+        self._caught: list[tuple[str, Raised]] = []
         self.waits = Suspension()
         # Once a step has raised one of these, the run ends so, whatever the job makes of it.
         self.ending: type[Suspended | Interrupted] | None = None
@@ -67,20 +71,33 @@ class Journal:
             self.waits.due = min(due, self.waits.due or due)
         self.waits.listens |= listens
 
-    def final[E: BaseException](self, error: E, field: str | None = None) -> E:
-        """For an error that every try would meet again. If it makes the job fail, the step with
-        that `field` is opened again for a `failed retry`."""
-        self._raised.append((error, field, True))
+    def note_error(self, error: BaseException) -> None:
+        """As a step's error reaches the job's code."""
+        self._errors.append(error)
+        if ending := self._error_endings.pop(id(error), None):
+            self._caught.append(ending[:2])
+
+    def final[E: Exception](self, error: E) -> E:
+        """For an error that every try would meet again."""
+        self._final_errors.append(error)
         return error
 
-    def passing[E: BaseException](self, error: E, field: str) -> E:
-        """For the error of a child, which someone may retry."""
-        self._raised.append((error, field, False))
+    def ending_in[E: Exception](self, error: E, field: str, raised: Raised) -> E:
+        """For the error with which a step has ended, where a retry might end it otherwise."""
+        self._error_endings[id(error)] = field, raised, error
         return error
 
-    def origin_of(self, errors: list[BaseException]) -> tuple[str | None, bool]:
-        """The field of the step that has raised one of these, and whether its error is final."""
-        for raised, field, is_final in reversed(self._raised):
-            if any(raised is each for each in errors):
-                return field, is_final
-        return None, False
+    def take_caught(self) -> list[tuple[str, Raised]]:
+        """Those of such endings that the job has been told of. A new step may rest on them."""
+        caught, self._caught = self._caught, []
+        return caught
+
+    def has_raised(self, errors: list[BaseException]) -> bool:
+        return _has_any(self._errors, errors)
+
+    def is_final(self, errors: list[BaseException]) -> bool:
+        return _has_any(self._final_errors, errors)
+
+
+def _has_any(known: list[BaseException], errors: list[BaseException]) -> bool:
+    return not set(map(id, known)).isdisjoint(map(id, errors))

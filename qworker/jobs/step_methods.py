@@ -8,7 +8,7 @@ from typing import Any, overload
 
 from qworker.codec.lookup import codec_of_result
 from qworker.errors import ConfigError, InvalidArguments, QworkerError
-from qworker.jobs.family import Child
+from qworker.jobs.family import Child, as_child
 from qworker.jobs.running import RunningJob
 from qworker.jobs.steps import Steps, inside_step_of
 from qworker.util.durations import Duration
@@ -88,7 +88,9 @@ class StepMethods:
         A batch's result is its handle. Raises JobError unless the child succeeds."""
         if steps := self._steps_for_child(child):
             return steps.run(steps.child(name, child))
-        if inspect.iscoroutine(result := child.call_directly()):
+        with as_child(name):
+            result = child.call_directly()
+        if inspect.iscoroutine(result):
             result.close()
             raise QworkerError("only `achild` can call an async child directly; or use sandbox()")
         return result  # type: ignore[no-any-return]
@@ -96,7 +98,8 @@ class StepMethods:
     async def achild[R](self, name: str, child: Child[R]) -> R:
         if steps := self._steps_for_child(child):
             return await steps.arun(steps.child(name, child))
-        return await _awaited(child.call_directly())  # type: ignore[no-any-return]
+        with as_child(name):
+            return await _awaited(child.call_directly())  # type: ignore[no-any-return]
 
     def _steps(self) -> Steps | None:
         """None in a direct call."""

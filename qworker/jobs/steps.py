@@ -13,24 +13,24 @@ from typing import Any, NamedTuple, NoReturn
 import msgspec
 
 from qworker.codec import Codec
+from qworker.codec.described_values import DESCRIBING, decode_described
 from qworker.codec.lookup import codec_of_type
 from qworker.codec.references import reference_to
-from qworker.codec.signals import decode_signal
-from qworker.errors import ConfigError, InvalidArguments, JobError, QworkerError, SignalTimeout
+from qworker.errors import ConfigError, InvalidArguments, QworkerError, SignalTimeout
 from qworker.jobs.branches import Branches
 from qworker.jobs.control import Interrupted, Suspended
-from qworker.jobs.family import Child, Parent, keys_held_by
+from qworker.jobs.family import Child, Parent, child_error, keys_held_by
 from qworker.jobs.journal import Journal
 from qworker.jobs.running import Host, RunningJob
-from qworker.jobs.signals import checked_step_name
-from qworker.status import Failure, Status
+from qworker.jobs.signals import checked_step_name, read_signal
 from qworker.store.format.states import Summary
 from qworker.store.format.steps import Adoption, Raised, Step, StepKind, StepStatus, field_of
-from qworker.store.operations.jobs import Advice, LookAtJob
+from qworker.store.operations.jobs import Advice
 from qworker.store.operations.request import Invoke, Operation
 from qworker.store.operations.results import fetch_passed_on
-from qworker.store.operations.steps import AwaitStep, SaveStep, value_of
+from qworker.store.operations.steps import AmendStep, AwaitStep, SaveStep, value_of
 from qworker.util.durations import Duration, human, milliseconds
+from qworker.util.marks import MARK
 from qworker.util.text import one_line
 
 # The job in one of whose step functions the code is.
@@ -61,6 +61,9 @@ class Steps:
         except (Suspended, Interrupted) as ending:
             self._journal.note_ending(ending)
             raise
+        except Exception as error:
+            self._journal.note_error(error)
+            raise
 
     async def arun[T](self, step: Operation[T]) -> T:
         try:
@@ -73,10 +76,14 @@ class Steps:
             await self._branches.park()
             self._journal.note_ending(ending)
             raise
+        except Exception as error:
+            await self._branches.let_steps_end()
+            self._journal.note_error(error)
+            raise
 
     def call(self, name: str, codec: Codec, function: Callable[[], Any]) -> Operation[Any]:
         at = self._reach(StepKind.STEP, name)
-        if step := at.stored:
+        if (step := at.stored) and not self._is_reopened(step, StepStatus.FAILED):
             data = yield from self._value_of(at, step)
         else:
             try:
@@ -85,11 +92,12 @@ class Steps:
                 self._journal.free(at.name)
                 raise
         if step.status is StepStatus.FAILED:
-            raise self._journal.final(InvalidArguments(data.decode()), at.field)
+            error = self._journal.final(InvalidArguments(data.decode()))
+            raise self._ending_in(error, at, step, Raised(step.status))
         try:
             # Also in the run that has made it, so that every run sees the same.
-            return codec.decode(data)
-        except msgspec.ValidationError as error:
+            return decode_described(data, codec, "it") if step.is_described else codec.decode(data)
+        except (msgspec.ValidationError, InvalidArguments) as error:
             problem = (
                 f"the stored result of the step {at.name!r} no longer fits its function: {error}; "
                 "restore the annotation, or rename the step to run it again"
@@ -98,40 +106,34 @@ class Steps:
 
     def sleep(self, name: str, length: Duration | datetime) -> Operation[None]:
         at = self._reach(StepKind.SLEEP, name)
-        yield from self._wait(at, _timer(length, "the time to sleep"), listens=False)
+        yield from self._wait(at, at.stored, _timer(length, "the time to sleep"), listens=False)
 
     def receive(self, name: str, kind: Any, timeout: Duration | datetime | None) -> Operation[Any]:
         at, codec = self._reach(StepKind.RECEIVE, name), codec_of_type(kind)
         wanted = Step() if timeout is None else _timer(timeout, "timeout")
-        wanted.expects = reference_to(kind)
-        step = yield from self._wait(at, wanted, listens=True)
+        wanted.expects, wanted.is_secret = reference_to(kind), codec.has_secrets
+        is_reopened = at.stored and self._is_reopened(at.stored, StepStatus.ELAPSED)
+        step = yield from self._wait(at, None if is_reopened else at.stored, wanted, listens=True)
         if step.status is StepStatus.ELAPSED:
             waited = human(max(step.ended - step.started, 0) / 1000)
             error = SignalTimeout(f"the signal {at.name!r} did not come within {waited}")
-            raise self._journal.final(error, at.field)
-        data = yield from self._value_of(at, step)
-        try:
-            return decode_signal(data, codec, f"the signal {at.name!r}")
-        except InvalidArguments as misfit:
-            advice = "If the job has failed for this, send another, and then retry the job"
-            raise self._journal.final(InvalidArguments(f"{misfit}. {advice}"), at.field) from None
+            raise self._ending_in(self._journal.final(error), at, step, Raised(step.status))
+        return (yield from self._read_signal(at, step, codec))
 
     def child[R](self, name: str, child: Child[R]) -> Operation[R]:
         at = self._reach(StepKind.CHILD, name)
         if not (step := at.stored):
             yield from self._start(at, child)
-        if not (step and (step.status or step.raised)):
+        if not (
+            step and (ending := step.raised or (step.status and Raised(step.status, step.value)))
+        ):
             self._suspend(None, listens=True)
         assert step.child
-        if step.status is not StepStatus.SUCCEEDED and not step.raised:
-            step = yield from self._ask(at, Step())
-        if step.raised:
-            error = yield from _error_of(at.name, step.child or "", step.raised)
-            raise self._journal.passing(error, at.field)
-        if not step.status:
-            self._suspend(None, listens=True)
+        if ending.status is not StepStatus.SUCCEEDED:
+            error = yield from child_error(at.name, step.child, ending)
+            raise self._ending_in(error, at, step, ending)
         [summary] = yield from fetch_passed_on([Summary.passed_on(step.value.encode())])
-        return child.result_for_parent(step.child or "", summary)
+        return child.result_for_parent(step.child, summary)
 
     def _reach(self, kind: StepKind, given: str) -> _Reached:
         job, name = self._job, checked_step_name(given)
@@ -149,6 +151,33 @@ class Steps:
         if self._job.interrupted:
             raise Interrupted
         yield from self._check_no_transaction(at)
+        # This step may be making up for them, so every later run must meet them too.
+        for field, raised in self._journal.take_caught():
+            yield from self._amend(field, raised=raised)
+
+    def _is_reopened(self, step: Step, error: StepStatus) -> bool:
+        """Whether it has made the job fail, which someone has retried since."""
+        is_older = step.revivals != self._job.state.revivals
+        return step.status is error and is_older and not step.raised
+
+    def _ending_in[E: Exception](self, error: E, at: _Reached, step: Step, raised: Raised) -> E:
+        return error if step.raised else self._journal.ending_in(error, at.field, raised)
+
+    def _read_signal(self, at: _Reached, step: Step, codec: Codec) -> Operation[Any]:
+        problem, value = step.raised and step.raised.value, None
+        if not problem:
+            data = yield from self._value_of(at, step)
+            try:
+                value = read_signal(at.name, data, step.is_text, codec)
+            except InvalidArguments as misfit:
+                advice = "If the job has failed for this, send another, and then retry the job"
+                problem = self._job.scrub(f"{str(misfit).rstrip('.')}. {advice}")
+        if step.is_refused != bool(problem):
+            yield from self._amend(at.field, is_refused=bool(problem))
+        if problem:
+            error = self._journal.final(InvalidArguments(problem))
+            raise self._ending_in(error, at, step, Raised(StepStatus.FAILED, problem))
+        return value
 
     def _check_no_transaction(self, at: _Reached) -> Operation[None]:
         if (yield from self._app.dispatcher.is_in_transaction()):
@@ -171,11 +200,14 @@ class Steps:
         step.ended = self._now()
         yield from self._check_no_transaction(at)
         try:
-            data = codec.encode(result, "its result", self._app.dispatcher.max_payload)
+            writer = DESCRIBING if codec.is_untyped else codec
+            data = writer.encode(result, "its result", self._app.dispatcher.max_payload)
+            step.is_described = codec.is_untyped and MARK in data
         except InvalidArguments as error:
             # Stored all the same, or each further try would do the work again.
             problem = job.scrub(f"the step {at.name!r} has run, but {error}")
             step.status, data = StepStatus.FAILED, one_line(problem, 2000).encode()
+            step.revivals = job.state.revivals
         request = SaveStep(job.id, at.field, step, data, lease=job.state.lease)
         if (yield from request) is not Advice.GO_ON:
             job.interrupt()
@@ -183,8 +215,10 @@ class Steps:
             raise Interrupted
         return step, data
 
-    def _wait(self, at: _Reached, wanted: Step, listens: bool) -> Operation[Step]:
-        step, state = at.stored, self._job.state
+    def _wait(
+        self, at: _Reached, step: Step | None, wanted: Step, listens: bool
+    ) -> Operation[Step]:
+        state = self._job.state
         if not (step and step.started):
             yield from self._begin(at)
             wanted.number, wanted.label = at.number, at.label
@@ -197,10 +231,15 @@ class Steps:
 
     def _ask(self, at: _Reached, wanted: Step) -> Operation[Step]:
         step = yield from AwaitStep(self._job.id, self._job.state.lease, at.field, wanted)
-        if not step:
-            self._job.interrupt()
-            raise Interrupted
-        return step
+        return step or self._stop_as_lost()
+
+    def _amend(self, field: str, **changes: object) -> Operation[None]:
+        if not (yield from AmendStep(self._job.id, self._job.state.lease, field, changes)):
+            self._stop_as_lost()
+
+    def _stop_as_lost(self) -> NoReturn:
+        self._job.interrupt()
+        raise Interrupted
 
     def _start(self, at: _Reached, child: Child[Any]) -> Operation[None]:
         job = self._job
@@ -236,20 +275,3 @@ def _timer(length: Duration | datetime, what: str) -> Step:
     if length.utcoffset() is None:
         raise ConfigError(f"{what} needs a time zone, as datetime.now(UTC) has: {length!r}")
     return Step(due=max(math.ceil(length.timestamp() * 1000), 1))
-
-
-def _error_of(name: str, child_id: str, raised: Raised) -> Operation[JobError]:
-    child = f"the child {name!r} ({child_id})"
-    if raised.status is not StepStatus.FAILED:
-        reason = (
-            raised.status is StepStatus.DROPPED and Summary.decode(raised.value.encode()).problem
-        )
-        text = f"{child} was {raised.status}{f': {reason}' if reason else ''}"
-        return JobError(text, Status(raised.status))
-    if not raised.value:
-        return JobError(f"{child} failed", Status.FAILED)
-    failure = msgspec.json.decode(raised.value, type=Failure)
-    # The failed list also has its traceback.
-    listed = (yield from LookAtJob(failure.job_id)).failure
-    failure = listed if listed and listed.error == failure.error else failure
-    return JobError(f"{child} failed: {failure.error}", Status.FAILED, failure)

@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from qworker.app import App
 from qworker.codec import PLAIN
-from qworker.codec.signals import decode_signal
 from qworker.errors import QworkerError
 from qworker.jobs.dispatch import Call, describe_call
 from qworker.jobs.job import Job
 from qworker.jobs.shared import serving
+from qworker.jobs.signals import read_signal
 from qworker.status import Status
 from qworker.store.format.records import Envelope, Meta, Spec
 from qworker.store.format.schedules import Schedule, ScheduleNotes
@@ -187,7 +187,7 @@ class _FakeClient(Client):
             case SendSignal(job_id, field, _, value):
                 sent, name = self._signals[job_id], read_field(field)[1]
                 is_late = name in sent
-                sent.setdefault(name, decode_signal(value, PLAIN, name))
+                sent.setdefault(name, read_signal(name, value, False, PLAIN))
                 return Delivered.LATE if is_late else Delivered.TAKEN
             case PutSchedules(_, schedules):
                 self._schedules |= {each.name: each for each in schedules}

@@ -29,14 +29,16 @@ from qworker.jobs.signals import checked_step_name
 from qworker.loading import import_jobs
 from qworker.status import Failure, Status
 from qworker.store import embedded
-from qworker.store.format.steps import StepKind, field_of
+from qworker.store.format.flows import FlowPart, OpenFlow
+from qworker.store.format.steps import Adoption, read_field
 from qworker.store.operations.deadlines import drop_expired
 from qworker.store.operations.exchange import Exchange, Terms
+from qworker.store.operations.flows import WriteFlow
 from qworker.store.operations.jobs import SaveCursor
 from qworker.store.operations.leases import Beat, Blame, Closing
 from qworker.store.operations.request import Request
 from qworker.store.operations.server import ReadClock, age_keys, delete_everything, tidy_up
-from qworker.store.operations.steps import SaveStep
+from qworker.store.operations.steps import AwaitStep, DispatchChild, SaveStep
 from qworker.store.scripts import Scripts
 from qworker.store.transport.client import Client
 from qworker.store.transport.url import Endpoint
@@ -63,7 +65,7 @@ class SandboxClient(Client):
     def __init__(self, app_name: str, endpoint: Endpoint) -> None:
         super().__init__(Scripts(app_name), endpoint)
         self.after_checkpoint: Callable[[], None] = lambda: None
-        self.fatal_steps: set[tuple[str, str]] = set()  # each a job's id and a step's field
+        self.fatal_steps: set[tuple[str, str]] = set()  # each a job's id and a step's name
         self.killed: str | None = None  # the job that has reached one, until its drain has ended
 
     def shift_clock(self, milliseconds: int) -> None:
@@ -83,16 +85,26 @@ class SandboxClient(Client):
             raise _Killed
 
     def _noting[T](self, request: object, reply: T) -> T:
-        if (
-            isinstance(request, SaveStep)
-            and (step := (request.job_id, request.field)) in self.fatal_steps
-        ):
+        if (step := _step_stored_by(request)) and step in self.fatal_steps:
             self.fatal_steps.remove(step)
-            self.killed = request.job_id
+            self.killed = step[0]
             raise _Killed
         if isinstance(request, SaveCursor | SaveStep):
             self.after_checkpoint()
         return reply
+
+
+def _step_stored_by(request: object) -> tuple[str, str] | None:
+    match request:
+        case SaveStep(job_id, field) | AwaitStep(job_id, _, field):
+            pass
+        case DispatchChild(Adoption(job_id, _, field)):
+            pass
+        case WriteFlow(FlowPart(steps=[OpenFlow(adoption=Adoption(job_id, _, field)), *_])):
+            pass
+        case _:
+            return None
+    return job_id, read_field(field)[1]
 
 
 class _Witness(Observer):
@@ -187,11 +199,10 @@ class Sandbox:
     def crash(self, handle: Handle[Any], *, after_step: str | None = None) -> None:
         """Lets a runner claim the job and die. The next `drain` retries or fails it.
 
-        With `after_step`, it dies as that step ends, and so does the `drain` that reaches it.
+        With `after_step`, it dies once that step is stored, and the `drain` that reaches it ends.
         """
         if after_step is not None:
-            field = field_of(StepKind.STEP, checked_step_name(after_step))
-            return self._client.fatal_steps.add((handle.id, field))
+            return self._client.fatal_steps.add((handle.id, checked_step_name(after_step)))
         terms = Terms(queues=[new_id()], follow=[handle.id])
         with self._lease(begun=handle.id) as lease:
             claimed = self._store.call(Exchange(lease, 1, 1, terms)).claims
@@ -242,6 +253,10 @@ def sandbox(app: App, *, state: Mapping[str, Any] | None = None) -> Iterator[San
         with under_test(app, client, state):
             try:
                 yield Sandbox(app, client, state)
+                for job_id, name in client.fatal_steps:
+                    raise QworkerError(
+                        f"job {job_id} was to crash at {name!r}, and took no such step"
+                    )
             finally:
                 app.store.run(delete_everything())
 

@@ -33,6 +33,7 @@ class ScheduleState(Struct, kw_only=True):
     source: Literal["code", "run time"]
     is_paused: bool = False
     has_worker: bool = False  # that fires it
+    is_overridden: bool = False  # it was put at run time, and the workers' code has its name
     next_run: datetime | None = None
     # When its job was last queued, that job, and its status: `skipped` for a duplicate.
     last_run: datetime | None = None
@@ -68,6 +69,7 @@ def find_schedules(in_code: Mapping[str, Schedule], name: str = "") -> Operation
                 state = _state(stored, stored.timing, stored.record, timetable, following)
                 state.has_worker = bool(fired)
                 found.append(Listed(timetable, state))
+    _mark_overridden([each.state for each in found])
     known = {each.state.name for each in found}
     unfired = [each for each in in_code if each not in known and name in ("", each)]
     timetable = timetable_of(in_code.values()) if unfired else ""
@@ -76,6 +78,13 @@ def find_schedules(in_code: Mapping[str, Schedule], name: str = "") -> Operation
         state = _state(stored, own.timing, own.job.as_record(), "", following)
         found.append(Listed(timetable, state))
     return list(_distinct(found))
+
+
+def _mark_overridden(states: list[ScheduleState]) -> None:
+    in_code = {state.name for state in states if state.source == "code"}
+    for state in states:
+        if state.source != "code" and state.name in in_code:
+            state.is_overridden, state.has_worker, state.next_run = True, False, None
 
 
 def _read(timetable: str, names: list[str] | None) -> Operation[list[StoredSchedule]]:
@@ -99,7 +108,14 @@ def _distinct(found: list[Listed]) -> Iterator[Listed]:
         for each in group:
             state = each.state
             if (
-                version := (state.job, state.args, state.queue, state.when, state.timezone)
+                version := (
+                    state.job,
+                    state.args,
+                    state.queue,
+                    state.when,
+                    state.timezone,
+                    state.source,
+                )
             ) not in versions:
                 versions.append(version)
                 yield each

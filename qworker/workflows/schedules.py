@@ -44,6 +44,8 @@ def timetable_of(schedules: Collection[Schedule]) -> str:
 
 
 def put_at_run_time(schedule: Schedule, in_code: Collection[str]) -> Operation[None]:
+    if schedule.job.spec and schedule.job.spec.at:
+        raise ConfigError("every tick's job would wait for that one moment; drop the call's `at`")
     if schedule.name in in_code or not (yield from put_schedules(RUN_TIME, [schedule])):
         raise ConfigError(f"{_only_in_code(schedule.name)}; choose another name")
 

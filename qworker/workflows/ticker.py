@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from qworker.store.format.schedules import Schedule, decode_timing
 from qworker.store.operations.request import Operation
@@ -12,7 +13,8 @@ from qworker.workflows.timings import latest_tick, next_tick, slack_of
 
 # Milliseconds. A schedule is looked at now and then whatever its timing, or it would seem unused.
 _LONGEST_WAIT = 30 * 86_400_000
-_AFTER_TROUBLE = 60_000
+_AFTER_TROUBLE = 1500
+_LATEST_ON_TIME = 60_000
 
 
 class Ticker:
@@ -40,26 +42,37 @@ class Ticker:
         while not (yield from self.fire_some()):
             pass
 
-    def _firing(self, due: DueSchedule, plan: Callable[[str, int], _Plan], now: int) -> Firing:
+    def _firing(self, due: DueSchedule, plan: Callable[[str, int, str], _Plan], now: int) -> Firing:
         try:
-            following, tick, slack = plan(due.timing, due.done)
+            following, tick, passed, slack = plan(due.timing, due.done, due.earlier_timing)
         except (ValueError, LookupError) as error:
-            # Such as a time zone that this machine lacks. It must not hold up the others.
+            # Such as a time zone that this machine lacks, and another worker's may have.
             self._complain(f"the schedule {due.name!r} cannot be fired here: {error}")
-            following, tick, slack = now + _AFTER_TROUBLE, None, None
+            return Firing(due.timetable, due.name, due.timing, now + _AFTER_TROUBLE)
         job_id = new_id() if tick else None
-        return Firing(due.timetable, due.name, due.timing, following, tick, job_id, slack)
+        return Firing(due.timetable, due.name, due.timing, following, tick, job_id, passed, slack)
 
 
-# The fields of a Firing: `next`, `tick` and `slack`.
-_Plan = tuple[int, int | None, int | None]
+class _Plan(NamedTuple):
+    """As in Firing."""
+
+    next: int
+    tick: int | None
+    passed: int | None
+    slack: int | None
 
 
-def _plan(stored_timing: str, done: int, now: int) -> _Plan:
-    timing, tick, slack = decode_timing(stored_timing), None, None
+def _plan(stored_timing: str, done: int, earlier_timing: str, now: int) -> _Plan:
+    timing, tick, passed, slack = decode_timing(stored_timing), None, None, None
     if done > now:
         slack = slack_of(timing, now)
         done = now if done > now + slack else done
+    # After a deploy has changed its timing, it makes up only for a tick that the old one missed.
+    elif (
+        earlier_timing not in ("", stored_timing)
+        and next_tick(decode_timing(earlier_timing), done) > now
+    ):
+        done = passed = max(done, now - _LATEST_ON_TIME)
     if (following := next_tick(timing, done)) <= now:
         tick, following = latest_tick(timing, done, now), next_tick(timing, now)
-    return int(min(following, now + _LONGEST_WAIT)), tick, slack
+    return _Plan(int(min(following, now + _LONGEST_WAIT)), tick, passed, slack)

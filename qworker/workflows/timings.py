@@ -24,6 +24,7 @@ _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+_USUAL_FIELDS = 5
 _HOUR = 3_600_000
 # A larger step back is taken for the correction of a wrong clock, as cron takes it.
 _LONGEST_SLACK = 3 * _HOUR
@@ -34,7 +35,7 @@ def checked_timing(cron: str | None, every: Duration | None, timezone: str | tzi
         raise ConfigError('a schedule needs either cron="0 3 * * *" or every=30')
     zone = _zone_name(str(timezone).strip())
     if every is not None:
-        return Timing(None, milliseconds(every, "every", positive=True), zone)
+        return Timing(None, milliseconds(every, "every", positive=True))
     # Imported here: most programs have no schedule, and cronsim is slow to load.
     from cronsim import CronSimError
 
@@ -56,7 +57,9 @@ def _zone_name(name: str) -> str:
         return "UTC"
     known = _zones()
     if name.lower() not in known:
-        hint = suggestion(name, known.values()) or " Use a name such as 'Asia/Jakarta'."
+        # What is close to `PST` or `UTC+2` is another zone, and no correction.
+        places = [zone for zone in known.values() if "/" in zone and not zone.startswith("Etc")]
+        hint = suggestion(name, places) or " Use a name such as 'Asia/Jakarta'."
         raise ConfigError(f"{name!r} is not a time zone.{hint}")
     return known[name.lower()]
 
@@ -70,7 +73,14 @@ def _zones() -> dict[str, str]:
 def _ticks(cron: str, start: datetime) -> Iterator[datetime]:
     from cronsim import CronSim
 
-    return CronSim(_RANGE_TO_SUNDAY.sub(r"\1-7", cron), start)
+    cron = _RANGE_TO_SUNDAY.sub(r"\1-7", cron)
+    ticks, fields = CronSim(cron, start), cron.split()
+    if len(fields) == _USUAL_FIELDS or start.tzinfo is UTC:
+        return ticks
+    # Only without seconds does cronsim keep a time of day to once a day as the clocks change.
+    before = datetime.fromtimestamp(start.timestamp() - 60, start.tzinfo)
+    minutes, seconds = CronSim(" ".join(fields[1:]), before), sorted(ticks.seconds)
+    return (minute.replace(second=second) for minute in minutes for second in seconds)
 
 
 def _ticks_after(timing: Timing, moment: float) -> Iterator[int]:

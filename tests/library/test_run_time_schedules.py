@@ -3,10 +3,11 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
-from qworker import ConfigError, NotFound, Unique
+from qworker import ConfigError, Debounce, NotFound, Unique
 from qworker.admin import failed, schedules
 from qworker.store.format.schedules import RUN_TIME, Timing
 from qworker.store.operations.schedules import put_schedules
@@ -174,6 +175,77 @@ def test_what_a_dead_worker_has_taken_is_fired_once_by_another(app, queue, say, 
     app.store.run(stalled.fire_all())
     queue.drain()
     assert sorted(map(int, ran)) == list(range(400))
+
+
+def code_with(app, call, **timing):
+    """A worker's ticker, after a deploy."""
+    app.schedules.clear()
+    app.schedule(call, name="a", **timing)
+    ticker = Ticker(list(app.schedules.values()), pytest.fail)
+    return lambda: app.store.run(ticker.fire_all())
+
+
+@pytest.mark.parametrize(("hours_down", "made_up"), [(0, 0), (1, 1)])
+def test_a_new_timing_makes_up_only_for_a_tick_that_was_missed(
+    app, queue, say, hours_down, made_up
+):
+    to_half_past(app, queue)
+    old = code_with(app, say.call("old"), cron="0 * * * *")
+    old(), queue.travel(HOUR), old()
+    assert queue.drain() == 1
+    queue.travel(hours_down * HOUR)
+    for deploy in range(2):
+        code_with(app, say.call(f"new {deploy}"), cron="15 * * * *")()
+    assert queue.drain() == made_up
+
+
+def test_trying_a_schedule_before_its_deploy_leaves_no_tick_to_make_up(app, queue, say):
+    to_half_past(app, queue)
+    deploy = code_with(app, say.call("tick"), every=HOUR)
+    schedules.run(app.store, app.schedules, "a")
+    queue.travel(HOUR), deploy()
+    assert queue.drain() == 1
+
+
+def test_the_code_goes_before_a_schedule_that_was_put_under_its_name(app, queue, say, ran):
+    to_half_past(app, queue)
+    app.put_schedule("a", say.call("put"), cron="40 * * * *")
+    worker = code_with(app, say.call("code"), cron="50 * * * *")
+    for _ in range(3):
+        worker()
+        app.store.client.shift_clock(600_000)
+    queue.drain()
+    assert ran == ["code"]
+
+
+def test_a_new_schedule_inherits_nothing_from_an_earlier_one_of_its_name(app, queue, say):
+    to_half_past(app, queue)
+    code_with(app, say.call("wrong"), every=HOUR)()
+    schedules.set_paused(app.store, app.schedules, "a", True)
+    schedules.run(app.store, app.schedules, "a")
+    app.schedules.clear()
+    queue.travel(10)
+    app.put_schedule("a", say.using(delay=1).call("right"), every=HOUR)
+    schedules.run(app.store, {}, "a")
+    queue.drain(raise_errors=False)
+    [state] = app.list_schedules()
+    assert (state.is_paused, state.last_ending) == (False, None)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_debounced_run_has_the_outcome_of_the_job_that_stands_for_it(app, queue, order):
+    job = app.job(lambda: None, name="job", unique=Debounce(wait=5))
+    app.put_schedule("a", job.call(), cron="0 0 1 1 *")
+    for dispatch in (job.dispatch, lambda: schedules.run(app.store, {}, "a"))[::order]:
+        dispatch()
+    queue.travel(5)
+    assert queue.drain() == 1
+    assert schedules.outcome_text(app.list_schedules()[0]) == "succeeded"
+
+
+def test_a_call_for_one_moment_cannot_be_put(app, say):
+    with pytest.raises(ConfigError, match="drop the call's `at`"):
+        app.put_schedule("a", say.using(at=datetime.now(UTC)).call("a"), every=1)
 
 
 def test_fake_keeps_the_schedules_that_are_put(app, say):

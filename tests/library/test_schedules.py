@@ -26,6 +26,7 @@ def test_travel_fires_only_the_latest_missed_tick(app):
 def test_daylight_saving_neither_skips_nor_repeats_a_tick(app, queue, zone, month):
     job = app.job(lambda: None, name="job")
     crons = {"early": "30 1 * * *", "late": "15 2 * * *", "hourly": "10 * * * *"}
+    crons |= {"exact": "20 15 2 * * *", "often": "20 10 * * * *"}
     for name, cron in crons.items():
         app.schedule(job.using(queue=name).call(), cron=cron, timezone=zone.lower(), name=name)
     year, place = datetime.now(UTC).year + 1, ZoneInfo(zone)
@@ -45,7 +46,7 @@ def test_daylight_saving_neither_skips_nor_repeats_a_tick(app, queue, zone, mont
             app.store.run(worker.fire_all())
         queue.travel(1200)
     assert (app.size("early"), app.size("late")) == (2, 2)
-    assert app.size("hourly") == 48
+    assert (app.size("exact"), app.size("hourly"), app.size("often")) == (2, 48, 48)
 
 
 def test_old_and_new_code_do_not_both_fire_a_tick(app, queue):
@@ -69,6 +70,7 @@ def test_old_and_new_code_do_not_both_fire_a_tick(app, queue):
         ({"cron": "0 3 * *"}, "not a usable cron"),
         ({"cron": "0 0 31 2 *"}, "not a usable cron"),
         ({"cron": "0 3 * * *", "timezone": "Asia/Jakata"}, "Did you mean 'Asia/Jakarta'"),
+        ({"cron": "0 3 * * *", "timezone": "PST"}, "Use a name such as"),
         ({"every": 0}, "more than 0"),
         ({"every": 1, "cron": "* * * * *"}, "either"),
         ({}, "either"),

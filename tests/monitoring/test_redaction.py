@@ -81,8 +81,16 @@ def test_no_view_of_a_step_shows_a_secret_or_obeys_its_text(project, serve):
             job = current_job()
             job.step(f"charge {card}", lambda: card)
             job.child(f"child {card}", secret.call(card))
+            try:
+                job.child("careless", careless.call(card))
+            except JobError:
+                pass
             if waits:
                 job.receive(f"answer {card}")
+
+        @app.job
+        def careless(card: str):
+            raise ValueError(card)
 
         @app.job
         def plain():

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from qworker import NotFound, QworkerError, current_job
+from qworker import JobError, NotFound, QworkerError, current_job
 from qworker.admin import batches
 
 DAY = 86400
@@ -108,3 +108,14 @@ def test_a_batch_without_results_says_why(app, queue, square):
     for reading in (batch.results(), batch.failures()):
         with pytest.raises(NotFound, match="more than a day ago"):
             next(reading)
+
+
+def test_a_result_that_could_not_be_stored_hides_no_other(app, queue):
+    member = app.job(lambda size: "x" * size, name="member")
+    batch = app.batch(map(member.call, (1, 2**21, 2)), collect=True).dispatch()
+    queue.drain()
+    assert [*batch.results(default=None)] == ["x", None, "xx"]
+    results = batch.results()
+    assert next(results) == "x"
+    with pytest.raises(JobError, match=r"member 2 of the batch .*max_payload.* default="):
+        next(results)

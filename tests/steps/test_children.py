@@ -275,3 +275,55 @@ def test_a_child_of_another_app_is_refused(app, queue):
 
     parent.dispatch()
     assert queue.drain() == 1
+
+
+def test_one_retry_is_enough_for_any_number_of_failed_children(app, queue, day, broken):
+    @app.job
+    async def parent() -> list[date]:
+        return await asyncio.gather(*(current_job().achild(str(n), day.call(n)) for n in range(4)))
+
+    broken |= {0, 1, 2, 3}
+    handle = parent.dispatch()
+    queue.drain(raise_errors=False)
+    broken.clear()
+    failed.retry(app.store, [[failure.job_id for failure in queue.failures]])
+    queue.drain()
+    assert len(handle.result(0)) == 4
+
+
+def test_a_parent_that_has_made_up_for_a_failure_never_takes_the_other_path(
+    app, queue, ran, do, day, broken
+):
+    @app.job
+    def parent():
+        try:
+            current_job().child("ship", day.call(1))
+        except JobError:
+            current_job().step("refund", do, "refunded")
+            raise
+
+    broken.add(1)
+    handle = parent.dispatch()
+    queue.drain(raise_errors=False)
+    broken.clear()
+    failed.retry(app.store, [[failure.job_id for failure in queue.failures]])
+    queue.drain(raise_errors=False)
+    assert (handle.status(), ran) == ("failed", [1, "refunded", 1])
+
+
+def test_a_crash_after_the_dispatch_dispatches_no_second_child(app, queue, ran, child):
+    @app.job(tries=2, backoff=0)
+    def parent() -> int:
+        current_job().child("work", child())
+        return current_job().attempt
+
+    handle = parent.dispatch()
+    queue.crash(handle, after_step="work")
+    queue.drain(), queue.drain()
+    assert (handle.result(0), ran.count(1)) == (2, 1)
+
+
+def test_a_child_that_is_called_directly_raises_as_in_a_queue(day, broken):
+    broken.add(1)
+    with pytest.raises(JobError, match="failed: ValueError: no day 1"):
+        current_job().child("work", day.call(1))

@@ -3,13 +3,16 @@ import contextlib
 import dataclasses
 import enum
 from datetime import date
-from typing import Literal
+from decimal import Decimal
+from typing import Any, Literal
 
 import pydantic
 import pytest
+from click.testing import CliRunner
 
 from qworker import Fail, InvalidArguments, JobError, QworkerError, SignalTimeout, current_job
 from qworker.admin import failed, jobs
+from qworker.cli import steps as commands
 from qworker.store.format.steps import MOST_STEPS
 from qworker.testing import fake
 from tests.support.store import command_behind
@@ -207,21 +210,63 @@ def test_a_job_that_is_full_of_signals_still_takes_the_one_that_it_waits_for(app
     assert handle.signal("go")
 
 
-def test_the_first_of_two_waits_to_end_wins_a_race(app, queue):
+@pytest.mark.parametrize("is_early", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "typed", "received"),
+    [
+        (str, "123456", "123456"),
+        (str, '"quoted"', "quoted"),
+        (bool, "yes", True),
+        (int, "-5", -5),
+        (Decimal, "12345678901234567.89", Decimal("12345678901234567.89")),
+        (Approval, ' {"by": "ops"}\n', Approval("ops")),
+        (Any, "word", "word"),
+    ],
+)
+def test_the_command_reads_a_value_by_its_type_whenever_it_is_sent(
+    app, queue, waiter, ran, monkeypatch, is_early, kind, typed, received
+):
+    monkeypatch.setattr(commands, "open_app_if_named", lambda: (app.store, app))
+    handle = waiter(type=kind)
+    if not is_early:
+        queue.drain()
+    sent = CliRunner().invoke(commands.signal, [handle.id, "go", typed])
+    assert (sent.exit_code, sent.output) == (0, "Sent.\n")
+    queue.drain()
+    assert ran == [received]
+
+
+def test_a_secret_in_a_signal_is_never_shown(app, queue, waiter, ran):
+    handle = waiter(type=Form)
+    handle.signal("go", {"day": "2027-01-08", "pin": "4111"})
+    for _ in range(2):
+        assert [step.result for step in jobs.show(app.store, handle.id).steps] == ["[redacted]"]
+        queue.drain()
+    assert ran == [FORM]
+
+
+def test_one_retry_opens_every_timeout_but_those_that_a_step_rests_on(app, queue, ran, do):
     @app.job
-    async def job() -> str:
+    async def job() -> list[int]:
         job = current_job()
-        tasks = [asyncio.create_task(job.areceive(name)) for name in ("yes", "no")]
-        done, rest = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in rest:
-            task.cancel()
-        return done.pop().result()
+        try:
+            await job.areceive("first", timeout=0)
+        except SignalTimeout:
+            await job.astep("make up", do, "made up")
+        return await asyncio.gather(*(job.areceive(name, timeout=10) for name in "ab"))
 
     handle = job.dispatch()
     queue.drain()
-    handle.signal("no", "refused")
+    queue.travel(10)
+    queue.drain(raise_errors=False)
+    steps = jobs.show(app.store, handle.id).steps
+    assert [step.status for step in steps] == ["timed out", "succeeded", *["timed out"] * 2]
+    failed.retry(app.store, [[handle.id]])
+    assert [handle.signal("first"), handle.signal("a", 1)] == [False, True]
     queue.drain()
-    assert handle.result(0) == "refused"
+    assert handle.signal("b", 2)
+    queue.drain()
+    assert (handle.result(0), ran) == ([1, 2], ["made up"])
 
 
 def test_fake_records_signals(app, waiter):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import uuid
 from collections.abc import Awaitable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -20,7 +21,8 @@ from qworker import (
 )
 from qworker.admin import control, failed, history, jobs
 from qworker.events import JobSuspended
-from qworker.jobs import branches, journal
+from qworker.jobs import journal
+from qworker.testing import sandbox
 
 DAY = 86400
 
@@ -316,95 +318,6 @@ def test_a_bare_except_cannot_swallow_a_suspension(app, queue, ran, do, then):
     assert (handle.status(), ran) == ("succeeded", ["after"])
 
 
-async def with_gather(*coroutines):
-    return await asyncio.gather(*coroutines)
-
-
-async def with_exceptions_returned(*coroutines):
-    return await asyncio.gather(*coroutines, return_exceptions=True)
-
-
-async def with_task_group(*coroutines):
-    async with asyncio.TaskGroup() as group:
-        tasks = [group.create_task(each) for each in coroutines]
-    return [task.result() for task in tasks]
-
-
-@pytest.mark.parametrize("together", [with_gather, with_exceptions_returned, with_task_group])
-@pytest.mark.parametrize("is_deployed", [False, True])
-def test_a_task_that_ends_the_run_cuts_no_other_step_short(app, queue, ran, together, is_deployed):
-    async def slow(word: str, seconds: float) -> str:
-        ran.append(word)
-        await asyncio.sleep(seconds)
-        return word
-
-    async def branch(job):
-        await together(job.astep("a", slow, "a", 0.01), job.astep("b", slow, "b", 0.05))
-        return await job.astep("c", slow, "c", 0.01)
-
-    @app.job
-    async def job() -> list:
-        job = current_job()
-        return await together(job.asleep("short", 5), branch(job), job.asleep("long", 10))
-
-    handle = job.dispatch()
-    if is_deployed:
-        queue.interrupt()
-        queue.drain()
-    for span in (5, 5, 0):
-        assert handle.status() != "succeeded"
-        queue.drain()
-        assert ran == [*"abc"]
-        queue.travel(span)
-    assert handle.result(0) == [None, "c", None]
-
-
-@pytest.mark.parametrize("together", [with_gather, with_task_group])
-def test_a_branch_that_is_outside_any_step_still_reaches_its_next(app, queue, ran, do, together):
-    async def ask(job):
-        await asyncio.sleep(0.05)
-        await job.astep("ask", do, "asked")
-
-    @app.job
-    async def job():
-        background = asyncio.create_task(asyncio.sleep(DAY))
-        await together(current_job().areceive("answer"), ask(current_job()))
-        background.cancel()
-
-    handle = job.dispatch()
-    queue.drain()
-    assert (handle.status(), ran) == ("blocked", ["asked"])
-
-
-def test_branches_that_wait_for_a_parked_one_do_not_keep_the_slot(app, queue, monkeypatch):
-    monkeypatch.setattr(branches, "_PATIENCE", DAY)
-
-    async def branch(n, turns):
-        async with turns:
-            await current_job().asleep(f"pause {n}", 5)
-
-    @app.job(timeout=0)
-    async def job():
-        turns = asyncio.Semaphore(2)
-        await asyncio.gather(*(branch(n, turns) for n in range(6)))
-
-    handle = job.dispatch()
-    for _ in range(4):
-        assert queue.drain() == 1
-        queue.travel(5)
-    assert handle.status() == "succeeded"
-
-
-def test_a_branch_that_never_ends_keeps_the_slot_for_less_than_the_timeout(app, queue):
-    @app.job(timeout=0.2)
-    async def job():
-        await asyncio.gather(current_job().asleep("pause", 5), asyncio.sleep(DAY))
-
-    handle = job.dispatch()
-    queue.drain()
-    assert handle.status() == "delayed"
-
-
 def test_a_cancel_stops_a_job_at_the_end_of_its_step(app, queue, ran, do):
     @app.job
     def job():
@@ -510,3 +423,27 @@ def test_in_a_direct_call_steps_simply_run(app, ran, do):
     ):
         with pytest.raises(QworkerError, match=r"sandbox\(\)"):
             without_meaning()
+
+
+def test_a_result_without_an_annotation_keeps_its_type_also_once_it_has_one(app, queue, ran):
+    def annotated() -> Account: ...
+
+    functions = [lambda: Account(1, Decimal(2)), annotated]
+
+    @app.job(tries=2, backoff=0)
+    def job():
+        step = current_job().step
+        ran.append((step("now", datetime.now, UTC), step("id", uuid.uuid4)))
+        ran.append(step("account", functions.pop(0)))
+        assert not functions
+
+    job.dispatch()
+    queue.drain()
+    assert ran[:2] == ran[2:] and ran[1] == Account(1, Decimal(2))
+    assert [type(each) for each in ran[0]] == [datetime, uuid.UUID]
+
+
+def test_a_sandbox_tells_of_a_crash_that_never_came(app):
+    handle = app.handle("0" * 20)
+    with pytest.raises(QworkerError, match="crash at 'typo'"), sandbox(app) as queue:
+        queue.crash(handle, after_step="typo")

@@ -30,6 +30,7 @@ from qworker.events import JobStarted
 from qworker.jobs.context import current_job
 from qworker.jobs.control import Fail, Interrupted, JobTimeout, Release, Suspended
 from qworker.jobs.definition import Definition
+from qworker.jobs.journal import Journal
 from qworker.jobs.running import running
 from qworker.status import Failure
 from qworker.util.durations import human
@@ -66,8 +67,8 @@ class Executor:
         if self._changes.pending:
             self._changes.undo_ended()
         try:
-            if run.journal and run.journal.ending:
-                outcome: Outcome = _classify(run, run.journal.ending())
+            if run.journal and (ending := _ending_by_step(run.journal, error)):
+                outcome: Outcome = _classify(run, ending)
             elif error is None and not (run.is_overdue and _was_unstoppable(run)):
                 outcome = Returned(value)
             else:
@@ -84,6 +85,12 @@ class Executor:
         be killed for that, it still ends as it chose."""
         if run.settlement and not run.is_overdue:
             self._board.end(run.row, run.settlement, is_lingering=True)
+
+
+def _ending_by_step(journal: Journal, error: BaseException | None) -> BaseException | None:
+    """A job cannot catch its suspension. But that must not hide the error of another step."""
+    is_from_step = error is not None and journal.has_raised(reasons_for(error))
+    return journal.ending() if journal.ending and not is_from_step else None
 
 
 def _was_unstoppable(run: Run) -> bool:
@@ -199,9 +206,8 @@ def _classify(run: Run, error: BaseException | None) -> Outcome:
         return _released(run, run.definition, error)
     fail_on = () if run.is_hook else run.definition.fail_on
     is_final = any(isinstance(each, (Fail, fail_on)) for each in (error, *causes_in(error)))
-    failure = describe_failure(run, "exception", type(error).__name__, None, error)
-    step, is_certain = run.journal.origin_of(reasons_for(error)) if run.journal else (None, False)
-    return Erred(failure, is_final or is_certain, step=step)
+    is_final = is_final or bool(run.journal and run.journal.is_final(reasons_for(error)))
+    return Erred(describe_failure(run, "exception", type(error).__name__, None, error), is_final)
 
 
 def _unreadable(run: Run, error: BaseException) -> Outcome:

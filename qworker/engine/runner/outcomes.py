@@ -23,7 +23,6 @@ class Erred(Struct):
     failure: Failure
     is_final: bool = False  # another try cannot help
     waited: float = 0  # the seconds of its backoff that have passed already
-    step: str | None = None  # the field of the step that has raised the error
 
 
 class Released(Struct):

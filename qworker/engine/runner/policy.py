@@ -62,8 +62,7 @@ class Policy:
                 setback = _fail(run, failure)
             case Unknown(failure):
                 setback = _postpone(run, failure)
-        if isinstance(outcome, Erred):
-            setback.step = outcome.step
+        if isinstance(outcome, Erred) and run.state.spec:
             setback.breakers = _breakers_that_count(run, outcome.failure)
         if setback.action != "unknown" and not run.is_silent:
             error = setback.failure.error if setback.failure else ""

@@ -21,7 +21,7 @@ class Scheduler:
         self._ticker: Ticker | None = None
         self._alarm = threading.Event()
         self._is_stopping = False
-        self._last_complaint = ""
+        self._complaints: set[str] = set()
 
     @property
     def timetable(self) -> str | None:
@@ -61,6 +61,6 @@ class Scheduler:
             return _LONGEST_PAUSE
 
     def _complain(self, text: str) -> None:
-        if text != self._last_complaint:
+        if text not in self._complaints:
+            self._complaints.add(text)
             self._output.error(text)
-        self._last_complaint = text

@@ -119,6 +119,7 @@ class State(Struct, frozen=True, gc=False):
     entry: str = ""  # its line on the failed list
     has_steps: bool = False
     is_suspended: bool = False  # it is blocked until a signal comes or a child ends
+    revivals: int = 0  # how often it has been retried from the failed list with its steps
     alarm: float = 0  # the end of the sleep for which it was last delayed
     # Only in a claim:
     is_collected: bool = False  # its batch keeps its result

@@ -26,7 +26,7 @@ class StepStatus(enum.StrEnum):
 
 
 class Raised(Struct):
-    """A child's ending that its parent has met as an error."""
+    """How a step has ended, if that is an error for the job."""
 
     status: StepStatus
     value: str = ""
@@ -45,8 +45,13 @@ class Step(Struct, omit_defaults=True, gc=False):
     span: int | None = None  # for how long it may wait
     due: float | None = None  # and so until when
     expects: str | None = None  # the type of the signal, as `codec/references.py` writes it
+    is_secret: bool = False  # that type has parts that are never shown
+    is_text: bool = False  # the signal was typed on a command line, and is read by that type
+    is_described: bool = False  # the result's function had no annotation, so it names its own types
     is_refused: bool = False  # the signal does not fit, so another may take its place
     child: str | None = None
+    revivals: int = 0  # as in State, when it ended with an error
+    # Set once the job has caught its error and gone on. Until then, a retry may end it otherwise.
     raised: Raised | None = None
 
 

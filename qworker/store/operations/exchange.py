@@ -61,7 +61,6 @@ class Setback(Struct, array_like=True, tag=1):
     has_hook: bool = False
     breakers: Sequence[str] = ()  # the gates that count its error
     waits: Suspension | None = None  # for `suspend`
-    step: str | None = None  # the field of the step that has raised its error
 
 
 Settlement = Success | Setback
@@ -260,7 +259,6 @@ def _for_script(setback: Setback) -> dict[str, Any]:
         "refund": setback.refund,
         "error": failure and failure.error,
         "waits": setback.waits,
-        "step": setback.step,
         "breakers": dict.fromkeys(setback.breakers, True) or None,
     }
     if failure and setback.action == "fail":

@@ -92,6 +92,7 @@ class DueSchedule(Struct):
     name: str
     timing: str  # for `decode_timing`
     done: int  # the time up to which its ticks have fired or passed
+    earlier_timing: str  # with which a worker last looked at it, if one has
 
 
 class Firing(Struct, omit_defaults=True):
@@ -103,6 +104,7 @@ class Firing(Struct, omit_defaults=True):
     next: int  # when it is due next
     tick: int | None = None  # fires unless it has
     job_id: str | None = None
+    passed: int | None = None  # the ticks up to this time never were in force
     slack: int | None = None  # if `done` is further ahead than this, the clock has been put back
 
 
@@ -126,8 +128,8 @@ class Tick(Request[Ticked]):
     def read(self, reply: Any) -> Ticked:
         now, known, next_due, rows = reply
         due = [
-            DueSchedule(timetable.decode(), name.decode(), timing.decode(), done)
-            for timetable, name, timing, done in rows
+            DueSchedule(timetable.decode(), name.decode(), timing.decode(), done, earlier.decode())
+            for timetable, name, timing, done, earlier in rows
         ]
         return Ticked(now, known, math.inf if next_due is None else next_due, due)
 

@@ -105,6 +105,19 @@ class AwaitStep(Request[Step | None]):
         return decode_step(reply) if reply else None
 
 
+class AmendStep(Question):
+    """Sets some fields of a Step. False if the lease no longer runs the job."""
+
+    verb = "step_amend"
+    job_id: str
+    lease: str
+    field: str
+    changes: dict[str, Any]
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.job_id, self.lease, self.field, pack(self.changes)
+
+
 class DispatchChild(Question):
     """False if the lease no longer runs the parent."""
 

@@ -22,6 +22,7 @@ function replace(old, new, record, key_taken)
   local keeps_place = old.status == 'ready' and lane_of(old) == lane_of(new)
   if not keeps_place then leave_place(old) end
   if old.expires then call('ZREM', '@deadlines', old.id) end
+  new.spec.schedule = new.spec.schedule or old.spec and old.spec.schedule
   old.spec, old.expires = new.spec, nil
   set_deadline(old, due)
   if keeps_place then save(old) else schedule(old, due) end

@@ -23,16 +23,17 @@ function remove_schedule(timetable, name)
   return call('HDEL', '@timetable:' .. timetable, name) == 1
 end
 
--- Returns the time up to which its ticks are done with, and the last tick that has fired.
+-- Returns the time up to which its ticks are done with, the last tick that has fired, and the
+-- timing with which a worker last looked at it.
 function ticks_of(name)
   local entry = call('HGET', '@schedules', name)
   if not entry then return now, false end
-  local done, fired = cmsgpack.unpack(entry)
-  return done, fired
+  local done, fired, _, timing = cmsgpack.unpack(entry)
+  return done, fired, timing
 end
 
-function save_ticks(name, done, fired)
-  call('HSET', '@schedules', name, cmsgpack.pack(done, fired, now))
+function save_ticks(name, done, fired, timing)
+  call('HSET', '@schedules', name, cmsgpack.pack(done, fired, now, timing or false))
 end
 
 -- Its next tick is the first after now.
@@ -62,15 +63,17 @@ function queue_run(name, notes, id, body)
   local job = from_record(id, record)
   if job.spec then share_payload(job.spec) end
   local original = admit(job, record)
-  notes.queued = { job = original or id, at = now, is_duplicate = original and true or nil }
+  -- A debounced job gives its arguments to the one that waits, and so is not skipped.
+  notes.queued = { job = original or id, at = now, is_duplicate = original and not job.spec.unique.wait or nil }
+  notes.since = math.min(notes.since or now, now)
   save_notes(name, notes)
   return original
 end
 
 function note_run_ended(name, id, status)
   local notes = notes_of(name)
-  -- The schedule has been forgotten since.
-  if not notes.queued then return end
+  -- Its schedule has been forgotten, though another may have that name by now.
+  if (notes.since or math.huge) > (dispatched_at(record_of(id)) or 0) then return end
   local failure = status == 'failed' and failure_of(id)
   notes.ended = { job = id, at = now, status = status, failure = failure or nil }
   -- An earlier run may end after the latest.
@@ -78,10 +81,13 @@ function note_run_ended(name, id, status)
   save_notes(name, notes)
 end
 
+local live_timetables = nil
+
 -- Whether workers have the schedule in their code at present.
 function is_in_code(name)
   local since, till = now - 2 * LONGEST_QUIET, now + LONGEST_QUIET
-  for _, timetable in ipairs(call('ZRANGE', '@timetables', since, till, 'BYSCORE', 'LIMIT', '0', '100')) do
+  live_timetables = live_timetables or call('ZRANGE', '@timetables', since, till, 'BYSCORE', 'LIMIT', '0', '100')
+  for _, timetable in ipairs(live_timetables) do
     if timetable ~= RUN_TIME and call('HEXISTS', '@timetable:' .. timetable, name) == 1 then return true end
   end
 end

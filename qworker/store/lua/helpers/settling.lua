@@ -100,7 +100,6 @@ function settle_setbacks(claim, setbacks, settled)
       if setback.refund then return_to_quota(job) end
       if setback.run then record_run(job, setback.run) end
       if setback.breakers then count_error(job, setback.breakers) end
-      if setback.step then reopen_step(job, setback.step, setback.action == 'fail') end
       if setback.action == 'fail' and not job.cancelled then
         became, hook = give_up(job, setback)
       else

@@ -9,6 +9,19 @@ function read_step(job, field)
   return stored and cmsgpack.unpack(stored)
 end
 
+-- The same for a sleep or a signal. A timeout that has made the job fail is forgotten at its retry.
+function read_wait(job, field)
+  local step = read_step(job, field)
+  local is_timeout = step and step.status == 'elapsed' and string.find(field, '^receive:')
+  if is_timeout and not step.raised and step.revivals ~= job.revivals then return nil end
+  return step
+end
+
+function with_fields(step, packed)
+  for name, value in pairs(cmsgpack.unpack(packed)) do step[name] = value end
+  return step
+end
+
 function write_step(job, field, step)
   write_packed_step(job, field, cmsgpack.pack(step), step.payload)
 end
@@ -27,7 +40,7 @@ function times_out(job, step)
   -- The alarm has come early if the clock went back meanwhile, and the job's delay was reset.
   local is_due = step.due and (step.due <= now or step.span and step.due == job.alarm)
   if step.status or not is_due then return false end
-  step.status, step.ended = 'elapsed', math.min(step.due, precise_now)
+  step.status, step.ended, step.revivals = 'elapsed', math.min(step.due, precise_now), job.revivals
   return true
 end
 
@@ -83,23 +96,6 @@ function wake_timed_out()
     if job and job.is_suspended then bring_news(job) else call('ZREM', '@timeouts', id) end
   end
   return #ids == 200
-end
-
--- For a step whose error the job has not caught. No later step rests on that error, so a retry
--- may find the step otherwise.
-function reopen_step(job, field, has_failed)
-  local step = read_step(job, field)
-  if not step then return end
-  if step.child then
-    step.raised = nil
-  elseif not has_failed then
-    return
-  elseif step.status == 'succeeded' then
-    step.is_refused = true
-  else
-    return call('HDEL', '@steps:' .. job.id, field)
-  end
-  write_step(job, field, step)
 end
 
 -- The steps stay for `keep` milliseconds, to be looked at.

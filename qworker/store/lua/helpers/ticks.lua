@@ -14,6 +14,7 @@ function fire_schedule(firing)
   if timing ~= firing.timing then return end
   local done, fired = ticks_of(name)
   if firing.slack and done > now + firing.slack then done = now end
+  done = math.max(done, firing.passed or 0)
   local tick, look_at = firing.tick, firing.next
   if tick and tick > now then
     look_at = now
@@ -25,7 +26,7 @@ function fire_schedule(firing)
       queue_run(name, notes, firing.job_id, body)
     end
   end
-  save_ticks(name, done, fired)
+  save_ticks(name, done, fired, timing)
   call('ZADD', '@due:' .. firing.timetable, look_at, name)
 end
 
@@ -53,7 +54,11 @@ function take_due(timetable, taken)
   for _, name in ipairs(call('ZRANGE', key, '-inf', now_text, 'BYSCORE', 'LIMIT', '0', MOST_TAKEN)) do
     if budget <= 0 then break end
     call('ZADD', key, now + TAKEN_FOR, name)
-    taken[#taken + 1] = { timetable, name, read_schedule(timetable, name) or '', (ticks_of(name)) }
+    -- A deploy may have brought the same name into the code, which then goes first.
+    if not (timetable == RUN_TIME and is_in_code(name)) then
+      local done, _, earlier_timing = ticks_of(name)
+      taken[#taken + 1] = { timetable, name, read_schedule(timetable, name) or '', done, earlier_timing or '' }
+    end
   end
   return has_more and now or select(2, first_of(key))
 end

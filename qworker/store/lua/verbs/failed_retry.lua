@@ -13,7 +13,9 @@ for i = 2, #ARGV do
     job.queue, job.detail, job.runs = failed.queue, true, failed.runs
     job.number, job.expires, job.spec = failed.number, failed.expires, job.spec or failed.spec
     job.spared = job.spec and job.spec.flow and true
-    if not is_fresh then job.has_steps, job.belongings = failed.has_steps, failed.belongings end
+    if failed.has_steps and not is_fresh then
+      job.has_steps, job.belongings, job.revivals = true, failed.belongings, (failed.revivals or 0) + 1
+    end
     result = admit(job) or 'retried'
     if result == 'retried' then
       unlist_failure(failed)

@@ -12,11 +12,13 @@ for i = 3, #ARGV, 3 do
   local old_timing, old_body = read_schedule(timetable, name)
   if old_body then drop_payload(spec_in(old_body)) end
   call('HSET', '@timetable:' .. timetable, name, timing .. '\n' .. body)
-  if timing ~= old_timing then
-    -- One in the code may have missed a tick during the deploy.
-    if timetable == RUN_TIME then pass_missed_ticks(name) else save_ticks(name, ticks_of(name)) end
-    call('ZADD', '@due:' .. timetable, '0', name)
+  if timing ~= old_timing then call('ZADD', '@due:' .. timetable, '0', name) end
+  -- One in the code may have missed a tick during the deploy, and keeps its pause.
+  if timing ~= old_timing and timetable == RUN_TIME then
+    if not old_timing then forget_past(name) end
+    pass_missed_ticks(name)
   end
 end
-call('ZADD', '@timetables', 'GT', now_text, timetable)
+-- Only a worker's asking makes the code's schedules count as being in force.
+call('ZADD', '@timetables', 'GT', timetable == RUN_TIME and now or now - 3 * LONGEST_QUIET, timetable)
 return 1

@@ -1,5 +1,5 @@
-"""The values of signals. A sender may not know what type the job expects, so the value is stored
-with the names of its own classes, and converted when the job reads it."""
+"""Values whose writer has no annotation for them: a signal, or the result of a step whose function
+declares none. Each is stored with the names of its own classes, and converted by its reader."""
 
 import sys
 from typing import Any
@@ -16,12 +16,16 @@ from qworker.util.text import one_line
 
 _CLASS_MARK = to_json(CLASS)
 
+# For classes that every process of the app can import.
+DESCRIBING = Codec(Classified(form_of_class))
 
-def encode_signal(value: Any, what: str, limit: int) -> bytes:
+
+def encode_described(value: Any, what: str, limit: int) -> bytes:
+    """It also takes a class that its reader cannot import, and has to know by its name."""
     return Codec(Classified(form_of_class, {})).encode(value, what, limit)
 
 
-def decode_signal(data: bytes, expected: Codec, what: str) -> Any:
+def decode_described(data: bytes, expected: Codec, what: str) -> Any:
     """Raises InvalidArguments unless it fits as an argument would, or as the type's own JSON."""
     try:
         try:
@@ -30,7 +34,7 @@ def decode_signal(data: bytes, expected: Codec, what: str) -> Any:
         except Unavailable:
             # Its sender has classes of its own.
             value, is_json = decode_without_marks(data, reveal=True), True
-        if expected.kinds == (Any,):
+        if expected.is_untyped:
             return value
         try:
             return expected.decode(expected.encode(value, what, sys.maxsize))
