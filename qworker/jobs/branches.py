@@ -15,7 +15,7 @@ from typing import Any
 from qworker.jobs.running import RunningJob, running
 from qworker.util.logger import own_logger
 
-# Seconds for which the job's other tasks may go on outside any step. One may never end, as a heartbeat does not.
+# Seconds for which the job's other tasks may go on outside any step. A heartbeat would never end.
 _PATIENCE = 10
 _LONGEST_PAUSE = 0.1
 # Turns of the event loop in which one branch's end wakes the branch that awaits it.

@@ -156,7 +156,7 @@ class Steps:
             yield from self._amend(field, raised=raised)
 
     def _is_reopened(self, step: Step, error: StepStatus) -> bool:
-        """Whether it has made the job fail, which someone has retried since."""
+        """Whether it has that error from before the job was retried from the failed list."""
         is_older = step.revivals != self._job.state.revivals
         return step.status is error and is_older and not step.raised
 
@@ -218,10 +218,9 @@ class Steps:
     def _wait(
         self, at: _Reached, step: Step | None, wanted: Step, listens: bool
     ) -> Operation[Step]:
-        state = self._job.state
+        state, wanted.number, wanted.label = self._job.state, at.number, at.label
         if not (step and step.started):
             yield from self._begin(at)
-            wanted.number, wanted.label = at.number, at.label
             step = yield from self._ask(at, wanted)
         elif not step.status and step.due and step.due <= max(state.started, state.alarm):
             step = yield from self._ask(at, wanted)

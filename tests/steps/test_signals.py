@@ -253,12 +253,13 @@ def test_one_retry_opens_every_timeout_but_those_that_a_step_rests_on(app, queue
             await job.areceive("first", timeout=0)
         except SignalTimeout:
             await job.astep("make up", do, "made up")
-        return await asyncio.gather(*(job.areceive(name, timeout=10) for name in "ab"))
+        return await asyncio.gather(*(job.areceive(n, timeout=t) for n, t in (("a", 5), ("b", 9))))
 
     handle = job.dispatch()
     queue.drain()
-    queue.travel(10)
-    queue.drain(raise_errors=False)
+    for _ in range(2):
+        queue.travel(5)
+        queue.drain(raise_errors=False)
     steps = jobs.show(app.store, handle.id).steps
     assert [step.status for step in steps] == ["timed out", "succeeded", *["timed out"] * 2]
     failed.retry(app.store, [[handle.id]])

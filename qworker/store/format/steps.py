@@ -50,7 +50,7 @@ class Step(Struct, omit_defaults=True, gc=False):
     is_described: bool = False  # the result's function had no annotation, so it names its own types
     is_refused: bool = False  # the signal does not fit, so another may take its place
     child: str | None = None
-    revivals: int = 0  # as in State, when it ended with an error
+    revivals: int = 0  # as in State, when it began
     # Set once the job has caught its error and gone on. Until then, a retry may end it otherwise.
     raised: Raised | None = None
 

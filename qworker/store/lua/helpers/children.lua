@@ -16,12 +16,12 @@ function tell_parent(parent_id, child_id, status, value)
   local parent = load_job(parent_id)
   local field = parent and parent.belongings and call('HGET', '@belongings:' .. parent.belongings, child_id)
   local step = field and read_step(parent, field)
-  if not step or step.status == 'succeeded' then return end
+  if not step or step.status == 'succeeded' or step.raised then return end
   step.status, step.ended, step.value = status, status and precise_now, value or nil
   step.payload = status == 'succeeded' and result_named_by(value).payload or nil
   share_payload(step)
   write_step(parent, field, step)
-  if status and not step.raised then bring_news(parent) end
+  if status then bring_news(parent) end
 end
 
 function is_unwritten_child(flow)

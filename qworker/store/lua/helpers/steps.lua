@@ -9,11 +9,13 @@ function read_step(job, field)
   return stored and cmsgpack.unpack(stored)
 end
 
--- The same for a sleep or a signal. A timeout that has made the job fail is forgotten at its retry.
+-- The same for a sleep or a signal. A retry from the failed list forgets the timeouts that have
+-- passed by then, except those on which a later step rests.
 function read_wait(job, field)
   local step = read_step(job, field)
-  local is_timeout = step and step.status == 'elapsed' and string.find(field, '^receive:')
-  if is_timeout and not step.raised and step.revivals ~= job.revivals then return nil end
+  local is_older = step and step.due and step.revivals ~= job.revivals and step.due <= job.revived_at
+  local has_timed_out = is_older and step.status ~= 'succeeded' and string.find(field, '^receive:')
+  if has_timed_out and not step.raised then return nil end
   return step
 end
 
@@ -40,7 +42,7 @@ function times_out(job, step)
   -- The alarm has come early if the clock went back meanwhile, and the job's delay was reset.
   local is_due = step.due and (step.due <= now or step.span and step.due == job.alarm)
   if step.status or not is_due then return false end
-  step.status, step.ended, step.revivals = 'elapsed', math.min(step.due, precise_now), job.revivals
+  step.status, step.ended = 'elapsed', math.min(step.due, precise_now)
   return true
 end
 

@@ -14,7 +14,8 @@ for i = 2, #ARGV do
     job.number, job.expires, job.spec = failed.number, failed.expires, job.spec or failed.spec
     job.spared = job.spec and job.spec.flow and true
     if failed.has_steps and not is_fresh then
-      job.has_steps, job.belongings, job.revivals = true, failed.belongings, (failed.revivals or 0) + 1
+      job.has_steps, job.belongings = true, failed.belongings
+      job.revivals, job.revived_at = (failed.revivals or 0) + 1, now
     end
     result = admit(job) or 'retried'
     if result == 'retried' then

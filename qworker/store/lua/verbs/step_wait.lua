@@ -7,7 +7,8 @@ if not job then return false end
 local step = read_wait(job, field) or {}
 if not step.started then
   with_fields(step, packed)
-  step.started, step.due = precise_now, step.span and now + step.span or step.due
+  step.started, step.revivals = precise_now, job.revivals
+  step.due = step.span and now + step.span or step.due
 end
 times_out(job, step)
 write_step(job, field, step)
