@@ -14,7 +14,10 @@ from qworker.workflows.timings import latest_tick, next_tick, slack_of
 # Milliseconds. A schedule is looked at now and then whatever its timing, or it would seem unused.
 _LONGEST_WAIT = 30 * 86_400_000
 _AFTER_TROUBLE = 1500
-_LATEST_ON_TIME = 60_000
+# A tick that is later than this has been missed.
+_LATEST_ON_TIME = 10_000
+# Seconds by which a ticker that cannot fire some schedule lets the others come first.
+_HANDICAP = 0.2
 
 
 class Ticker:
@@ -26,6 +29,7 @@ class Ticker:
         self._schedules, self._complain = schedules, complain
         self.timetable = timetable_of(schedules)
         self._firings: list[Firing] = []
+        self._handicap = 0.0
 
     def fire_some(self) -> Operation[float]:
         """Returns the seconds until there is more to do."""
@@ -36,7 +40,9 @@ class Ticker:
         if ticked.known < len(self._schedules):
             yield from put_schedules(self.timetable, self._schedules)
             return 0
-        return 0 if self._firings else max(ticked.next_due - ticked.now, 0) / 1000
+        if self._firings or ticked.next_due <= ticked.now:
+            return 0
+        return (ticked.next_due - ticked.now) / 1000 + self._handicap
 
     def fire_all(self) -> Operation[None]:
         while not (yield from self.fire_some()):
@@ -48,6 +54,7 @@ class Ticker:
         except (ValueError, LookupError) as error:
             # Such as a time zone that this machine lacks, and another worker's may have.
             self._complain(f"the schedule {due.name!r} cannot be fired here: {error}")
+            self._handicap = _HANDICAP
             return Firing(due.timetable, due.name, due.timing, now + _AFTER_TROUBLE)
         job_id = new_id() if tick else None
         return Firing(due.timetable, due.name, due.timing, following, tick, job_id, passed, slack)
