@@ -66,9 +66,9 @@ class Journal:
         if self.ending is not Interrupted:
             self.ending = type(raised)
 
-    def note_wait(self, due: float | None, listens: bool) -> None:
-        if due is not None:
-            self.waits.due = min(due, self.waits.due or due)
+    def note_wait(self, step: Step | None, listens: bool) -> None:
+        if step and step.due and step.due <= (self.waits.due or step.due):
+            self.waits.due, self.waits.span = step.due, step.span
         self.waits.listens |= listens
 
     def note_error(self, error: BaseException) -> None:

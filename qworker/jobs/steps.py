@@ -225,7 +225,7 @@ class Steps:
         elif not step.status and step.due and step.due <= max(state.started, state.alarm):
             step = yield from self._ask(at, wanted)
         if not step.status:
-            self._suspend(step.due, listens)
+            self._suspend(step, listens)
         return step
 
     def _ask(self, at: _Reached, wanted: Step) -> Operation[Step]:
@@ -257,8 +257,8 @@ class Steps:
         """Redis's time, near enough for a timeline."""
         return self._job.state.started + (time.monotonic() - self._job.began) * 1000
 
-    def _suspend(self, due: float | None, listens: bool) -> NoReturn:
-        self._journal.note_wait(due, listens)
+    def _suspend(self, step: Step | None, listens: bool) -> NoReturn:
+        self._journal.note_wait(step, listens)
         raise Suspended
 
     def _value_of(self, at: _Reached, step: Step) -> Operation[bytes]:

@@ -79,7 +79,7 @@ def test_the_checker_notices_removed_gates_hooks_tries_order_and_expiry(tmp_path
 def test_the_checker_notices_steps_that_are_forgotten(tmp_path):
     source = without_guards(
         tmp_path,
-        ("jobs/steps.py", r"if step := at\.stored:", "if step := None:"),
+        ("jobs/steps.py", r"if \(step := at\.stored\)", "if (step := None)"),
         ("jobs/steps.py", r"if not \(step := at\.stored\):", "if not (step := None):"),
         ("store/lua/helpers/children.lua", r"  if read_step\(parent, field\).*", ""),
     )

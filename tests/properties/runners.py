@@ -202,7 +202,7 @@ class Runners:
             if ending == "suspend":
                 waits = ledger.waits[job]
                 due = min(filter(None, waits.values()), default=None)
-                settlements[-1].waits = Suspension(due, any("sleep" not in each for each in waits))
+                settlements[-1].waits = Suspension(due, None, any("sleep" not in f for f in waits))
             del runner.jobs[job]
             if ending == "succeed":
                 ledger.succeeded.add(job)

@@ -22,6 +22,7 @@ from qworker import (
 from qworker.admin import control, failed, history, jobs
 from qworker.events import JobSuspended
 from qworker.jobs import journal
+from qworker.store.operations.queues import rewind_queues
 from qworker.testing import sandbox
 
 DAY = 86400
@@ -249,6 +250,31 @@ def test_a_sleep_keeps_its_end_through_a_crash_and_may_end_at_a_moment(app, queu
         statuses.append(jobs.show(app.store, handle.id).step_text)
     sleeps = [f"the end of the sleep {name!r}" for name in ("span", "moment", "moment")]
     assert statuses == [*sleeps, None]
+
+
+@pytest.mark.parametrize("goes_back", ["before the suspension", "during the sleep"])
+def test_a_sleep_does_not_wait_for_a_clock_that_has_gone_back(app, queue, goes_back):
+    steps_back = [DAY * 1000]
+
+    def step_back():
+        app.store.client.shift_clock(-steps_back.pop() if steps_back else 0)
+
+    @app.job
+    def job():
+        try:
+            current_job().sleep("pause", 10)
+        finally:
+            if goes_back == "before the suspension":
+                step_back()
+
+    handle = job.dispatch()
+    queue.drain()
+    step_back()
+    app.store.run(rewind_queues())
+    for status in ("delayed", "succeeded"):
+        queue.travel(6)
+        queue.drain()
+        assert handle.status() == status
 
 
 def test_a_sleeping_job_keeps_its_unique_and_ordered_keys(app, queue, ran):

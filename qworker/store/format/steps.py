@@ -59,6 +59,7 @@ class Suspension(Struct, omit_defaults=True):
     """What a job waits for. It runs again as soon as any of that has happened."""
 
     due: float | None = None  # the first of its timers
+    span: int | None = None  # the whole length of that one, unless it is for a set moment
     listens: bool = False  # for a signal or a child
 
 

@@ -61,7 +61,8 @@ function suspend(job, waits)
     if waits.due then call('ZADD', '@timeouts', waits.due, job.id) end
   else
     job.alarm = waits.due
-    put_by_time(job, waits.due)
+    -- No sleep outlasts its length, even if it began by a clock that has since gone back.
+    schedule(job, math.min(waits.due, now + (waits.span or math.huge)))
   end
 end
 
