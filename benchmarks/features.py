@@ -21,6 +21,7 @@ costly = RateLimit("costly:{user}", 1000, per=60, cost=50)
 delayed_job = job.using(delay=60)
 limit = RateLimit("bench:{user}", 10, per=60)
 handle = job.dispatch(0)
+waiting = app.dispatch_many(map(job.call, range(100)))  # since each takes only so many signals
 
 client, aclient = redis.Redis.from_url(URL), redis.asyncio.Redis.from_url(URL)
 client.set("hit", 42)
@@ -61,6 +62,14 @@ CALLS = {
     "ordered dispatch": (ordered_job.dispatch, ordered_job.adispatch),
     "expiring dispatch": (expiring_job.dispatch, expiring_job.adispatch),
     "handle.status": (lambda n: handle.status(), lambda n: handle.astatus()),
+    "handle.signal": (
+        lambda n: waiting[n % 100].signal(str(n), n),
+        lambda n: waiting[n % 100].asignal(str(n), n),
+    ),
+    "put_schedule": (
+        lambda n: app.put_schedule(str(n), job.call(n), cron="0 7 * * mon-fri"),
+        lambda n: app.aput_schedule(str(n), job.call(n), cron="0 7 * * mon-fri"),
+    ),
     "app.size": (lambda n: app.size("default"), lambda n: app.asize("default")),
     "app.attempt": (lambda n: app.attempt(limit, user=n), lambda n: app.aattempt(limit, user=n)),
     "app.attempt with a cost": (

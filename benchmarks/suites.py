@@ -212,7 +212,7 @@ def features() -> list[Comparison]:
         *("dispatch", "dispatch_many of 10", "unique dispatch", "debounced dispatch"),
         *("delayed dispatch", "gated dispatch", "handle.status", "app.size"),
         *("priority dispatch", "fair dispatch", "ordered dispatch", "expiring dispatch"),
-        *("app.attempt", "app.attempt with a cost"),
+        *("app.attempt", "app.attempt with a cost", "handle.signal", "put_schedule"),
         *("app.lock", "cache.remember hit", "cache.remember miss"),
         *("cache.get", "cache.put", "cache.increment"),
         *("chain of 10", "batch of 10", "bare redis-py GET"),
