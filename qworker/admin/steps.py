@@ -74,9 +74,8 @@ def waits_text(steps: list[StepView]) -> str | None:
 
 def _view(field: str, step: Step, shows_values: bool) -> StepView:
     kind, name = read_field(field)
-    # A child may have been retried since its parent caught its error.
-    raised = step.raised if step.child else None
-    status, value = (raised.status, raised.value) if raised else (step.status, step.value)
+    ending = step.child_ending if step.child else None
+    status, value = (ending.status, ending.value) if ending else (step.status, step.value)
     view = StepView(
         name=step.label or name,
         kind=kind,

@@ -11,14 +11,12 @@ from qworker.status import Failure, Status
 from qworker.store import Store
 from qworker.store.format.records import Spec
 from qworker.store.format.states import Summary
-from qworker.store.format.steps import Adoption, Raised, StepStatus
+from qworker.store.format.steps import Adoption, Ending, StepStatus
 from qworker.store.operations.jobs import LookAtJob
 from qworker.store.operations.request import Operation
 from qworker.util.text import one_line
 
-_WHY_DROPPED = (
-    "a limit of its with `drop` was full, or its unique key is kept by a job that has run"
-)
+_WHY_DROPPED = "it met a full limit that has drop=True, or a unique key that is kept"
 
 
 class Parent(NamedTuple):
@@ -40,7 +38,7 @@ class Child[R](Protocol):
         """For a parent that is itself called directly, as a plain function."""
 
 
-def child_error(name: str, child_id: str, raised: Raised) -> Operation[JobError]:
+def child_error(name: str, child_id: str, raised: Ending) -> Operation[JobError]:
     child = f"the child {name!r} ({child_id})"
     if raised.status is StepStatus.CANCELLED:
         return JobError(f"{child} was cancelled", Status.CANCELLED)

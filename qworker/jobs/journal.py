@@ -7,7 +7,7 @@ from qworker.errors import ConfigError
 from qworker.jobs.control import Interrupted, Suspended
 from qworker.store.format.steps import (
     MOST_STEPS,
-    Raised,
+    Ending,
     Step,
     StepKind,
     Suspension,
@@ -26,8 +26,8 @@ class Journal:
         self._fields = {field for field in self._stored if not field.startswith(_SIGNAL_FIELDS)}
         self._errors: list[BaseException] = []
         self._final_errors: list[BaseException] = []
-        self._error_endings: dict[int, tuple[str, Raised, Exception]] = {}  # by the error's id
-        self._caught: list[tuple[str, Raised]] = []
+        self._error_endings: dict[int, tuple[str, Ending, Exception]] = {}  # by the error's id
+        self._caught: list[tuple[str, Ending]] = []
         self.waits = Suspension()
         # Once a step has raised one of these, the run ends so, whatever the job makes of it.
         self.ending: type[Suspended | Interrupted] | None = None
@@ -82,12 +82,12 @@ class Journal:
         self._final_errors.append(error)
         return error
 
-    def ending_in[E: Exception](self, error: E, field: str, raised: Raised) -> E:
+    def ending_in[E: Exception](self, error: E, field: str, raised: Ending) -> E:
         """For the error with which a step has ended, where a retry might end it otherwise."""
         self._error_endings[id(error)] = field, raised, error
         return error
 
-    def take_caught(self) -> list[tuple[str, Raised]]:
+    def take_caught(self) -> list[tuple[str, Ending]]:
         """Those of such endings that the job has been told of. A new step may rest on them."""
         caught, self._caught = self._caught, []
         return caught

@@ -24,7 +24,7 @@ from qworker.jobs.journal import Journal
 from qworker.jobs.running import Host, RunningJob
 from qworker.jobs.signals import checked_step_name, read_signal
 from qworker.store.format.states import Summary
-from qworker.store.format.steps import Adoption, Raised, Step, StepKind, StepStatus, field_of
+from qworker.store.format.steps import Adoption, Ending, Step, StepKind, StepStatus, field_of
 from qworker.store.operations.jobs import Advice
 from qworker.store.operations.request import Invoke, Operation
 from qworker.store.operations.results import fetch_passed_on
@@ -93,7 +93,7 @@ class Steps:
                 raise
         if step.status is StepStatus.FAILED:
             error = self._journal.final(InvalidArguments(data.decode()))
-            raise self._ending_in(error, at, step, Raised(step.status))
+            raise self._ending_in(error, at, step, Ending(step.status))
         try:
             # Also in the run that has made it, so that every run sees the same.
             return decode_described(data, codec, "it") if step.is_described else codec.decode(data)
@@ -117,18 +117,15 @@ class Steps:
         if step.status is StepStatus.ELAPSED:
             waited = human(max(step.ended - step.started, 0) / 1000)
             error = SignalTimeout(f"the signal {at.name!r} did not come within {waited}")
-            raise self._ending_in(self._journal.final(error), at, step, Raised(step.status))
+            raise self._ending_in(self._journal.final(error), at, step, Ending(step.status))
         return (yield from self._read_signal(at, step, codec))
 
     def child[R](self, name: str, child: Child[R]) -> Operation[R]:
         at = self._reach(StepKind.CHILD, name)
         if not (step := at.stored):
             yield from self._start(at, child)
-        if not (
-            step and (ending := step.raised or (step.status and Raised(step.status, step.value)))
-        ):
+        if not (step and step.child and (ending := step.child_ending)):
             self._suspend(None, listens=True)
-        assert step.child
         if ending.status is not StepStatus.SUCCEEDED:
             error = yield from child_error(at.name, step.child, ending)
             raise self._ending_in(error, at, step, ending)
@@ -160,7 +157,7 @@ class Steps:
         is_older = step.revivals != self._job.state.revivals
         return step.status is error and is_older and not step.raised
 
-    def _ending_in[E: Exception](self, error: E, at: _Reached, step: Step, raised: Raised) -> E:
+    def _ending_in[E: Exception](self, error: E, at: _Reached, step: Step, raised: Ending) -> E:
         return error if step.raised else self._journal.ending_in(error, at.field, raised)
 
     def _read_signal(self, at: _Reached, step: Step, codec: Codec) -> Operation[Any]:
@@ -176,7 +173,7 @@ class Steps:
             yield from self._amend(at.field, is_refused=bool(problem))
         if problem:
             error = self._journal.final(InvalidArguments(problem))
-            raise self._ending_in(error, at, step, Raised(StepStatus.FAILED, problem))
+            raise self._ending_in(error, at, step, Ending(StepStatus.FAILED, problem))
         return value
 
     def _check_no_transaction(self, at: _Reached) -> Operation[None]:

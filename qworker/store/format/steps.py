@@ -25,8 +25,8 @@ class StepStatus(enum.StrEnum):
     DROPPED = "dropped"
 
 
-class Raised(Struct):
-    """How a step has ended, if that is an error for the job."""
+class Ending(Struct):
+    """How a step has ended."""
 
     status: StepStatus
     value: str = ""
@@ -52,7 +52,12 @@ class Step(Struct, omit_defaults=True, gc=False):
     child: str | None = None
     revivals: int = 0  # as in State, when it began
     # Set once the job has caught its error and gone on. Until then, a retry may end it otherwise.
-    raised: Raised | None = None
+    raised: Ending | None = None
+
+    @property
+    def child_ending(self) -> Ending | None:
+        """As its parent sees it. The child may have been retried since that was fixed."""
+        return self.raised or (Ending(self.status, self.value) if self.status else None)
 
 
 class Suspension(Struct, omit_defaults=True):
