@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Literal
@@ -100,23 +101,13 @@ def _read(timetable: str, names: list[str] | None) -> Operation[list[StoredSched
 
 
 def _distinct(found: list[Listed]) -> Iterator[Listed]:
-    def name_of(listed: Listed) -> str:
-        return listed.state.name
-
+    """Two versions of the code mostly agree on a schedule."""
+    name_of = operator.attrgetter("state.name")
+    version_of = operator.attrgetter("source", "job", "args", "queue", "when", "timezone")
     for _, group in itertools.groupby(sorted(found, key=name_of), name_of):
         versions = []
         for each in group:
-            state = each.state
-            if (
-                version := (
-                    state.job,
-                    state.args,
-                    state.queue,
-                    state.when,
-                    state.timezone,
-                    state.source,
-                )
-            ) not in versions:
+            if (version := version_of(each.state)) not in versions:
                 versions.append(version)
                 yield each
 
