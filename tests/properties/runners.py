@@ -37,6 +37,8 @@ from tests.properties.world import (
     gates_of,
 )
 
+# Milliseconds for which a free slot is left to another queue.
+_HANDOVER = 20
 _BEGUN = ("begun", "suspect")
 _MARKS = ("claimed", "ended", "suspect", *_BEGUN)
 
@@ -252,7 +254,8 @@ class Runners:
         if is_idle:
             until = reply.next_work
             for queue, moment in invariants.next_work(self.store, ledger).items():
-                assert queue not in (terms.queues or QUEUES) or until < moment + 2, "work is left"
+                latest = max(moment, reply.now + _HANDOVER) if terms.can_wait else moment
+                assert queue not in (terms.queues or QUEUES) or until < latest + 2, "work is left"
         if not terms.queues and (is_idle or verdict is Verdict.MORE):
             self.asleep_until = until if is_idle else 0
         return verdict
