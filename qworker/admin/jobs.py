@@ -16,6 +16,7 @@ from qworker.store import Store
 from qworker.store.format.gates import NextInTurn, PlaceAtKey
 from qworker.store.format.records import Record
 from qworker.store.format.states import FATES, State, Summary
+from qworker.store.format.steps import StepKind
 from qworker.store.operations.jobs import PageThroughJobs, StoredJob, inspect_jobs
 from qworker.util.durations import moment
 from qworker.util.ids import ID_LENGTH
@@ -87,8 +88,11 @@ class JobView(Struct, kw_only=True):
     @property
     def step_text(self) -> str | None:
         """Which of its steps it waits for."""
-        is_waiting = self.is_suspended or self.status is Status.DELAYED
-        return waits_text(self.steps) if is_waiting else None
+        if self.is_suspended:
+            return waits_text(self.steps)
+        # No signal or child ends a delay, such as a backoff.
+        sleeps = [step for step in self.steps if step.kind is StepKind.SLEEP]
+        return waits_text(sleeps) if self.status is Status.DELAYED else None
 
     @property
     def order_text(self) -> str | None:

@@ -37,7 +37,7 @@ def outcome_text(state: ScheduleState) -> str:
 
 def run(store: Store, in_code: InCode, name: str) -> Queued:
     found, job_id = _find(store, in_code, name), new_id()
-    if found.state.name in in_code and not found.state.has_worker:
+    if found.state.source == "code" and not found.state.has_worker:
         store.run(put_schedules(found.timetable, [in_code[found.state.name]]))
     if not (queued := store.call(RunSchedule(found.timetable, found.state.name, job_id))):
         raise NotFound(f"the schedule {found.state.name!r} has just been forgotten")

@@ -21,9 +21,7 @@ def codec_of_type(annotation: Any) -> Codec:
 
 
 def codec_of_result(function: Callable[..., Any]) -> Codec:
-    """By the annotation of what it returns. A class returns one of its objects."""
-    if isinstance(function, type):
-        return codec_of_type(function)
+    """By the annotation of what it returns."""
     inner = unwrapped(function)
     annotation = written_annotations(inner).get("return", Any) if inspect.isroutine(inner) else Any
     if not _has_text(annotation):

@@ -2,16 +2,21 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any, overload
 
-from qworker.codec.lookup import codec_of_result
+from qworker.codec import Codec
+from qworker.codec.lookup import codec_of_result, codec_of_type
 from qworker.errors import ConfigError, InvalidArguments, QworkerError
 from qworker.jobs.family import Child, as_child
 from qworker.jobs.running import RunningJob
 from qworker.jobs.steps import Steps, inside_step_of
 from qworker.util.durations import Duration
+
+# Threads of one job may take their first steps together, and must share one journal.
+_starting = threading.Lock()
 
 
 class StepMethods:
@@ -29,7 +34,7 @@ class StepMethods:
         if not (steps := self._steps_for_call(function)):
             return function(*args, **kwargs)
         call = functools.partial(function, *args, **kwargs)
-        return steps.run(steps.call(name, codec_of_result(function), call))  # type: ignore[no-any-return]
+        return steps.run(steps.call(name, _codec_of(function), call))  # type: ignore[no-any-return]
 
     @overload
     async def astep[**P, R](
@@ -43,7 +48,7 @@ class StepMethods:
         if not (steps := self._steps_for_call(function)):
             return await _awaited(function(*args, **kwargs))
         call = functools.partial(function, *args, **kwargs)
-        return await steps.arun(steps.call(name, codec_of_result(function), call))
+        return await steps.arun(steps.call(name, _codec_of(function), call))
 
     def sleep(self, name: str, length: Duration | datetime) -> None:
         """Goes on after that long, or at that moment. The job holds no slot meanwhile."""
@@ -104,7 +109,8 @@ class StepMethods:
     def _steps(self) -> Steps | None:
         """None in a direct call."""
         if not self._made_steps and self._job.app:
-            self._made_steps = Steps(self._job, self._job.app)
+            with _starting:
+                self._made_steps = self._made_steps or Steps(self._job, self._job.app)
         return self._made_steps
 
     def _steps_for_call(self, function: object) -> Steps | None:
@@ -139,6 +145,11 @@ class StepMethods:
                 f"dispatched; not a {type(child).__name__}"
             )
         return self._steps_for_wait()
+
+
+def _codec_of(function: Callable[..., Any]) -> Codec:
+    """A class returns one of its objects."""
+    return codec_of_type(function) if isinstance(function, type) else codec_of_result(function)
 
 
 async def _awaited(result: Any) -> Any:

@@ -141,3 +141,13 @@ def test_the_other_operations_and_their_twins(app):
 
     asyncio.run(main())
     assert app.total_size() == 1
+
+
+def test_a_class_may_compute_a_cached_value(app):
+    class Settings(dict):
+        def __init__(self):
+            super().__init__(colour="red")
+
+    assert [app.cache.remember("settings", 60, Settings) for _ in range(2)] == [
+        {"colour": "red"}
+    ] * 2

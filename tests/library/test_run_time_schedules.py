@@ -218,6 +218,17 @@ def test_the_code_goes_before_a_schedule_that_was_put_under_its_name(app, queue,
     assert ran == ["code"]
 
 
+def test_running_a_schedule_that_was_put_does_not_replace_it_with_the_code_s(app, queue, say, ran):
+    app.put_schedule("a", say.call("put"), cron="0 0 1 1 *")
+    app.schedule(say.call("code"), cron="0 0 2 2 *", name="a")  # No worker has this yet.
+    schedules.run(app.store, app.schedules, "a")
+    queue.drain()
+    assert ran == ["put"]
+    assert [(each.source, each.when) for each in app.list_schedules()] == [
+        ("run time", "0 0 1 1 *")
+    ]
+
+
 def test_a_new_schedule_inherits_nothing_from_an_earlier_one_of_its_name(app, queue, say):
     to_half_past(app, queue)
     code_with(app, say.call("wrong"), every=HOUR)()

@@ -2,12 +2,16 @@
 
 import asyncio
 import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
 
 from qworker import Fail, current_job
-from qworker.jobs import branches
+from qworker.admin import jobs
+from qworker.jobs import branches, steps
+from qworker.jobs.journal import Journal
 
 DAY = 86400
 
@@ -208,3 +212,34 @@ def test_a_job_ends_although_the_loser_of_its_race_still_waits(app, queue, monke
     handle.signal("no", "refused")
     queue.drain()
     assert handle.result(0) == "refused"
+
+
+def test_a_job_in_its_backoff_is_not_said_to_wait_for_a_signal(app, queue):
+    @app.job(tries=2, backoff=60)
+    async def job():
+        await asyncio.gather(current_job().areceive("answer"), current_job().astep("a", int, "x"))
+
+    handle = job.dispatch()
+    queue.drain()
+    view = jobs.show(app.store, handle.id)
+    assert (view.status, view.steps[0].status, view.step_text) == ("delayed", "waiting", None)
+
+
+def test_threads_that_take_their_first_steps_together_share_one_journal(app, queue, monkeypatch):
+    made, both_inside = [], threading.Barrier(2)
+
+    def slow_journal():
+        made.append(journal := Journal())
+        with contextlib.suppress(threading.BrokenBarrierError):
+            both_inside.wait(0.2)
+        return journal
+
+    @app.job
+    def job():
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(current_job().step, "ab", [int, int]))
+
+    monkeypatch.setattr(steps, "Journal", slow_journal)
+    job.dispatch()
+    queue.drain()
+    assert len(made) == 1

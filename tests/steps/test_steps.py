@@ -473,3 +473,22 @@ def test_a_sandbox_tells_of_a_crash_that_never_came(app):
     handle = app.handle("0" * 20)
     with pytest.raises(QworkerError, match="crash at 'typo'"), sandbox(app) as queue:
         queue.crash(handle, after_step="typo")
+
+
+def test_a_step_whose_function_is_a_class_is_stored_as_that_class(app, queue):
+    @dataclasses.dataclass
+    class Local:
+        number: int
+
+    made = []
+
+    @app.job
+    def job():
+        made.append(current_job().step("make", Local, 1))
+        current_job().sleep("pause", 60)
+
+    job.dispatch()
+    queue.drain()
+    queue.travel(61)
+    queue.drain()
+    assert made == [Local(1)] * 2
