@@ -20,7 +20,16 @@ from qworker.cli.options import (
     open_store,
     started,
 )
-from qworker.cli.printing import arguments, bar, print_fields, report, short_json, to_json, when
+from qworker.cli.printing import (
+    arguments,
+    bar,
+    print_fields,
+    report,
+    report_queued,
+    short_json,
+    to_json,
+    when,
+)
 from qworker.cli.steps import describe_steps
 from qworker.cli.tables import print_table
 from qworker.cli.values import read_values
@@ -75,9 +84,7 @@ def dispatch(
         handle = app.dispatcher.dispatch(call)
     except InvalidArguments as error:
         raise click.UsageError(str(error)) from None
-    if handle.duplicate and not as_json:
-        click.echo("Another job has this unique key; nothing new was queued.", err=True)
-    report(as_json, {"id": handle.id, "duplicate": handle.duplicate}, handle.id)
+    report_queued(as_json, handle.id, handle.duplicate)
 
 
 @click.command()

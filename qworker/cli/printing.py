@@ -35,6 +35,12 @@ def report(as_json: bool, value: Any, text: str) -> None:
     say(to_json(value) if as_json else text)
 
 
+def report_queued(as_json: bool, job_id: str, is_duplicate: bool) -> None:
+    if is_duplicate and not as_json:
+        say("Another job has this unique key; nothing new was queued.", err=True)
+    report(as_json, {"id": job_id, "duplicate": is_duplicate}, job_id)
+
+
 def text_of(value: object) -> str:
     return f"{value:,}" if type(value) is int else one_line("" if value is None else str(value))
 

@@ -4,7 +4,7 @@ import click
 
 from qworker.admin import schedules
 from qworker.cli.options import app_options, json_option, open_app_if_named
-from qworker.cli.printing import report, when
+from qworker.cli.printing import report, report_queued, when
 from qworker.cli.tables import print_table
 from qworker.store import Store
 from qworker.workflows.schedule_states import ScheduleState, list_schedules
@@ -59,9 +59,7 @@ def _next_run(state: ScheduleState) -> str:
 def run(schedule_name: str, as_json: bool) -> None:
     """Queue a schedule's job now, and print its id. Its ticks stay as they are."""
     queued = schedules.run(*_open(), schedule_name)
-    if queued.duplicate and not as_json:
-        click.echo("Another job has this unique key; nothing new was queued.", err=True)
-    report(as_json, queued._asdict(), queued.id)
+    report_queued(as_json, queued.id, queued.duplicate)
 
 
 @schedule.command()

@@ -1,7 +1,6 @@
 """What `@app.job` makes of a function."""
 
 import functools
-import math
 from collections.abc import Callable, Coroutine, Sequence
 from datetime import datetime
 from typing import Any, overload
@@ -13,7 +12,7 @@ from qworker.errors import ConfigError
 from qworker.jobs.definition import Definition, Hook, listed
 from qworker.jobs.dispatch import MOST_TAGS, Call, Route
 from qworker.jobs.handle import Handle
-from qworker.util.durations import Duration, milliseconds
+from qworker.util.durations import Duration, due_time, milliseconds
 from qworker.util.text import checked_name
 
 
@@ -98,7 +97,7 @@ class Job[**P, R]:
                 raise ConfigError(
                     f"at must be a datetime with a time zone, such as datetime.now(UTC), not {at!r}"
                 )
-            when = None, max(math.ceil(at.timestamp() * 1000), 1)
+            when = None, due_time(at)
         all_tags = (*route.tags, *(bounded(stable_text(tag)) for tag in listed(tags)))
         if len(all_tags) > MOST_TAGS:
             raise ConfigError(f"a job takes at most {MOST_TAGS} tags, not {len(all_tags)}")

@@ -4,7 +4,6 @@ Each is an operation, so that JobContext can offer it to sync and async code ali
 """
 
 import contextvars
-import math
 import time
 from collections.abc import Callable
 from datetime import datetime
@@ -29,7 +28,7 @@ from qworker.store.operations.jobs import Advice
 from qworker.store.operations.request import Invoke, Operation
 from qworker.store.operations.results import fetch_passed_on
 from qworker.store.operations.steps import AmendStep, AwaitStep, SaveStep, value_of
-from qworker.util.durations import Duration, human, milliseconds
+from qworker.util.durations import Duration, due_time, human, milliseconds
 from qworker.util.marks import MARK
 from qworker.util.text import one_line
 
@@ -270,4 +269,4 @@ def _timer(length: Duration | datetime, what: str) -> Step:
         return Step(span=milliseconds(length, what))
     if length.utcoffset() is None:
         raise ConfigError(f"{what} needs a time zone, as datetime.now(UTC) has: {length!r}")
-    return Step(due=max(math.ceil(length.timestamp() * 1000), 1))
+    return Step(due=due_time(length))

@@ -52,6 +52,11 @@ def moment(milliseconds: float) -> datetime | None:
     return datetime.fromtimestamp(min(milliseconds / 1000, _LATEST), UTC) if milliseconds else None
 
 
+def due_time(at: datetime) -> int:
+    """A moment as it is stored: never earlier than asked, and never 0, which stands for none."""
+    return max(math.ceil(at.timestamp() * 1000), 1)
+
+
 def parse(text: str) -> float:
     """Reads `90`, `90s`, `5 min`, `1h30m` and the like, as seconds."""
     cleaned = text.strip().lower()

@@ -153,9 +153,8 @@ class Exchanged(Struct, gc=False):
     next_work: float = math.inf  # when its queues next have a job, if a slot is left free
     is_untidy: bool = False  # a large workflow has work left for `Tidy`
     suspects: Sequence[str] = ()  # jobs that were set aside, because they must run alone
-    is_partial: bool = (
-        False  # a claim has a large payload, steps, or a result of the link before it
-    )
+    # A claim has a large payload, steps, or a result of the link before it.
+    is_partial: bool = False
 
 
 class _Extras(Struct, omit_defaults=True):

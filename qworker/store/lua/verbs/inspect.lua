@@ -7,7 +7,7 @@ for i, id in ipairs(ARGV) do
   if budget <= 0 then break end
   local record, state = record_of(id), call('HGET', '@states', id)
   local job, gate, place, turn = open_job(id, record, state), false, false, false
-  local is_due = job and job.queue and (job.status == 'ready' or job.status == 'delayed' and job.since <= now)
+  local is_due = job and job.queue and visible_status(job) == 'ready'
   if is_due or job and job.status == 'blocked' and not job.is_suspended then gate, place, turn = describe_wait(job) end
   local owner = gate and job.wants_key and key_owner(job.spec.unique)
   local detail = call('HGETALL', '@detail:' .. id)
