@@ -1,7 +1,9 @@
 """Batches and chains, for an operator."""
 
-from qworker.admin import failed
-from qworker.errors import NotFound
+from qworker.admin import control, failed
+from qworker.admin.filters import Filter
+from qworker.admin.questions import moment_of_question
+from qworker.errors import NotFound, QworkerError
 from qworker.jobs.flow_handles import FlowState, flow_states
 from qworker.store import Store
 from qworker.store.operations.failures import Retried
@@ -32,6 +34,13 @@ def show(store: Store, prefix: str) -> FlowState:
     return found[0]
 
 
+def cancel(store: Store, flow: FlowState) -> str:
+    if not control.cancel(store, flow.id):
+        raise QworkerError(f"the {flow.kind} {flow.id} is not running: it is {flow.status}")
+    return f"Cancelled {flow.id}."
+
+
 def retry(store: Store, batch_id: str) -> Retried:
     """Retries the failed members, which lets those that their failure stopped go on too."""
-    return failed.retry(store, failed.matching(store, failed.Filter(batch=batch_id)))
+    chosen = failed.select(store, Filter(batch=batch_id), moment_of_question(store))
+    return failed.retry(store, chosen.parts(), asked=chosen.asked)

@@ -9,19 +9,18 @@ import psutil
 from msgspec import Struct
 
 from qworker.admin import status
+from qworker.admin.filters import WAITING
 from qworker.admin.outbox import noting_outboxes
+from qworker.admin.sources import all_jobs
 from qworker.app import App
 from qworker.errors import ConfigError, StoreError, StoreUnavailable
-from qworker.status import Status
 from qworker.store import Store
-from qworker.store.operations.jobs import PageThroughJobs
 from qworker.store.operations.memory import describe_memory
 from qworker.store.operations.server import ReadServerInfo
 from qworker.util.text import one_line, plural
 
 # An idle runner asks for a job every five seconds.
 _LONGEST_SILENCE = 15
-_JOBS_LOOKED_AT = 50_000
 _NEARLY_FULL = 0.9
 
 Level = Literal["ok", "note", "problem"]
@@ -68,7 +67,7 @@ def _problem_of(worker: status.WorkerStatus) -> str:
         if runner.jobs and _is_stopped(runner.pid):
             return f"has a runner ({runner.pid}) that holds jobs, and has been stopped by a signal"
     # A probe that failed now would get a draining or paused worker killed.
-    if worker.state != "working":
+    if worker.state in ("paused", "stopping"):
         return ""
     if worker.is_crowded:
         return "takes no jobs: all the runners that it may have are leaving, and wait for their own"
@@ -107,7 +106,7 @@ def doctor(store: Store, app: App | None) -> list[Finding]:
         ),
         *_lost_output(overview),
         *_outboxes(overview),
-        *_undefined_jobs(app, overview),
+        *_undefined_jobs(app),
     ]
 
 
@@ -147,11 +146,14 @@ def _server(store: Store) -> Iterator[Finding]:
 
 def _unserved_queues(overview: status.Overview) -> Iterator[Finding]:
     for queue in overview.queues:
-        if (waiting := queue.waiting) and not queue.workers:
+        waiting, own = queue.waiting, (w for w in overview.workers if w.is_for(queue.name))
+        if waiting and not queue.workers and any(w.state == "starting" for w in own):
+            yield Finding("note", f"the workers of the queue {queue.name} have no runner yet")
+        elif waiting and not queue.workers:
             message = f"no worker serves the queue {queue.name}, which has {plural(waiting, 'job')}"
             yield Finding("problem", message, f"run `qworker work --queue {queue.name}`")
         elif waiting and queue.paused:
-            fix = f"run `qworker resume{'' if overview.paused else ' ' + queue.name}`"
+            fix = f"run `qworker resume{f' {queue.name}' if queue.has_own_pause else ''}`"
             yield Finding("note", f"the queue {queue.name} is paused", fix)
 
 
@@ -196,22 +198,15 @@ def _outboxes(overview: status.Overview) -> Iterator[Finding]:
             yield Finding("ok", outbox.text)
 
 
-def _undefined_jobs(app: App | None, overview: status.Overview) -> Iterator[Finding]:
+def _undefined_jobs(app: App | None) -> Iterator[Finding]:
     if not app:
         yield Finding("note", "the waiting jobs were not compared with the code", "pass --app")
         return
     counts: collections.Counter[str] = collections.Counter()
-    for queue in overview.queues:
-        for state in (Status.DELAYED, Status.READY, Status.BLOCKED):
-            offset, looked_at = 0, 1
-            while looked_at and offset < _JOBS_LOOKED_AT:
-                page = app.store.call(PageThroughJobs(state, queue.name, offset, 2000))
-                counts.update(job.name for job in page.matches)
-                looked_at = page.looked_at
-                offset += looked_at
-            if looked_at:
-                message = f"only the first {offset:,} {state} jobs of {queue.name} were looked at"
-                yield Finding("note", message)
+    for jobs, _ in all_jobs(app.store):
+        for _, record, state in map(jobs.decode, range(len(jobs.ids))):
+            if state.status in WAITING:
+                counts[record.name] += 1
     undefined = sorted(counts.keys() - app.dispatcher.definitions.keys())
     for name in undefined:
         yield Finding(

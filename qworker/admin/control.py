@@ -1,58 +1,55 @@
-"""Restarting workers, pausing queues, and cancelling jobs."""
+"""Steering queues and waiting jobs. What cannot be done raises an error that says why."""
 
-import os
-import socket
-import time
 from collections.abc import Iterator
 
-from qworker.admin.status import WorkerStatus, workers
-from qworker.errors import QworkerError
+import msgspec
+
+from qworker.admin import jobs, status
+from qworker.admin.filters import WAITING, Filter
+from qworker.admin.questions import moment_of_question
+from qworker.admin.search import Search
+from qworker.errors import ConfigError, QworkerError
 from qworker.jobs import flow_handles
 from qworker.store import Store
-from qworker.store.operations.leases import Restart
-from qworker.store.operations.queues import ClearQueue, PauseQueue, ResumeQueue
-from qworker.store.operations.server import ReadClock, Tidy, tidy_up
-from qworker.util.durations import optional_milliseconds
+from qworker.store.operations.jobs import Promote
+from qworker.store.operations.queues import ClearQueue, PauseQueue, ResumeQueue, move_jobs
+from qworker.store.operations.server import tidy_up
+from qworker.util.durations import human, optional_milliseconds
 from qworker.util.text import checked_name
 
+NOT_CLEARED = "had started or left, or are failure hooks"
+NOT_MOVED = "had started or left"
 
-def restart(store: Store, *, rolling: bool = False) -> int:
-    """Returns how many workers it reached."""
-    caller = f"{socket.gethostname()} {os.getppid()}"
-    return store.call(Restart(rolling, caller))
-
-
-def wait_for_restart(store: Store, timeout: float, *, rolling: bool = False) -> list[WorkerStatus]:
-    """Returns the workers that still run old code once the time is up; none means done."""
-    deadline = time.monotonic() + timeout
-    while True:
-        # A silent worker may come back with its old code, until its lease has been reclaimed.
-        store.call(Tidy(reclaims=True))
-        live = workers(store)
-        if rolling:
-            for worker in live:
-                if worker.import_error and worker.state != "silent":
-                    raise QworkerError(
-                        f"the worker {worker.pid} on {worker.host} keeps its old runners, because "
-                        f"{worker.import_error}"
-                    )
-            behind = [w for w in live if any(runner.is_outdated for runner in w.runners)]
-        else:
-            behind = [worker for worker in live if worker.is_outdated]
-        if not behind or time.monotonic() >= deadline:
-            return behind
-        time.sleep(0.05)
+_MOST_NAMED = 5
+_JOBS_PER_STEP = 1000
 
 
-def pause(store: Store, queue: str | None, span: float | None = None) -> None:
+def pause(store: Store, queue: str | None, span: float | None = None) -> str:
     """Running jobs finish, and none starts. No queue means all, also those yet to come."""
     length = optional_milliseconds(span, "the pause")
     store.call(PauseQueue(_checked(queue), length))
+    return f"Paused {queue or 'every queue'} {f'for {human(span)}' if span else 'until resumed'}."
 
 
-def resume(store: Store, queue: str | None) -> bool:
-    """False if the queue stays paused, because all queues are."""
-    return store.call(ResumeQueue(_checked(queue)))
+def resume(store: Store, queue: str | None, *, lifts_all: bool = False) -> str:
+    """No queue means the pause of all queues, which leaves each one's own unless it `lifts_all`."""
+    was_paused = store.call(ResumeQueue(_checked(queue), lifts_all))
+    overview = status.overview(store)
+    if queue:
+        if overview.paused:
+            raise QworkerError(f"{queue} stays paused, because all queues are; resume those")
+        return f"Resumed {queue}." if was_paused else f"{queue} was not paused."
+    paused = [each.name for each in overview.queues if each.has_own_pause]
+    if not paused:
+        return "Resumed every queue." if was_paused else "No queue was paused."
+    rest = [f"{len(paused) - _MOST_NAMED:,} more"] * (len(paused) > _MOST_NAMED)
+    names = ", ".join(paused[:_MOST_NAMED] + rest)
+    if not was_paused:
+        raise QworkerError(
+            f"there is no pause of all queues, only of {names}; resume each by its name, "
+            "or run `qworker resume --all`"
+        )
+    return f"Ended the pause of all queues. Still paused by name: {names}."
 
 
 def cancel(store: Store, job_or_workflow: str) -> bool:
@@ -60,19 +57,69 @@ def cancel(store: Store, job_or_workflow: str) -> bool:
     return store.run(flow_handles.cancel(job_or_workflow))
 
 
-def clear(store: Store, queue: str) -> Iterator[int]:
-    """Cancels the queue's waiting jobs, and yields how many each step did."""
-    queue, began = checked_name(queue, "queue"), int(store.call(ReadClock()).now)
-    part = store.call(ClearQueue(queue, began))
+def cancel_job(store: Store, job_id: str) -> tuple[str, bool]:
+    """Returns what happened, and whether the job is still running."""
+    if not cancel(store, job_id):
+        raise QworkerError(f"the job {job_id} has already ended: {jobs.show(store, job_id).status}")
+    if any(job.status == "running" for job in jobs.describe(store, [job_id])):
+        return f"Asked the running job {job_id} to stop.", True
+    return f"Cancelled {job_id}.", False
+
+
+def promote(store: Store, job_id: str) -> str:
+    """Makes a delayed job due now."""
+    job = jobs.show(store, job_id)
+    if not store.call(Promote(job.id)):
+        job = jobs.show(store, job.id)
+        waits = f", and waits for {'; '.join(job.reasons)}" if job.reasons else ""
+        raise QworkerError(f"the job {job.id} is not delayed: it is {job.status}{waits}")
+    for due in jobs.describe(store, [job.id]):
+        if due.status == "blocked" or due.waits_for or due.is_paused:
+            return f"{job.id} is due now, but still waits for {'; '.join(due.reasons)}."
+    return f"{job.id} is due now."
+
+
+def clear(store: Store, queue: str, asked: int | None = None) -> Iterator[int]:
+    """Cancels the jobs that were waiting in the queue at `asked`, or else now. Yields how many each
+    step did."""
+    queue, asked = checked_name(queue, "queue"), asked or moment_of_question(store)
+    part = store.call(ClearQueue(queue, asked))
     yield part.cancelled
     while part.cursor:
-        part = store.call(ClearQueue(queue, began, part.cursor))
+        part = store.call(ClearQueue(queue, asked, part.cursor))
         yield part.cancelled
-    finish_workflows(store)
-
-
-def finish_workflows(store: Store) -> None:
     store.run(tidy_up())
+
+
+def to_be_moved(wanted: Filter, target: str) -> Filter:
+    """Checks a filter for `move`, and narrows it to waiting jobs."""
+    if not wanted.queue:
+        raise ConfigError("choose the queue that the jobs are to leave")
+    if checked_name(target, "queue") == wanted.queue:
+        raise ConfigError(f"the jobs are in {target} already; name another queue")
+    if not {*wanted.states} <= {*WAITING}:
+        raise ConfigError("only delayed, ready and blocked jobs can be moved")
+    return msgspec.structs.replace(wanted, states=wanted.states or WAITING)
+
+
+def warning_about_target(team: list[status.WorkerStatus], target: str) -> str:
+    is_served = any(worker.serves(target) for worker in team)
+    return "" if is_served else f"No worker takes from {target} at present."
+
+
+def move(store: Store, wanted: Filter, target: str, asked: int | None = None) -> Iterator[int]:
+    """Moves the matching jobs that were waiting at `asked`, or else now, and keeps their order.
+    Yields how many each step did."""
+    wanted, asked = to_be_moved(wanted, target), asked or moment_of_question(store)
+    # A list that workers take from shifts under a search, so look again until nothing is left.
+    moved = None
+    while moved != 0 and wanted.queue:
+        ids, moved = Search(store, wanted, in_order=True).ids(), 0
+        for start in range(0, len(ids), _JOBS_PER_STEP):
+            part = ids[start : start + _JOBS_PER_STEP]
+            count = store.run(move_jobs(wanted.queue, target, asked, part))
+            moved += count
+            yield count
 
 
 def _checked(queue: str | None) -> str | None:

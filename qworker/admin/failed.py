@@ -1,46 +1,41 @@
-"""The failed list. Bulk actions go through it in small parts, so neither side holds much."""
+"""The failed list: summing it up, choosing jobs from it, and retrying or forgetting those."""
 
+import collections
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from qworker.admin.control import finish_workflows
+from qworker.admin.filters import Filter
 from qworker.admin.jobs import JobView, describe
-from qworker.coordination.templates import bounded
+from qworker.admin.search import Search
 from qworker.errors import NotFound
+from qworker.status import Status
 from qworker.store import Store
+from qworker.store.format.flows import FlowStop
+from qworker.store.format.messages import masked_message
 from qworker.store.operations.failures import (
     Criteria,
     FindFailures,
     ForgetFailures,
+    ReadMessages,
     Retried,
     RetryFailures,
     count_failures,
 )
-from qworker.store.operations.server import ReadClock
+from qworker.store.operations.flows import LookAtFlows
+from qworker.store.operations.listing import read_jobs
+from qworker.store.operations.server import ReadClock, tidy_up
 from qworker.util.durations import moment
 from qworker.util.text import one_line
 
+NOT_LISTED = "had left the failed list, or have failed again since"
+
+# How many jobs one script takes, so that it never holds Redis up.
 _PART = 100
-# As a filter's `since`: from a second in the future on.
-_AHEAD = -1
-
-
-class Filter(Struct, frozen=True, kw_only=True):
-    """Its fields combine. `error` is a part of the error, in any case; spans are seconds."""
-
-    queue: str | None = None
-    job: str | None = None
-    error: str | None = None
-    error_type: str | None = None
-    tags: tuple[str, ...] = ()
-    batch: str | None = None
-    since: float | None = None
-    older_than: float | None = None
 
 
 class FailedJob(Struct):
@@ -62,143 +57,134 @@ class FailedJob(Struct):
 
 
 class Group(Struct):
+    """The failures of one job with one message, but for its ids and numbers. The group without an
+    `id` has the rest of that job's failures with the error type."""
+
     job: str
     error_type: str
     count: int
-    queues: list[str]
-    latest_error: str
-    latest_at: datetime | None
+    error: str
+    id: str | None = None
+    latest_error: str | None = None
+    latest_at: datetime | None = None
+
+    @property
+    def example(self) -> str:
+        """What the masks stand for in one of its failures."""
+        return f"latest: {self.latest_error}" if self.latest_error not in (None, self.error) else ""
 
 
-class Page(Struct):
-    """Pass `next` as `after` for the page that follows."""
-
-    jobs: list[JobView]
-    next: str | None
-
-
-def page(store: Store, wanted: Filter, limit: int = 50, after: str | None = None) -> Page:
-    """Newest first. `after` is a page's `next`."""
-    ids: list[str] = []
-    cursor = None
-    for part, cursor in _scan(store, wanted, True, limit, after):  # noqa: B007
-        ids += part
-    return Page(_still_failed(store, ids), cursor)
+def search(store: Store, wanted: Filter, **options: Any) -> Search:
+    """Newest first."""
+    return Search(store, msgspec.structs.replace(wanted, states=(Status.FAILED,)), **options)
 
 
 def newest(store: Store, wanted: Filter, limit: int | None) -> Iterator[JobView]:
-    for ids, _ in _scan(store, wanted, True, limit):
-        yield from _still_failed(store, ids)
+    return itertools.islice(search(store, wanted).jobs(), limit)
 
 
-def matching(store: Store, wanted: Filter) -> Iterator[list[str]]:
-    """The ids in parts, oldest first. A job that fails again meanwhile is not met twice."""
-    # Only a clock that has gone back leaves failures in the future. They are listed beforehand,
-    # because a new failure would soon be among them.
-    ahead = msgspec.structs.replace(wanted, since=_AHEAD)
-    postdated = [] if wanted.older_than else [ids for ids, _ in _scan(store, ahead, True, None)]
-    past = (ids for ids, _ in _scan(store, wanted, False, None))
-    return filter(None, itertools.chain(past, postdated))
-
-
-def count(store: Store, wanted: Filter) -> int:
-    if wanted == Filter(job=wanted.job, error_type=wanted.error_type):
-        job = wanted.job and _full_job_name(store, wanted.job)
-        groups = [group for group in summary(store) if job in (None, group.job)]
-        return sum(group.count for group in groups if wanted.error_type in (None, group.error_type))
-    return sum(len(ids) for ids, _ in _scan(store, wanted, True, None, part=2000))
-
-
-def summary(store: Store) -> list[Group]:
-    """By job and error type, the largest group first."""
-    groups: dict[tuple[str, str], Group] = {}
-    for each in sorted(store.run(count_failures()), key=lambda each: -each.latest_at):
-        first = Group(each.job, each.error_type, 0, [], each.latest_error, moment(each.latest_at))
-        group = groups.setdefault((each.job, each.error_type), first)
-        group.count += each.count
-        group.queues.append(each.queue)
-    return sorted(groups.values(), key=lambda group: -group.count)
+def summary(store: Store, most_messages: int = 20, most_kinds: int | None = None) -> list[Group]:
+    """The largest group first. A kind is a job with an error type."""
+    groups = []
+    for kind in sorted(store.run(count_failures()), key=lambda kind: -kind.count)[:most_kinds]:
+        rest, messages = store.call(ReadMessages(kind, most_messages))
+        for each in messages:
+            error = each.latest.error if each.count == 1 else masked_message(each.latest)
+            latest = each.latest.error, moment(each.latest_at)
+            groups.append(Group(kind.job, kind.error_type, each.count, error, each.digest, *latest))
+            rest -= each.count
+        if rest > 0:
+            error = f"{kind.error_type}, with {'other' if messages else 'any'} messages"
+            groups.append(Group(kind.job, kind.error_type, rest, error))
+    return sorted(groups, key=lambda group: -group.count)
 
 
 def resolve(store: Store, prefix: str) -> str:
     """The id of the one failed job that starts with `prefix`."""
-    prefix = one_line(prefix, 100).lower()
-    found = [view.id for view in _still_failed(store, [prefix])]
-    for ids, _ in (
-        _scan(store, Filter(), True, None, id_part=prefix) if prefix and not found else ()
-    ):
-        found += [job_id for job_id in ids if job_id.startswith(prefix)]
+    prefix, cursor = one_line(prefix, 100).lower(), None
+    for job in describe(store, [prefix]):
+        if job.status is Status.FAILED:
+            return job.id
+        raise NotFound(f"the job {job.id} is not on the failed list: it is {job.status}")
+    found: list[str] = []
+    while prefix:
+        share = store.call(FindFailures(Criteria(id_part=prefix), True, _PART, cursor))
+        found += [job_id for job_id in share.ids if job_id.startswith(prefix)]
         if len(found) > 1:
             raise NotFound(
                 f"several failed jobs start with {prefix!r}, such as {found[0]} and {found[1]}; "
                 "type more of the id"
             )
+        if not (cursor := share.cursor):
+            break
     if not found:
         raise NotFound(f"no failed job has the id {prefix!r}; see `qworker failed list`")
     return found[0]
 
 
-def retry(store: Store, parts: Iterable[list[str]], *, fresh: bool = False) -> Retried:
-    """Gives each job a new budget of tries. With `fresh`, it also loses its cursor and steps."""
+class Selection(Struct):
+    """Jobs that were on the failed list at the moment `asked`, the oldest first."""
+
+    ids: list[str]
+    asked: int
+    per_workflow: collections.Counter[str]
+
+    def parts(self, on_part: Callable[[int], object] = lambda _: None) -> Iterator[Sequence[str]]:
+        for part in itertools.batched(self.ids, _PART, strict=False):
+            yield part
+            on_part(len(part))
+
+
+def select(store: Store, wanted: Filter | Sequence[str], asked: int) -> Selection:
+    """By a filter, or by their ids."""
+    ids = search(store, wanted, now=asked).ids() if isinstance(wanted, Filter) else wanted
+    found = []
+    for part in itertools.batched(dict.fromkeys(ids), _PART, strict=False):
+        jobs = store.run(read_jobs(part))
+        for job_id, _, state in map(jobs.decode, range(len(jobs.ids))):
+            if state.status == Status.FAILED:
+                found.append((state.failed_at, job_id, state.spec and state.spec.flow))
+    # A failure in the future is from before the clock went back, and so is an old one.
+    now = store.call(ReadClock()).now
+    found = sorted(each for each in found if not asked < int(each[0]) <= now)
+    per_workflow = collections.Counter(flow for _, _, flow in found if flow)
+    return Selection([job_id for _, job_id, _ in found], asked, per_workflow)
+
+
+def stopped_members(store: Store, selection: Selection) -> int:
+    """How many members of workflows go on when these jobs are retried."""
+    total, revived = 0, selection.per_workflow
+    while revived:
+        # To the workflow around it, a failed one is a failed member.
+        around: collections.Counter[str] = collections.Counter()
+        for ids in itertools.batched(revived, _PART, strict=False):
+            for flow_id, flow in zip(ids, store.call(LookAtFlows(ids)), strict=True):
+                if flow and flow.parent and flow.has_ended:
+                    around[flow.parent] += 1
+                is_stopped = flow and flow.stop in (FlowStop.FAILURE, FlowStop.HALT)
+                if flow and is_stopped and revived[flow_id] >= flow.failed and not flow.error:
+                    total += flow.unstarted
+        revived = around
+    return total
+
+
+def retry(
+    store: Store, parts: Iterable[Sequence[str]], *, fresh: bool = False, asked: int | None = None
+) -> Retried:
+    """Gives each job a new budget of tries. With `fresh`, it also loses its cursor and steps.
+    With `asked`, one that has failed again since that moment is left alone."""
     tally = Retried()
     for ids in parts:
-        part = store.call(RetryFailures(ids, is_fresh=fresh))
+        part = store.call(RetryFailures(ids, fresh, asked))
         tally.retried += part.retried
         tally.missing += part.missing
         tally.expired += part.expired
         tally.duplicates |= part.duplicates
-    finish_workflows(store)
+    store.run(tidy_up())
     return tally
 
 
-def forget(store: Store, parts: Iterable[list[str]]) -> int:
-    forgotten = sum(store.call(ForgetFailures(ids)) for ids in parts)
-    finish_workflows(store)
+def forget(store: Store, parts: Iterable[Sequence[str]], asked: int | None = None) -> int:
+    forgotten = sum(store.call(ForgetFailures(ids, asked)) for ids in parts)
+    store.run(tidy_up())
     return forgotten
-
-
-def _still_failed(store: Store, ids: list[str]) -> list[JobView]:
-    return [view for view in describe(store, ids) if view.status == "failed"]
-
-
-def _scan(
-    store: Store,
-    wanted: Filter,
-    newest_first: bool,
-    limit: int | None,
-    after: str | None = None,
-    id_part: str = "",
-    part: int = _PART,
-) -> Iterator[tuple[list[str], str | None]]:
-    """Yields ids, and the cursor to go on from after them."""
-    now = store.call(ReadClock()).microseconds
-    # Newest first there is no end, since a new primary's clock may be behind the old one's.
-    has_end = wanted.older_than or not newest_first
-    criteria = Criteria(
-        queue=wanted.queue and one_line(wanted.queue),
-        job=wanted.job and one_line(_full_job_name(store, wanted.job)),
-        error_type=wanted.error_type and one_line(wanted.error_type),
-        batch=wanted.batch and one_line(wanted.batch),
-        tags=[one_line(bounded(tag)) for tag in wanted.tags],
-        error_part=one_line(wanted.error or ""),
-        id_part=id_part,
-        earliest=None if wanted.since is None else now - wanted.since * 1e6,
-        latest=now - round((wanted.older_than or 0) * 1e6) if has_end else None,
-    )
-    while limit != 0:
-        found = store.call(FindFailures(criteria, newest_first, min(limit or part, part), after))
-        limit, after = limit and limit - len(found.ids), found.cursor
-        yield found.ids, after
-        if not after:
-            break
-
-
-def _full_job_name(store: Store, name: str) -> str:
-    """Lets `send_mail` stand for `shop.jobs.send_mail`."""
-    names = {group.job for group in summary(store)}
-    candidates = sorted(each for each in names if each.endswith(f".{name}"))
-    if name in names or not candidates:
-        return name
-    if len(candidates) > 1:
-        raise NotFound(f"{name!r} could be {' or '.join(candidates)}; give the full name")
-    return candidates[0]

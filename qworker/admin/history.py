@@ -14,7 +14,7 @@ from qworker.store.operations.metrics import ReadMetrics
 from qworker.store.operations.server import ReadClock
 from qworker.util.durations import moment
 
-Span = Literal["hour", "week"]
+Span = Literal["hour", "week"] | int  # or so many minutes, up to 60
 Name = tuple[str, str]  # a queue and a job
 
 _SPANS: dict[Span, tuple[Literal["minute", "hour"], int, int]] = {
@@ -54,7 +54,7 @@ class Series(Struct):
 
 
 class History(Struct):
-    """The last hour by the minute, or the last week by the hour. The last step is under way."""
+    """Up to an hour by the minute, or the last week by the hour. The last step is under way."""
 
     step: int
     times: list[datetime | None]
@@ -67,7 +67,7 @@ class History(Struct):
 def history(
     store: Store, span: Span = "hour", *, queue: str | None = None, job: str | None = None
 ) -> History:
-    unit, step, length = _SPANS[span]
+    unit, step, length = _SPANS.get(span) or ("minute", 60, int(span))
     last = store.call(ReadClock()).microseconds // 1_000_000 // step
     numbers = range(last - length + 1, last + 1)
     steps = []

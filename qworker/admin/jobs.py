@@ -1,15 +1,15 @@
 """Jobs as a person sees them. Parameters that a job redacts never get past this module."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from qworker.admin.gates import GateView, Holder, gate_view
+from qworker.admin.gates import GateView, Holder, gate_view, name_text
 from qworker.admin.steps import StepView, timeline, waits_text
+from qworker.admin.wording import relative
 from qworker.errors import NotFound
 from qworker.status import PENDING, Progress, Status
 from qworker.store import Store
@@ -17,16 +17,15 @@ from qworker.store.format.gates import NextInTurn, PlaceAtKey
 from qworker.store.format.records import Record
 from qworker.store.format.states import FATES, State, Summary
 from qworker.store.format.steps import StepKind
-from qworker.store.operations.jobs import PageThroughJobs, StoredJob, inspect_jobs
+from qworker.store.operations.jobs import StoredJob, inspect_jobs, read_output
 from qworker.util.durations import moment
 from qworker.util.ids import ID_LENGTH
 from qworker.util.marks import decode_without_marks
 from qworker.util.text import HIDDEN, one_line, printable, shorten
 
 _IDS_PER_REQUEST = 50
+_DUE_TIME = "its due time"
 _WHY_UNKNOWN = "it may have ended longer ago than its `keep`, or still wait in an outbox"
-_SCAN_STEP = 2000
-_MOST_STEPS = 10
 
 
 class AttemptView(Struct):
@@ -35,6 +34,7 @@ class AttemptView(Struct):
     runtime: float | None
     outcome: str
     error: str = ""
+    output: str = ""  # its last lines, if it failed; only from `show`
 
 
 class JobView(Struct, kw_only=True):
@@ -43,6 +43,7 @@ class JobView(Struct, kw_only=True):
     queue: str
     status: Status
     args: dict[str, Any] | None = None
+    carried: dict[str, Any] = {}
     tags: list[str] = []
     attempts: int = 0
     dispatched_at: datetime | None = None
@@ -78,7 +79,52 @@ class JobView(Struct, kw_only=True):
     waits_to_run_alone: bool = False  # it had begun when its runner crashed
     is_suspended: bool = False  # it is blocked until a signal comes or a child ends
     is_cancelling: bool = False
+    is_worker_silent: bool = False  # it counts as running, but its worker is dead or cut off
+    put_off_by: str | None = None  # the name of the limit whose `release_after` has delayed it
     damaged_record: str | None = None
+
+    @property
+    def listed_at(self) -> float:
+        """To sort by, where no list gives an order."""
+        at = self.dispatched_at or self.ended_at
+        return at.timestamp() if at else 0
+
+    @property
+    def detail_text(self) -> str:
+        """The one thing that a list says about its state."""
+        if self.status in (Status.BLOCKED, Status.READY, Status.DELAYED):
+            due = [f"due {relative(self.due_at)}"] * (self.status is Status.DELAYED)
+            usual = _DUE_TIME, self.turn_text
+            waits = (f"waits for {text}" for text in self.reasons if text not in usual)
+            return "; ".join((*due, *waits)) or f"dispatched {relative(self.dispatched_at)}"
+        if self.status is Status.RUNNING:
+            return f"started {relative(self.started_at)}"
+        return ": ".join(filter(None, (relative(self.ended_at), self.error)))
+
+    @property
+    def status_text(self) -> str:
+        notes = {"asked to stop": self.is_cancelling, "its worker is silent": self.is_worker_silent}
+        note = ", ".join(text for text, applies in notes.items() if applies)
+        return f"{self.status} ({note})" if note else self.status
+
+    @property
+    def delay_text(self) -> str | None:
+        """Why it is delayed, if no step says so."""
+        if self.status is not Status.DELAYED or self.step_text or self.waits_to_run_alone:
+            return None
+        if self.put_off_by:
+            return f"another look at {name_text(self.put_off_by)}, which was full (release_after)"
+        last = self.history[-1].outcome if self.history else ""
+        reasons = {"retrying": "the end of its backoff", "released": "the delay of its Release"}
+        return reasons.get(last, _DUE_TIME)
+
+    @property
+    def reasons(self) -> list[str]:
+        """What it waits for, besides a worker."""
+        gate = self.waits_for and self.waits_for.text
+        texts = (gate or self.solo_text, self.step_text, self.order_text, self.turn_text)
+        pause = self.is_paused and f"the end of the pause of {self.queue}"
+        return [text for text in (*texts, self.delay_text, pause) if text]
 
     @property
     def solo_text(self) -> str | None:
@@ -89,7 +135,7 @@ class JobView(Struct, kw_only=True):
     def step_text(self) -> str | None:
         """Which of its steps it waits for."""
         if self.is_suspended:
-            return waits_text(self.steps)
+            return waits_text(self.steps) or "a signal or a child"
         # No signal or child ends a delay, such as a backoff.
         sleeps = [step for step in self.steps if step.kind is StepKind.SLEEP]
         return waits_text(sleeps) if self.status is Status.DELAYED else None
@@ -125,25 +171,15 @@ class JobView(Struct, kw_only=True):
         return f"its turn: {whose}{f', and job {turn.job} is next' if turn.job else ''}"
 
 
-class Page(Struct):
-    """`next` is the offset to go on from. A search may stop before it has filled the page."""
-
-    jobs: list[JobView]
-    next: int | None
-
-
-def describe(store: Store, ids: Iterable[str]) -> list[JobView]:
+def describe(store: Store, ids: Iterable[str]) -> Iterator[JobView]:
     """Leaves out the ids that no job has."""
-    views: list[JobView] = []
-    remaining = iter(ids)
-    while part := list(itertools.islice(remaining, _IDS_PER_REQUEST)):
-        views += map(_view, store.run(inspect_jobs(part)))
-    return views
+    for part in itertools.batched(ids, _IDS_PER_REQUEST, strict=False):
+        yield from map(_view, store.run(inspect_jobs(part)))
 
 
 def show(store: Store, job_id: str) -> JobView:
     for job in store.run(inspect_jobs([one_line(job_id).lower()])):
-        view = _view(job)
+        view = _view(job, store.run(read_output(job.id)) if job.history else None)
         view.steps = timeline(store, job.id, job.now, _has_no_secrets(job))
         if view.status not in PENDING and view.status is not Status.FAILED:
             for step in view.steps:
@@ -152,33 +188,6 @@ def show(store: Store, job_id: str) -> JobView:
     is_whole = len(job_id.strip()) >= ID_LENGTH
     advice = _WHY_UNKNOWN if is_whole else "give the whole id"
     raise NotFound(f"there is no job {one_line(job_id, 60)!r} in {store.name}; {advice}")
-
-
-def page(
-    store: Store, status: Status, queue: str, offset: int = 0, limit: int = 50, search: str = ""
-) -> Page:
-    """Delayed, ready or blocked jobs of one queue, or the latest successes of all."""
-    views: list[JobView] = []
-    search = search.strip().lower()
-    for _ in range(_MOST_STEPS):
-        step = _SCAN_STEP if search else limit
-        found = store.call(PageThroughJobs(status, queue, offset, step, search))
-        if not found.looked_at:
-            return Page(views, None)
-        positions = {match.id: match.position for match in found.matches[: 2 * limit]}
-        for view in describe(store, positions):
-            is_due = status is Status.DELAYED and view.status is Status.READY
-            # Again, or a search could spell out a redacted value.
-            shown = msgspec.json.encode(
-                [view.id, view.job, view.queue, view.args, view.tags, view.result]
-            )
-            if (view.status is status or is_due) and search in shown.decode().lower():
-                if len(views) == limit:
-                    return Page(views, positions[view.id] - 1)
-                views.append(view)
-        is_cut_short = len(positions) < len(found.matches)
-        offset = max(positions.values()) if is_cut_short else offset + found.looked_at
-    return Page(views, offset)
 
 
 def _has_no_secrets(job: StoredJob) -> bool:
@@ -190,9 +199,9 @@ def _has_no_secrets(job: StoredJob) -> bool:
     )
 
 
-def _view(job: StoredJob) -> JobView:
+def _view(job: StoredJob, output: dict[int, str] | None = None) -> JobView:
     view = JobView(id=job.id, job="?", queue="", status=Status.READY)
-    _add_detail(view, job)
+    _add_detail(view, job, output or {})
     if job.record:
         _add_record(view, job.record, job.raw_record)
     if job.state:
@@ -200,6 +209,7 @@ def _view(job: StoredJob) -> JobView:
     if job.summary:
         _add_summary(view, job.summary)
     view.is_paused = job.is_paused and view.status in ("delayed", "ready", "blocked")
+    view.is_worker_silent = job.is_worker_silent
     view.follows, view.next_in_turn = job.follows, job.next_in_turn
     if job.waits_for:
         view.waits_for = gate_view(job.waits_for, job.now)
@@ -208,12 +218,13 @@ def _view(job: StoredJob) -> JobView:
     return view
 
 
-def _add_detail(view: JobView, job: StoredJob) -> None:
+def _add_detail(view: JobView, job: StoredJob, output: dict[int, str]) -> None:
     view.history = [
         AttemptView(
-            run.attempt, moment(run.started), run.runtime or None, FATES[run.outcome], run.error
+            *(run.attempt, moment(run.started), run.runtime or None),
+            *(FATES[run.outcome], run.error, output.get(number, "")),
         )
-        for run in job.history
+        for number, run in job.history.items()
     ]
     view.progress, view.cursor = job.progress, job.cursor
     view.hook_status, view.hook_error = job.hook_status, job.hook_error
@@ -227,6 +238,7 @@ def _add_record(view: JobView, record: Record, data: bytes) -> None:
     view.dispatched_at = moment(record.dispatched)
     view.batch, view.chain = next(reversed(record.meta.batches), None), record.meta.chain
     view.args, view.parent = record.shown_args(), record.meta.parent
+    view.carried = record.shown_carry()
     if record.meta.redact and view.cursor is not None:
         view.cursor = HIDDEN
     if not view.args and record.payload != b"{}":
@@ -235,7 +247,7 @@ def _add_record(view: JobView, record: Record, data: bytes) -> None:
 
 
 def _add_state(view: JobView, state: State, now: float) -> None:
-    view.status, view.queue, view.attempts = Status(state.status), state.queue, state.attempts
+    view.status, view.queue, view.attempts = state.visible_status(now), state.queue, state.attempts
     view.waits_to_run_alone, view.is_suspended = state.is_aside, state.is_suspended
     view.expires_at = moment(state.expires)
     if spec := state.spec:
@@ -243,9 +255,8 @@ def _add_state(view: JobView, state: State, now: float) -> None:
         view.schedule = spec.schedule
         view.fair_key, view.weight = spec.fair, None if spec.fair is None else spec.weight or 1
     view.started_at, view.is_cancelling = moment(state.started), state.cancelled
-    if view.status is Status.DELAYED:
-        view.due_at = moment(state.since)
-        view.status = Status.DELAYED if state.since > now else Status.READY
+    if state.status == "delayed" or (view.status is Status.BLOCKED and state.since > now):
+        view.due_at, view.put_off_by = moment(state.since), state.put_off_by
     elif view.status is Status.RUNNING:
         view.runtime = (now - state.started) / 1000
     elif view.status is Status.FAILED:

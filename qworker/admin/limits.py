@@ -5,13 +5,21 @@ from datetime import datetime
 from msgspec import Struct
 
 from qworker.app import App
-from qworker.coordination.limits import Breaker, Concurrency, Limit, RateLimit, WithoutOverlapping
+from qworker.coordination.limits import (
+    MOST_COUNT,
+    Breaker,
+    Concurrency,
+    Limit,
+    RateLimit,
+    WithoutOverlapping,
+)
 from qworker.coordination.templates import bounded
-from qworker.errors import ConfigError
+from qworker.errors import ConfigError, NotFound
 from qworker.store import Store
 from qworker.store.operations.overrides import ListOverrides, Scope, SetOverride
 from qworker.store.operations.server import finish_sweeps
-from qworker.util.durations import human, moment, optional_milliseconds
+from qworker.util.durations import human, milliseconds, moment, optional_milliseconds
+from qworker.util.text import suggestion
 
 
 class OverrideView(Struct):
@@ -19,13 +27,19 @@ class OverrideView(Struct):
     applies_to: str
     count: int
     ends_at: datetime | None
+    scope: Scope
 
 
-def override(store: Store, key: str, scope: Scope, count: int, span: float | None = None) -> None:
+def override(store: Store, key: str, scope: Scope, count: int, span: float | None = None) -> str:
     """For waiting and new jobs alike. A count of 0 holds the key."""
+    if count > MOST_COUNT:
+        raise ConfigError(f"a count can be at most {MOST_COUNT:,}")
     length = optional_milliseconds(span, "the override")
     store.call(SetOverride(bounded(key), scope, count, length))
     store.run(finish_sweeps())
+    what = f"{describe_scope(scope)} with the key {key!r}"
+    until = f"for {human(span)}" if span else "until that is reset"
+    return f"Set {what} to {count:,} {until}." if count else f"Holding {what} {until}."
 
 
 def reset(store: Store, key: str, scope: Scope) -> bool:
@@ -35,9 +49,25 @@ def reset(store: Store, key: str, scope: Scope) -> bool:
     return bool(ended)
 
 
+def end_override(store: Store, key: str, scope: Scope) -> str:
+    if not reset(store, key, scope):
+        known = [each.key for each in overrides(store)]
+        hint = "" if key in known else suggestion(key, known)
+        raise NotFound(f"{key!r} has no such override.{hint or ' `qworker limit` lists them.'}")
+    return f"Ended the override of {key!r}."
+
+
+def scope_from(per: float | None, is_concurrency: bool) -> Scope:
+    if per and is_concurrency:
+        raise ConfigError("choose either a rate limit by its `per`, or the concurrency limit")
+    return milliseconds(per, "per") if per else "concurrency" if is_concurrency else "all"
+
+
 def overrides(store: Store) -> list[OverrideView]:
     return [
-        OverrideView(each.key, describe_scope(each.scope), each.count, moment(each.ends or 0))
+        OverrideView(
+            each.key, describe_scope(each.scope), each.count, moment(each.ends or 0), each.scope
+        )
         for each in store.call(ListOverrides())
     ]
 
@@ -50,6 +80,17 @@ def describe_scope(scope: Scope) -> str:
 
 def limits_in_code(app: App) -> list[Limit]:
     return [limit for job in app.dispatcher.definitions.values() for limit in job.limits]
+
+
+def warning_about(app: App, key: str, scope: Scope, count: int) -> str:
+    """For an override that no job of this code may notice. Raises as `check_override` does."""
+    if check_override(app, key, scope, count):
+        return ""
+    known = [str(each.key.source) for each in limits_in_code(app)]
+    kind = "a limit" if scope == "all" else describe_scope(scope)
+    return (
+        f"no job has {kind} with the key {key!r}.{'' if key in known else suggestion(key, known)}"
+    )
 
 
 def check_override(app: App, key: str, scope: Scope, count: int) -> bool:

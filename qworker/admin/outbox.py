@@ -17,7 +17,8 @@ from qworker.util.errands import call_within
 from qworker.util.text import one_line
 
 # Seconds that the databases get to count their rows.
-_LONGEST_COUNT = 3
+LONGEST_WAIT = 3
+NO_ANSWER = f"its database has not answered in {LONGEST_WAIT} s"
 # A row that has waited for so many seconds is not merely on its way.
 _OVERDUE = 10
 
@@ -99,9 +100,9 @@ def _counted_in_time(app: App) -> list[Backlog]:
     if not app.has_outbox():
         return []
     try:
-        backlogs = call_within(_LONGEST_COUNT, lambda: list(map(_counted, app.outboxes())))
+        backlogs = call_within(LONGEST_WAIT, lambda: list(map(_counted, app.outboxes())))
     except TimeoutError:
-        return [Backlog("", trouble=f"its database has not answered in {_LONGEST_COUNT} s")]
+        return [Backlog("", trouble=NO_ANSWER)]
     return backlogs or [Backlog("", trouble=NO_DATABASE)]
 
 

@@ -6,12 +6,13 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from qworker.admin.outbox import NO_DATABASE
+from qworker.admin.outbox import LONGEST_WAIT, NO_ANSWER, NO_DATABASE
 from qworker.app import App
 from qworker.errors import ConfigError, NotFound
 from qworker.outbox.table import StoredRow, Table
 from qworker.store.format.outbox import Parcel, name_of, stem_of, time_of
 from qworker.util.durations import moment
+from qworker.util.errands import call_within
 from qworker.util.text import one_line, plural
 
 
@@ -94,6 +95,21 @@ class Rows:
             self.troubles.add(table.explain(error))
         finally:
             table.close()
+
+
+def first_rows(app: App, limit: int) -> tuple[list[RowView], list[str]]:
+    """As `Rows.first`, and the troubles, for a caller that cannot wait for a database."""
+
+    def read() -> tuple[list[RowView], list[str]]:
+        rows = Rows(app)
+        return rows.first(limit), sorted(rows.troubles)
+
+    try:
+        return call_within(LONGEST_WAIT, read)
+    except TimeoutError:
+        return [], [NO_ANSWER]
+    except ConfigError as error:
+        return [], [str(error)]
 
 
 def _stem_named(typed: str, rows: Iterable[str]) -> str:

@@ -96,7 +96,7 @@ class _AppCollector(Collector):
         workers = GaugeMetricFamily(
             "qworker_workers", "Workers, by state.", labels=["app", "state"]
         )
-        for state in ("working", "paused", "stopping", "silent"):
+        for state in status.WORKER_STATES:
             workers.add_metric([app, state], sum(w.state == state for w in overview.workers))
         yield workers
 

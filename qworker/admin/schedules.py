@@ -1,11 +1,15 @@
 """Steering one schedule by its name, whether it is in the code or was put at run time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import NamedTuple
 
+from qworker.admin.matching import fold
+from qworker.admin.wording import relative
 from qworker.errors import NotFound
 from qworker.store import Store
 from qworker.store.format.schedules import Schedule
+from qworker.store.operations.leases import Fleet, read_fleet
 from qworker.store.operations.schedules import (
     PauseSchedule,
     RunSchedule,
@@ -13,7 +17,7 @@ from qworker.store.operations.schedules import (
 )
 from qworker.util.ids import new_id
 from qworker.util.text import suggestion
-from qworker.workflows.schedule_states import Listed, ScheduleState, find_schedules, list_schedules
+from qworker.workflows.schedule_states import Listed, ScheduleState, find_schedules, schedule_names
 from qworker.workflows.schedules import checked_schedule_name, forget_at_run_time
 
 InCode = Mapping[str, Schedule]
@@ -22,6 +26,31 @@ InCode = Mapping[str, Schedule]
 class Queued(NamedTuple):
     id: str
     duplicate: bool  # nothing was queued, and `id` is the job that has its unique key
+
+
+def page(
+    store: Store, in_code: InCode, fleet: Fleet, search: str, offset: int, limit: int
+) -> tuple[list[ScheduleState], int]:
+    """Those with `search` in their names, from `offset` on; and how many names there are."""
+    search = fold(search)
+    names = [name for name in store.run(schedule_names(in_code, fleet)) if search in fold(name)]
+    found = store.run(find_schedules(in_code, fleet, names[offset : offset + limit]))
+    return [each.state for each in found], len(names)
+
+
+def next_run_text(state: ScheduleState, when: Callable[[datetime | None], str] = relative) -> str:
+    if state.is_overridden:
+        return "never, since the code has this name"
+    if state.is_paused:
+        return "paused"
+    return (when(state.next_run) or "never") + ", but no worker has it" * (not state.has_worker)
+
+
+def pause_text(state: ScheduleState) -> str:
+    """After a pause or a resume."""
+    if state.is_paused:
+        return f"Paused {state.name}."
+    return f"Resumed {state.name}. Next run: {next_run_text(state)}."
 
 
 def outcome_text(state: ScheduleState) -> str:
@@ -49,14 +78,16 @@ def set_paused(store: Store, in_code: InCode, name: str, pauses: bool) -> Schedu
     return _find(store, in_code, name).state
 
 
-def forget(store: Store, in_code: InCode, name: str) -> None:
+def forget(store: Store, in_code: InCode, name: str) -> str:
     state = _find(store, in_code, name).state
     store.run(forget_at_run_time(state.name, [state.name] if state.source == "code" else []))
+    return f"Forgot {state.name}."
 
 
 def _find(store: Store, in_code: InCode, name: str) -> Listed:
     name = checked_schedule_name(name)
-    for found in store.run(find_schedules(in_code, name)):
+    fleet = store.run(read_fleet())
+    for found in store.run(find_schedules(in_code, fleet, [name])):
         return found
-    hint = suggestion(name, (each.name for each in store.run(list_schedules(in_code))))
+    hint = suggestion(name, store.run(schedule_names(in_code, fleet)))
     raise NotFound(f"there is no schedule {name!r}.{hint or ' See `qworker schedule list`.'}")

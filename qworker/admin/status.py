@@ -1,20 +1,26 @@
-"""The queues, the workers and the locks, as they are now."""
+"""The queues and the workers, as they are now."""
 
+import collections
 from datetime import datetime
 
 from msgspec import Struct
 
-from qworker.admin.gates import GateView, gate_view
 from qworker.admin.jobs import JobView, describe
 from qworker.admin.limits import OverrideView, overrides
 from qworker.admin.outbox import OutboxStatus, outboxes
 from qworker.app import App
 from qworker.store import Store
 from qworker.store.format.workers import WorkerInfo, is_outdated
-from qworker.store.operations.gates import list_held_gates
 from qworker.store.operations.leases import Fleet, read_fleet
-from qworker.store.operations.queues import list_queues
-from qworker.util.durations import moment
+from qworker.store.operations.queues import QueueListing, list_queues
+from qworker.util.durations import human, moment
+from qworker.util.text import plural
+
+# A worker has no runner that takes jobs while it is `starting`, or `broken` because the code does
+# not import. It is `silent` once its lease has run out.
+WORKER_STATES = ("working", "starting", "broken", "paused", "stopping", "silent")
+# It renews its lease every second.
+_LONGEST_QUIET = 3
 
 
 class QueueStatus(Struct):
@@ -28,6 +34,7 @@ class QueueStatus(Struct):
     paused: bool
     paused_until: datetime | None
     workers: int  # how many workers take from it
+    has_own_pause: bool  # which outlasts any pause of all queues
 
     @property
     def size(self) -> int:
@@ -56,7 +63,7 @@ class WorkerStatus(Struct):
     id: str
     host: str
     pid: int
-    state: str  # working, paused, stopping, or silent once its lease has run out
+    state: str  # one of WORKER_STATES
     queues: list[str]  # none for every queue; a last `*` for every other
     concurrency: int
     version: str
@@ -68,18 +75,34 @@ class WorkerStatus(Struct):
     dropped_lines: int  # of its output
     output_trouble: str | None  # why it drops them, if it does at present
     is_crowded: bool  # by runners that are leaving, so that it can start none to take jobs
+    unheard_for: float  # since it last renewed its lease
 
     @property
     def jobs(self) -> list[str]:
         return [job for runner in self.runners for job in runner.jobs]
+
+    @property
+    def notes(self) -> list[str]:
+        """What its state does not say."""
+        if self.state == "silent":
+            return [f"last heard {human(round(self.unheard_for))} ago"]
+        notes = {
+            f"not heard for {human(round(self.unheard_for))}": self.unheard_for > _LONGEST_QUIET,
+            "new code does not import": self.import_error,
+            "all its runners are leaving": self.is_crowded,
+            "old code": self.is_outdated,
+        }
+        return [text for text, applies in notes.items() if applies]
 
     def busy_slots(self, runner: RunnerStatus) -> int:
         """Its other jobs were claimed ahead, or have just ended."""
         return min(len(runner.jobs), self.concurrency)
 
     def serves(self, queue: str) -> bool:
-        takes_jobs = self.state == "working" and not self.is_crowded
-        return takes_jobs and (not self.queues or queue in self.queues or "*" in self.queues)
+        return self.state == "working" and self.is_for(queue)
+
+    def is_for(self, queue: str) -> bool:
+        return not self.queues or queue in self.queues or "*" in self.queues
 
 
 class Overview(Struct):
@@ -90,57 +113,77 @@ class Overview(Struct):
     workers: list[WorkerStatus]
     outboxes: list[OutboxStatus]
     overrides: list[OverrideView]
+    paused_until: datetime | None
+
+    @property
+    def workers_text(self) -> str:
+        """Such as `2 workers (1 broken) and 1 silent`."""
+        states = collections.Counter(worker.state for worker in self.workers)
+        silent = states.pop("silent", 0)
+        unusual = ", ".join(f"{n:,} {state}" for state, n in states.items() if state != "working")
+        text = plural(states.total(), "worker") + (unusual and f" ({unusual})")
+        return f"{text} and {silent:,} silent" if silent else text
 
 
-def overview(store: Store, app: App | None = None) -> Overview:
+def overview(store: Store, app: App | None = None, fleet: Fleet | None = None) -> Overview:
     """With `app`, its outboxes are counted even while no worker runs."""
-    fleet = workers(store)
-    listing = store.run(list_queues())
-    queues = [
-        QueueStatus(
-            *(each.name, each.delayed, each.ready, each.blocked, each.running, each.failed),
-            oldest_age=each.waited / 1000,
-            paused=each.is_paused,
-            paused_until=moment(each.paused_until or 0),
-            workers=sum(worker.serves(each.name) for worker in fleet),
-        )
-        for each in listing.queues
-    ]
-    total, failed = sum(queue.size for queue in queues), sum(queue.failed for queue in queues)
-    others = fleet, outboxes(store, app), overrides(store)
-    return Overview(total, failed, listing.are_all_paused, queues, *others)
+    team, listing = workers(store, fleet), store.run(list_queues())
+    found = _queues(listing, team)
+    total, failed = sum(queue.size for queue in found), sum(queue.failed for queue in found)
+    others = team, outboxes(store, app), overrides(store), moment(listing.all_paused_until or 0)
+    return Overview(total, failed, listing.are_all_paused, found, *others)
 
 
-def workers(store: Store) -> list[WorkerStatus]:
-    fleet = store.run(read_fleet())
+def queues(store: Store) -> list[QueueStatus]:
+    """Without looking at the workers."""
+    return _queues(store.run(list_queues()), [])
+
+
+def workers(store: Store, fleet: Fleet | None = None) -> list[WorkerStatus]:
+    fleet = fleet or store.run(read_fleet())
     found = [
         _worker(fleet, name, each.worker) for name, each in fleet.leases.items() if each.worker
     ]
     return sorted(found, key=lambda worker: (worker.host, worker.pid))
 
 
-def running_jobs(store: Store, offset: int = 0, limit: int = 100) -> list[JobView]:
-    ids = sorted(job for lease in store.run(read_fleet()).leases.values() for job in lease.jobs)
-    views = [view for view in describe(store, ids[offset:][:limit]) if view.status == "running"]
-    return sorted(views, key=lambda view: -(view.runtime or 0))
+def running_jobs(store: Store, fleet: Fleet, limit: int = 100) -> list[JobView]:
+    """Some of them, the longest running first."""
+    views = describe(store, sorted(fleet.jobs)[:limit])
+    running = (view for view in views if view.status == "running")
+    return sorted(running, key=lambda view: -(view.runtime or 0))
 
 
-def locks(store: Store) -> list[GateView]:
-    fleet = store.run(read_fleet())
-    owners = [*fleet.leases, *(job for lease in fleet.leases.values() for job in lease.jobs)]
-    gates = [gate_view(held, fleet.now) for held in store.run(list_held_gates(owners))]
-    return sorted(gates, key=lambda gate: (gate.kind, gate.key))
+def reasons_to_wait(job: JobView, team: list[WorkerStatus]) -> list[str]:
+    is_due = job.status in ("ready", "blocked")
+    if is_due and not any(worker.serves(job.queue) for worker in team):
+        return [*job.reasons, f"a worker: none takes from {job.queue}"]
+    return job.reasons or ["a free slot"] * is_due
+
+
+def _queues(listing: QueueListing, team: list[WorkerStatus]) -> list[QueueStatus]:
+    return [
+        QueueStatus(
+            *(each.name, each.delayed, each.ready, each.blocked, each.running, each.failed),
+            oldest_age=each.waited / 1000,
+            paused=each.is_paused,
+            paused_until=moment(each.paused_until or 0),
+            workers=sum(worker.serves(each.name) for worker in team),
+            has_own_pause=each.has_own_pause,
+        )
+        for each in listing.queues
+    ]
 
 
 def _worker(fleet: Fleet, worker: str, info: WorkerInfo) -> WorkerStatus:
     own = fleet.leases[worker]
-    runners = []
+    is_silent, runners = own.ends <= fleet.now, []
     for runner in info.runners:
         lease = fleet.leases.get(runner.lease)
         runners.append(
             RunnerStatus(
                 runner.pid,
-                runner.state,
+                "silent" if is_silent else runner.state,
                 runner.directory,
                 lease.jobs if lease else [],
                 is_outdated(runner.rolling, runner.born, fleet.rolling),
@@ -149,20 +192,25 @@ def _worker(fleet: Fleet, worker: str, info: WorkerInfo) -> WorkerStatus:
             )
         )
     is_error_current = not fleet.rolling or info.import_error_rolling in (None, fleet.rolling)
+    import_error = (info.import_error or None) if is_error_current else None
+    state: str = "silent" if is_silent else info.state
+    if state == "working" and not any(runner.state == "working" for runner in runners):
+        state = "broken" if import_error else "starting"
     return WorkerStatus(
         worker,
         info.host,
         info.pid,
-        info.state if own.ends > fleet.now else "silent",
+        state,
         info.queues,
         info.concurrency,
         info.version,
         moment(info.born),
         (fleet.now - info.born) / 1000,
         is_outdated(info.restart, info.born, fleet.restart),
-        (info.import_error or None) if is_error_current else None,
+        import_error,
         runners,
         info.dropped_lines,
         info.output_trouble or None,
         info.is_crowded,
+        max(fleet.now - own.renewed, 0) / 1000,
     )

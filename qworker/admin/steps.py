@@ -8,14 +8,20 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from qworker.app import App
+from qworker.codec.sizes import MAX_PAYLOAD
+from qworker.jobs.signals import send_signal
 from qworker.status import Failure
 from qworker.store import Store
 from qworker.store.format.states import Summary
 from qworker.store.format.steps import Step, StepKind, StepStatus, decode_step, read_field
 from qworker.store.operations.steps import ScanSteps
 from qworker.util.durations import moment
+from qworker.util.ids import checked_id
 from qworker.util.marks import decode_without_marks
 from qworker.util.text import HIDDEN
+
+NOT_TAKEN = "Not taken: the job has had that signal already, or its wait has timed out."
 
 # In bytes of JSON. A job may have thousands of steps.
 _LARGEST_SHOWN = 2000
@@ -64,6 +70,14 @@ def timeline(store: Store, job_id: str, now: float, shows_values: bool) -> list[
                 step.status, step.ended = StepStatus.ELAPSED, step.due
             views[field] = (step.number or math.inf, step.started), _view(field, step, shows_values)
     return [view for _, view in sorted(views.values(), key=lambda each: each[0])]
+
+
+def send_typed_signal(
+    store: Store, app: App | None, job_id: str, name: str, text: str | None
+) -> bool:
+    """Returns whether it was taken."""
+    limit = app.dispatcher.max_payload if app else MAX_PAYLOAD
+    return store.run(send_signal(checked_id(job_id), name, text, limit, is_text=text is not None))
 
 
 def waits_text(steps: list[StepView]) -> str | None:

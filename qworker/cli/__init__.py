@@ -17,12 +17,14 @@ from qworker.version import __version__
 # Imported on use, so that a worker does not carry the other commands' libraries.
 _MODULES = {
     "work": ["work"],
-    "control": ["restart", "pause", "resume", "cancel", "clear"],
+    "control": ["restart", "pause", "resume", "cancel", "clear", "promote", "move"],
     "limits": ["limit"],
     "jobs": ["dispatch", "show", "jobs"],
+    "listing": ["list"],
     "steps": ["signal"],
     "failed": ["failed"],
-    "status": ["status", "locks"],
+    "status": ["status"],
+    "locks": ["locks"],
     "checks": ["health", "doctor", "metrics"],
     "dashboard": ["dashboard"],
     "batches": ["batch"],
@@ -45,7 +47,8 @@ class _Commands(click.Group):
                 hint = f" Did you mean 'failed {cmd_name}'?"
             ctx.fail(f"No such command {cmd_name!r}.{hint}")
         module = importlib.import_module(f"qworker.cli.{_COMMANDS[cmd_name]}")
-        return getattr(module, cmd_name)  # type: ignore[no-any-return]
+        # With an underscore where Python has the name already.
+        return getattr(module, cmd_name.replace("list", "list_"))  # type: ignore[no-any-return]
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -4,13 +4,13 @@ import time
 
 import click
 
-from qworker.admin import batches, control
+from qworker.admin import batches
+from qworker.admin.wording import relative, workflow_progress
 from qworker.cli.failed import print_retried
 from qworker.cli.options import app_options, json_option, open_store
-from qworker.cli.printing import bar, print_fields, progress_bar, relative, report, to_json, when
+from qworker.cli.printing import blocks, print_fields, progress_bar, report, to_json, when
 from qworker.cli.tables import print_table
-from qworker.errors import QworkerError
-from qworker.jobs.flow_handles import FlowState, progress_of
+from qworker.jobs.flow_handles import FlowState
 from qworker.util.durations import moment
 
 
@@ -30,15 +30,14 @@ def list_batches(limit: int, as_json: bool) -> None:
     if as_json or not states:
         return report(as_json, states, "No batches.")
     print_table(
-        ["id", "name", "status", "progress", "failed", "created"],
+        ["id", "name", "status", "created", "progress"],
         (
             [
                 s.id,
                 s.name,
                 s.status,
-                _bar(s),
-                s.failed,
                 relative(moment((s.created_at or 0) * 1000)),
+                _bar(s),
             ]
             for s in states
         ),
@@ -85,9 +84,8 @@ def cancel(batch_id: str, as_json: bool) -> None:
     """Cancel a batch's waiting members, and ask the running ones to stop."""
     store = open_store()
     state = batches.show(store, batch_id)
-    if not control.cancel(store, state.id):
-        raise QworkerError(f"the {state.kind} {state.id} is not running: it is {state.status}")
-    report(as_json, batches.show(store, state.id), f"Cancelled {state.id}.")
+    text = batches.cancel(store, state)
+    report(as_json, batches.show(store, state.id), text)
 
 
 @batch.command()
@@ -101,4 +99,4 @@ def retry(batch_id: str, as_json: bool) -> None:
 
 
 def _bar(state: FlowState) -> str:
-    return bar(progress_of(state))
+    return f"{blocks(state.succeeded, state.total)} {workflow_progress(state)}"

@@ -48,12 +48,18 @@ def doctor(as_json: bool) -> None:
 @app_options
 @click.option("--json", "as_json", is_flag=True, help="Print the history, with percentiles.")
 @click.option("--week", is_flag=True, help="With --json: the last week, not the last hour.")
-def metrics(as_json: bool, week: bool) -> None:
+@click.option("--minutes", type=click.IntRange(1, 60), help="With --json: only the last so many.")
+def metrics(as_json: bool, week: bool, minutes: int | None) -> None:
     """Print the metrics in Prometheus's text format."""
-    if week and not as_json:
-        raise click.UsageError("--week needs --json; Prometheus keeps its own history.")
+    if (week or minutes) and not as_json:
+        option = "--week" if week else "--minutes"
+        raise click.UsageError(f"{option} needs --json; Prometheus keeps its own history.")
+    if week and minutes:
+        raise click.UsageError("Pass either --week or --minutes, not both.")
     if as_json:
-        return click.echo(to_json(history.history(open_store(), "week" if week else "hour")))
+        return click.echo(
+            to_json(history.history(open_store(), "week" if week else minutes or "hour"))
+        )
     from qworker.admin import prometheus
 
     click.echo(prometheus.render(*open_app_if_named(with_jobs=False)), nl=False)

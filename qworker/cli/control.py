@@ -1,12 +1,17 @@
-"""Steering workers and queues: `qworker restart`, `pause`, `resume`, `cancel` and `clear`."""
+"""Steering workers, queues and jobs: `restart`, `pause`, `resume`, `cancel`, `clear` and others."""
 
 import os
 import socket
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
+import msgspec
 
-from qworker.admin import control, jobs, status
+from qworker.admin import control, questions, restarts, status
+from qworker.admin.filters import Filter
+from qworker.admin.wording import did
+from qworker.cli.filters import filter_options, with_full_name
 from qworker.cli.options import (
     DURATION,
     POSITIVE_DURATION,
@@ -21,10 +26,10 @@ from qworker.cli.options import (
     project_settings,
 )
 from qworker.cli.printing import progress_bar, report, say
-from qworker.errors import QworkerError
+from qworker.errors import ConfigError, QworkerError
 from qworker.store import Store
 from qworker.util.durations import human
-from qworker.util.text import one_line, plural, suggestion
+from qworker.util.text import one_line, suggestion
 
 
 @click.command()
@@ -40,10 +45,10 @@ def restart(wait: bool, rolling: bool, timeout: float, as_json: bool) -> None:
     """
     store, app = open_app_if_named()
     note_if_embedded(store)
-    reached = control.restart(store, rolling=rolling)
+    reached = restarts.restart(store, rolling=rolling)
     if not as_json:
-        say(f"Asked {plural(reached, 'worker')} to {'swap runners' if rolling else 'restart'}.")
-    behind = control.wait_for_restart(store, timeout, rolling=rolling) if wait else []
+        say(restarts.restart_text(reached, rolling))
+    behind = restarts.wait_for_restart(store, timeout, rolling=rolling) if wait else []
     if as_json:
         report(True, {"workers": reached, "stragglers": behind}, "")
     if behind:
@@ -75,25 +80,22 @@ def _warn_of_other_folders(store: Store) -> None:
 def pause(queue: str | None, span: float | None, as_json: bool) -> None:
     """Start no more jobs of QUEUE, or of any queue. Running jobs finish."""
     store = open_store()
-    _warn_if_unknown(status.overview(store), queue)
-    control.pause(store, queue, span)
-    length = f"for {human(span)}" if span else "until `qworker resume`"
-    report(
-        as_json, {"paused": queue or "*", "for": span}, f"Paused {queue or 'every queue'} {length}."
-    )
+    _warn_if_unknown(store, queue)
+    report(as_json, {"paused": queue or "*", "for": span}, control.pause(store, queue, span))
 
 
 @click.command()
 @app_options
 @click.argument("queue", type=QUEUE, required=False)
+@click.option("--all", "lifts_all", is_flag=True, help="End each queue's own pause too.")
 @json_option
-def resume(queue: str | None, as_json: bool) -> None:
-    """End the pause of QUEUE, or every pause."""
+def resume(queue: str | None, lifts_all: bool, as_json: bool) -> None:
+    """End the pause of QUEUE, or the pause of all queues."""
+    if queue and lifts_all:
+        raise click.UsageError("Give either a queue or --all.")
     store = open_store()
-    _warn_if_unknown(status.overview(store), queue)
-    if not control.resume(store, queue):
-        raise QworkerError(f"{queue} stays paused, because all queues are; run `qworker resume`")
-    report(as_json, {"resumed": queue or "*"}, f"Resumed {queue or 'every queue'}.")
+    _warn_if_unknown(store, queue)
+    report(as_json, {"resumed": queue or "*"}, control.resume(store, queue, lifts_all=lifts_all))
 
 
 @click.command()
@@ -103,14 +105,18 @@ def resume(queue: str | None, as_json: bool) -> None:
 def cancel(job_id: str, as_json: bool) -> None:
     """Cancel a job. A running one is asked to stop, and 5 s later is stopped as on a timeout."""
     store, job_id = open_store(), one_line(job_id, 100).lower()
-    if not control.cancel(store, job_id):
-        raise QworkerError(f"the job {job_id} has already ended: {jobs.show(store, job_id).status}")
-    is_running = any(view.status == "running" for view in jobs.describe(store, [job_id]))
-    report(
-        as_json,
-        {"id": job_id, "status": "running" if is_running else "cancelled"},
-        f"Asked the running job {job_id} to stop." if is_running else f"Cancelled {job_id}.",
-    )
+    text, is_running = control.cancel_job(store, job_id)
+    report(as_json, {"id": job_id, "status": "running" if is_running else "cancelled"}, text)
+
+
+@click.command()
+@app_options
+@click.argument("job_id", metavar="ID")
+@json_option
+def promote(job_id: str, as_json: bool) -> None:
+    """Make a delayed job due now. That also ends a backoff, or a sleep between steps."""
+    job_id = one_line(job_id, 100).lower()
+    report(as_json, {"promoted": job_id}, control.promote(open_store(), job_id))
 
 
 @click.command()
@@ -121,20 +127,52 @@ def cancel(job_id: str, as_json: bool) -> None:
 def clear(queue: str, force: bool, as_json: bool) -> None:
     """Cancel every waiting job of QUEUE. Running and failed jobs stay."""
     store = open_store()
-    overview = status.overview(store)
-    _warn_if_unknown(overview, queue)
-    waiting = sum(q.waiting for q in overview.queues if q.name == queue)
-    confirm(f"Cancel {plural(waiting, 'waiting job')} of {queue}?", force)
+    _warn_if_unknown(store, queue)
+    asked = questions.moment_of_question(store)
+    question = questions.about_clearing(store, queue)
+    confirm(question.text, force)
+    total = _with_bar("Clearing", question.count, control.clear(store, queue, asked))
+    text = did("Cancelled", total, question.count, control.NOT_CLEARED)
+    report(as_json, {"cancelled": total}, text)
+
+
+@click.command()
+@app_options
+@click.argument("source", metavar="FROM", type=QUEUE)
+@click.argument("target", metavar="TO", type=QUEUE)
+@filter_options("state", "job", "tag", "arg", "search")
+@click.option("--dry-run", is_flag=True, help="Only say how many it would be.")
+@json_option
+def move(source: str, target: str, wanted: Filter, dry_run: bool, as_json: bool) -> None:
+    """Move the waiting jobs of the queue FROM, or those that match, to the back of TO."""
+    try:
+        wanted = control.to_be_moved(msgspec.structs.replace(wanted, queue=source), target)
+    except ConfigError as error:
+        raise click.UsageError(str(error)) from None
+    store, app = open_app_if_named(with_jobs=bool(wanted.job))
+    wanted = with_full_name(store, app, wanted)
+    _warn_if_unknown(store, source)
+    if warning := control.warning_about_target(status.workers(store), target):
+        say(f"Warning: {warning}", err=True)
+    asked = questions.moment_of_question(store)
+    question = questions.about_moving(store, wanted, target)
+    if dry_run:
+        return report(as_json, {"would_move": question.count}, f"Would move {question.subject}.")
+    total = _with_bar("Moving", question.count, control.move(store, wanted, target, asked))
+    report(as_json, {"moved": total}, did("Moved", total, question.count, control.NOT_MOVED))
+
+
+def _with_bar(label: str, expected: int, steps: Iterator[int]) -> int:
     total = 0
-    with progress_bar("Clearing", lambda: waiting) as advance:
-        for cancelled in control.clear(store, queue):
-            total += cancelled
-            advance(cancelled)
-    report(as_json, {"cancelled": total}, f"Cancelled {plural(total, 'job')}.")
+    with progress_bar(label, lambda: expected) as advance:
+        for count in steps:
+            total += count
+            advance(count)
+    return total
 
 
-def _warn_if_unknown(overview: status.Overview, queue: str | None) -> None:
-    known = [each.name for each in overview.queues]
+def _warn_if_unknown(store: Store, queue: str | None) -> None:
+    known = [each.name for each in status.queues(store)] if queue else []
     if queue and queue not in known:
         say(
             f"Warning: no job has used the queue {queue!r} lately.{suggestion(queue, known)}",

@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
-from qworker.admin import catalog, failed
+from qworker.admin import catalog, failed, status
 from qworker.admin import jobs as views
-from qworker.admin.gates import GateView, Holder
+from qworker.admin.values import read_values
+from qworker.admin.wording import arguments
 from qworker.cli.options import (
     DURATION,
     POSITIVE_DURATION,
@@ -21,7 +22,6 @@ from qworker.cli.options import (
     started,
 )
 from qworker.cli.printing import (
-    arguments,
     bar,
     print_fields,
     report,
@@ -32,11 +32,11 @@ from qworker.cli.printing import (
 )
 from qworker.cli.steps import describe_steps
 from qworker.cli.tables import print_table
-from qworker.cli.values import read_values
 from qworker.coordination.ordering import HIGHEST_PRIORITY
 from qworker.errors import InvalidArguments, NotFound
 from qworker.jobs.flow_handles import flow_states
 from qworker.jobs.job import Job
+from qworker.store import Store
 from qworker.util.durations import human
 from qworker.util.text import one_line, plural
 
@@ -92,38 +92,38 @@ def dispatch(
 @click.argument("job_id", metavar="ID")
 @json_option
 def show(job_id: str, as_json: bool) -> None:
-    """Show a job: its state, its attempts, its progress, its steps, and what it waits for."""
+    """Show a job: its state, what it waits for, its steps, and its attempts with their output."""
     store = open_store()
-    if not views.describe(store, [one_line(job_id).lower()]):
+    if not any(views.describe(store, [one_line(job_id).lower()])):
         if kind := store.run(flow_states([one_line(job_id).lower()]))[0].kind:
             raise NotFound(f"that is a {kind}; run `qworker batch show {one_line(job_id)}`")
         with contextlib.suppress(NotFound):
             job_id = failed.resolve(store, job_id)
-    print_job(views.show(store, job_id), as_json)
+    print_job(store, views.show(store, job_id), as_json)
 
 
-def print_job(view: views.JobView, as_json: bool) -> None:
+def print_job(store: Store, view: views.JobView, as_json: bool) -> None:
     if as_json:
         return click.echo(to_json(view))
     history = [
         f"{run.attempt}. {run.outcome}  {when(run.started_at)}"
         + (f", ran {human(run.runtime)}" if run.runtime else "")
         + (f"  {run.error}" if run.error else "")
+        + "".join(f"\n   | {line}" for line in run.output.splitlines())
         for run in view.history
     ]
-    gate = view.waits_for and describe_gate(view.waits_for)
-    waits = gate or view.solo_text, view.step_text, view.order_text, view.turn_text
     print_fields(
         {
             "id": view.id,
             "job": view.job + (f" (the failure hook of {view.hook_of})" if view.hook_of else ""),
             "queue": view.queue + (" (paused)" if view.is_paused else ""),
-            "status": view.status + (" (asked to stop)" if view.is_cancelling else ""),
-            "waits for": "\n".join(filter(None, waits)),
+            "status": view.status_text,
+            "waits for": "\n".join(status.reasons_to_wait(view, status.workers(store))),
             "priority": view.priority or None,
             "fair key": view.weight and f"{view.fair_key} (weight {view.weight:g})",
             "ordered key": view.ordered_key,
             "arguments": arguments(view.args, 4000),
+            "carried": arguments(view.carried, 4000),
             "record": view.damaged_record,
             "tags": ", ".join(view.tags),
             "batch": view.batch,
@@ -147,27 +147,6 @@ def print_job(view: views.JobView, as_json: bool) -> None:
             "traceback": (view.traceback or "").rstrip(),
         }
     )
-
-
-def describe_gate(gate: GateView) -> str:
-    text = f"the {gate.kind} {gate.key!r}"
-    is_breaker = gate.kind == "breaker" and gate.override is None
-    if gate.cost:
-        text += f", for {gate.cost:,} units"
-    if gate.override_text:
-        text += f", {gate.override_text}"
-    if gate.holders:
-        holders = ", ".join(map(describe_holder, gate.holders[:10]))
-        text += f", {'probed' if is_breaker else 'held'} by {holders}"
-    if gate.opens_in is not None:
-        text += f", which {'lets a probe through' if is_breaker else 'opens'} in "
-        text += human(gate.opens_in)
-    return f"{text}; {gate.waiting_text} waiting"
-
-
-def describe_holder(holder: Holder) -> str:
-    who = f"job {holder.owner}" if holder.is_job else holder.process or f"lease {holder.owner}"
-    return f"{who} for {human(holder.age)}" if holder.age else who
 
 
 @click.command()

@@ -3,6 +3,7 @@
 import click
 
 from qworker.admin import limits
+from qworker.admin.wording import relative
 from qworker.cli.options import (
     POSITIVE_DURATION,
     Count,
@@ -12,14 +13,10 @@ from qworker.cli.options import (
     open_app_if_named,
     open_store,
 )
-from qworker.cli.printing import relative, report, say
+from qworker.cli.printing import report, say
 from qworker.cli.tables import print_table
 from qworker.coordination.limits import MOST_COUNT
-from qworker.errors import NotFound
 from qworker.store import Store
-from qworker.store.operations.overrides import Scope
-from qworker.util.durations import human, milliseconds
-from qworker.util.text import suggestion
 
 
 @click.command()
@@ -51,29 +48,15 @@ def limit(
         raise click.UsageError("Write `limit KEY N [--for 1h]`, or `limit KEY --reset`.")
     if per and concurrency:
         raise click.UsageError("Pass either --per or --concurrency, not both.")
-    scope: Scope = milliseconds(per, "--per") if per else "concurrency" if concurrency else "all"
+    scope = limits.scope_from(per, concurrency)
     if count is None:
-        return _reset(open_store(), key, scope, as_json)
+        return report(as_json, {"reset": key}, limits.end_override(open_store(), key, scope))
     store, app = open_app_if_named()
     note_if_embedded(store)
-    if app and not limits.check_override(app, key, scope, count):
-        known = [str(each.key.source) for each in limits.limits_in_code(app)]
-        kind = "a limit" if scope == "all" else limits.describe_scope(scope)
-        hint = "" if key in known else suggestion(key, known)
-        say(f"Warning: no job has {kind} with the key {key!r}.{hint}", err=True)
-    limits.override(store, key, scope, count, span)
-    what = f"{limits.describe_scope(scope)} with the key {key!r}"
-    length = f"for {human(span)}" if span else "until you end that with --reset"
-    text = f"Set {what} to {count:,} {length}." if count else f"Holding {what} {length}."
+    if warning := app and limits.warning_about(app, key, scope, count):
+        say(f"Warning: {warning}", err=True)
+    text = limits.override(store, key, scope, count, span)
     report(as_json, {"key": key, "count": count, "for": span}, text)
-
-
-def _reset(store: Store, key: str, scope: Scope, as_json: bool) -> None:
-    if not limits.reset(store, key, scope):
-        known = [each.key for each in limits.overrides(store)]
-        hint = "" if key in known else suggestion(key, known)
-        raise NotFound(f"{key!r} has no such override.{hint or ' `qworker limit` lists them.'}")
-    report(as_json, {"reset": key}, f"Ended the override of {key!r}.")
 
 
 def _list(store: Store, as_json: bool) -> None:

@@ -12,12 +12,16 @@ from rich.live import Live
 from rich.text import Text
 
 from qworker.admin import failed, history, status
+from qworker.admin.filters import Filter
+from qworker.admin.jobs import JobView
+from qworker.admin.wording import relative
 from qworker.app import App
 from qworker.cli.overview import QUEUE_HEADERS, WORKER_HEADERS, headline, queue_row, worker_row
-from qworker.cli.printing import bar, relative, text_of
+from qworker.cli.printing import bar, text_of
 from qworker.cli.tables import build_table
 from qworker.errors import StoreUnavailable
 from qworker.store import Store
+from qworker.store.operations.leases import Fleet, read_fleet
 from qworker.util.durations import human
 
 _LEVELS = "▁▂▃▄▅▆▇"
@@ -54,11 +58,12 @@ def _frames(store: Store, app: App | None, console: Console) -> Iterator[Rendera
 
 
 def render(store: Store, height: int, app: App | None = None) -> RenderableType:
-    overview = status.overview(store, app)
+    fleet = store.run(read_fleet())
+    overview = status.overview(store, app, fleet)
     outboxes = [
         Text(text_of(each.text), no_wrap=True) for each in overview.outboxes if not each.is_quiet
     ]
-    sections = [section for section in _sections(store, overview) if section.rows]
+    sections = [section for section in _sections(store, overview, fleet) if section.rows]
     shown = [len(section.rows) for section in sections]
     # Under the headline, each section also takes a blank line and its headers.
     while 1 + len(outboxes) + sum(shown) + 2 * len(shown) > height and max(shown, default=0) > 1:
@@ -71,7 +76,7 @@ def render(store: Store, height: int, app: App | None = None) -> RenderableType:
     return Group(*parts)
 
 
-def _sections(store: Store, overview: status.Overview) -> Iterator[_Section]:
+def _sections(store: Store, overview: status.Overview, fleet: Fleet) -> Iterator[_Section]:
     busy_first = sorted(overview.queues, key=lambda queue: not queue.size)
     yield _Section(QUEUE_HEADERS, [queue_row(queue) for queue in busy_first], weight=4)
     yield _Section(
@@ -82,17 +87,21 @@ def _sections(store: Store, overview: status.Overview) -> Iterator[_Section]:
     yield _Section(
         ["running job", "id", "for", "progress"],
         [
-            [job.job, job.id, human(job.runtime or 0), bar(job.progress, 12)]
-            for job in status.running_jobs(store)
+            [job.job, job.id, human(job.runtime or 0), _progress(job)]
+            for job in status.running_jobs(store, fleet)
         ],
     )
     yield _Section(
         ["recent failure", "id", "failed", "error"],
         [
             [job.job, job.id, relative(job.ended_at), job.error]
-            for job in failed.newest(store, failed.Filter(), _MOST_FAILURES)
+            for job in failed.newest(store, Filter(), _MOST_FAILURES)
         ],
     )
+
+
+def _progress(job: JobView) -> str:
+    return "its worker is silent" if job.is_worker_silent else bar(job.progress, 12)
 
 
 def sparkline(values: list[int]) -> str:

@@ -15,7 +15,7 @@ from qworker.errors import ConfigError, NotFound
 from qworker.loading import load_app
 from qworker.store import Store, embedded
 from qworker.util import durations
-from qworker.util.text import checked_name
+from qworker.util.text import checked_name, printable
 
 _ORIGINS = {"DEFAULT_MAP": " (set in pyproject.toml)", "ENVIRONMENT": " (set in the environment)"}
 
@@ -171,6 +171,7 @@ def note_if_embedded(store: Store) -> None:
 def confirm(question: str, force: bool) -> None:
     if force:
         return
+    question = printable(question)
     if not sys.stdin.isatty():
         raise click.UsageError(f"{question} There is no terminal to ask on; pass --force.")
     click.confirm(question, abort=True, err=True)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 import click
 
 from qworker.admin.outbox_rows import Rows
+from qworker.admin.questions import about_forgetting_rows
+from qworker.admin.wording import relative
 from qworker.cli.options import Count, code_options, confirm, find_app, force_option, json_option
-from qworker.cli.printing import relative, report
+from qworker.cli.printing import report
 from qworker.cli.tables import print_table
 from qworker.util.text import one_line, plural
 
@@ -64,7 +66,7 @@ def retry(ids: tuple[str, ...], is_all: bool, as_json: bool) -> None:
 @json_option
 def forget(ids: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Delete rows that are set aside. Their jobs never run."""
-    confirm(f"Delete {plural(len(ids), 'row')}, with any other parts of their workflows?", force)
+    confirm(about_forgetting_rows(len(ids)).text, force)
     with _open_rows() as rows:
         total = rows.forget(list(ids))
         report(as_json, {"forgotten": total}, f"Deleted {plural(total, 'row')}.")

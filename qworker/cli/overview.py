@@ -1,20 +1,19 @@
 """The rows of the overview, which `qworker status` prints once and `--watch` keeps live."""
 
 from qworker.admin.status import Overview, QueueStatus, WorkerStatus
-from qworker.cli.printing import relative
+from qworker.admin.wording import relative
 from qworker.store import Store
 from qworker.util.durations import human
-from qworker.util.text import plural
 
 QUEUE_HEADERS = ["queue", "delayed", "ready", "blocked", "running", "failed", "oldest", "state"]
 WORKER_HEADERS = ["worker", "state", "queues", "runners", "busy", "up"]
 
 
 def headline(store: Store, overview: Overview) -> str:
-    workers = plural(sum(worker.state != "silent" for worker in overview.workers), "worker")
     pause = "; every queue is paused" if overview.paused else ""
     app = store.name if store.url else f"{store.name} (embedded server)"
-    return f"{app}: {overview.total:,} pending, {overview.failed:,} failed, {workers}{pause}"
+    jobs = f"{overview.total:,} pending, {overview.failed:,} failed"
+    return f"{app}: {jobs}, {overview.workers_text}{pause}"
 
 
 def queue_row(queue: QueueStatus) -> list[object]:
@@ -30,9 +29,9 @@ def worker_row(worker: WorkerStatus) -> list[object]:
     busy = sum(map(worker.busy_slots, worker.runners))
     return [
         f"{worker.host}:{worker.pid}",
-        f"{worker.state}, but new code does not import" if worker.import_error else worker.state,
+        ", ".join((worker.state, *worker.notes)),
         ",".join(worker.queues) or "all",
         len(worker.runners),
         f"{busy}/{len(worker.runners) * worker.concurrency}",
-        human(round(worker.uptime)),
+        "" if worker.state == "silent" else human(round(worker.uptime)),
     ]

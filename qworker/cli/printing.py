@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sys
-import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
@@ -11,14 +10,16 @@ from typing import Any
 import click
 import msgspec
 
+from qworker.admin.wording import relative
 from qworker.status import Progress
-from qworker.util.durations import human
 from qworker.util.text import one_line, printable
 
 COLOURS = {
     **dict.fromkeys(("succeeded", "working", "ok"), "green"),
-    **dict.fromkeys(("failed", "silent", "problem"), "red"),
-    **dict.fromkeys(("paused", "stopping", "blocked", "cancelled", "dropped", "note"), "yellow"),
+    **dict.fromkeys(("failed", "silent", "broken", "problem"), "red"),
+    **dict.fromkeys(
+        ("paused", "starting", "stopping", "blocked", "cancelled", "dropped", "note"), "yellow"
+    ),
     "running": "cyan",
 }
 
@@ -53,27 +54,18 @@ def print_fields(fields: dict[str, object]) -> None:
         click.echo(click.style(name.ljust(width), dim=True) + click.style(text, COLOURS.get(text)))
 
 
-def relative(moment: datetime | None) -> str:
-    if not moment:
-        return ""
-    span = round(time.time() - moment.timestamp())
-    return f"{human(span)} ago" if span > 0 else f"in {human(-span)}" if span else "now"
-
-
 def when(moment: datetime | None) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z} ({relative(moment)})" if moment else ""
 
 
-def arguments(args: dict[str, Any] | None, limit: int = 80) -> str:
-    pairs = (
-        f"{name}={msgspec.json.encode(value).decode()}" for name, value in (args or {}).items()
-    )
-    text = " ".join(pairs)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
 def short_json(value: Any, limit: int = 4000) -> str:
     return "" if value is None else one_line(msgspec.json.encode(value).decode(), limit)
+
+
+def blocks(done: float, total: float, width: int = 20) -> str:
+    """Full only when all is done."""
+    filled = int(min(max(done / total, 0), 1) * width) if total else 0
+    return "█" * filled + "░" * (width - filled)
 
 
 def bar(progress: Progress | None, width: int = 20) -> str:
@@ -81,13 +73,12 @@ def bar(progress: Progress | None, width: int = 20) -> str:
         return ""
     if not progress.total:
         return f"{progress.done:,.10g} {progress.message}".strip()
-    filled = round(min(max(progress.done / progress.total, 0), 1) * width)
     amounts = f"{progress.done:,.10g}/{progress.total:,.10g}"
-    return f"{'█' * filled}{'░' * (width - filled)} {amounts} {progress.message}".strip()
+    return f"{blocks(progress.done, progress.total, width)} {amounts} {progress.message}".strip()
 
 
 @contextlib.contextmanager
-def progress_bar(label: str, total: Callable[[], int]) -> Iterator[Callable[[int], None]]:
+def progress_bar(label: str, total: Callable[[], int | None]) -> Iterator[Callable[[int], None]]:
     """Yields a function that advances the bar. Only a terminal gets one."""
     if not sys.stderr.isatty():
         yield lambda _: None
@@ -95,6 +86,6 @@ def progress_bar(label: str, total: Callable[[], int]) -> Iterator[Callable[[int
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    with Bar(console=Console(stderr=True), transient=True) as shown:
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as shown:
         task = shown.add_task(label, total=total())
         yield lambda amount: shown.advance(task, amount)

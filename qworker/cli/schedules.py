@@ -7,7 +7,7 @@ from qworker.cli.options import app_options, json_option, open_app_if_named
 from qworker.cli.printing import report, report_queued, when
 from qworker.cli.tables import print_table
 from qworker.store import Store
-from qworker.workflows.schedule_states import ScheduleState, list_schedules
+from qworker.workflows.schedule_states import list_schedules
 
 
 @click.group()
@@ -34,21 +34,11 @@ def list_all(as_json: bool) -> None:
         ["schedule", "source", "when", "time zone", "queue", "next run", "last run", "outcome"],
         (
             [
-                *(s.name, s.source, s.when, s.timezone, s.queue, _next_run(s)),
+                *(s.name, s.source, s.when, s.timezone, s.queue, schedules.next_run_text(s, when)),
                 *(when(s.last_run) or "never", schedules.outcome_text(s)),
             ]
             for s in states
         ),
-    )
-
-
-def _next_run(state: ScheduleState) -> str:
-    if state.is_overridden:
-        return "never, since the code has this name"
-    if state.is_paused:
-        return "paused"
-    return (when(state.next_run) or "never") + (
-        "" if state.has_worker else ", but no worker has it"
     )
 
 
@@ -69,7 +59,7 @@ def run(schedule_name: str, as_json: bool) -> None:
 def pause(schedule_name: str, as_json: bool) -> None:
     """Let a schedule's ticks pass without a job, also after a deploy."""
     state = schedules.set_paused(*_open(), schedule_name, True)
-    report(as_json, state, f"Paused {state.name}.")
+    report(as_json, state, schedules.pause_text(state))
 
 
 @schedule.command()
@@ -79,7 +69,7 @@ def pause(schedule_name: str, as_json: bool) -> None:
 def resume(schedule_name: str, as_json: bool) -> None:
     """Let a paused schedule fire again, from its next tick on."""
     state = schedules.set_paused(*_open(), schedule_name, False)
-    report(as_json, state, f"Resumed {state.name}. Next run: {_next_run(state)}.")
+    report(as_json, state, schedules.pause_text(state))
 
 
 @schedule.command()
@@ -88,5 +78,5 @@ def resume(schedule_name: str, as_json: bool) -> None:
 @json_option
 def forget(schedule_name: str, as_json: bool) -> None:
     """Delete a schedule that was put at run time. The jobs that it has queued stay."""
-    schedules.forget(*_open(), schedule_name)
-    report(as_json, {"forgotten": schedule_name.strip()}, f"Forgot {schedule_name.strip()}.")
+    text = schedules.forget(*_open(), schedule_name)
+    report(as_json, {"forgotten": schedule_name.strip()}, text)

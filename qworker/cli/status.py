@@ -1,4 +1,4 @@
-"""`qworker status` and `qworker locks`."""
+"""`qworker status`."""
 
 import time
 
@@ -6,17 +6,15 @@ import click
 
 from qworker.admin import status as fleet
 from qworker.admin.outbox import noting_outboxes
-from qworker.cli.jobs import describe_holder
 from qworker.cli.limits import print_overrides
 from qworker.cli.options import (
     app_options,
     json_option,
     note_if_embedded,
     open_app_if_named,
-    open_store,
 )
 from qworker.cli.overview import QUEUE_HEADERS, WORKER_HEADERS, headline, queue_row, worker_row
-from qworker.cli.printing import report, say, to_json
+from qworker.cli.printing import say, to_json
 from qworker.cli.tables import print_table
 from qworker.util.text import one_line
 
@@ -52,20 +50,3 @@ def status(watch: bool, as_json: bool) -> None:
     if overview.workers:
         click.echo()
         print_table(WORKER_HEADERS, map(worker_row, overview.workers))
-
-
-@click.command()
-@app_options
-@json_option
-def locks(as_json: bool) -> None:
-    """List each held key, who holds it and for how long, and how many wait."""
-    gates = fleet.locks(open_store())
-    if as_json or not gates:
-        return report(as_json, gates, "No key is held.")
-    print_table(
-        ["key", "kind", "held by", "waiting"],
-        (
-            [g.key, g.kind, ", ".join(map(describe_holder, g.holders)), g.waiting_text]
-            for g in gates
-        ),
-    )

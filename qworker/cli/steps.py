@@ -2,12 +2,10 @@
 
 import click
 
-from qworker.admin.steps import StepView
+from qworker.admin.steps import NOT_TAKEN, StepView, send_typed_signal
 from qworker.cli.options import app_options, json_option, open_app_if_named
 from qworker.cli.printing import report, short_json, when
-from qworker.codec.sizes import MAX_PAYLOAD
 from qworker.errors import ConfigError, InvalidArguments
-from qworker.jobs.signals import send_signal
 from qworker.util.durations import human
 from qworker.util.ids import checked_id
 
@@ -28,15 +26,13 @@ def signal(job_id: str, signal_name: str, value: str | None, as_json: bool) -> N
     """
     if mistyped := [word for word in (job_id, signal_name, value or "") if word.startswith("--")]:
         raise click.NoSuchOption(mistyped[0])
+    job_id = checked_id(job_id)
     store, app = open_app_if_named()
-    job_id, limit = checked_id(job_id), app.dispatcher.max_payload if app else MAX_PAYLOAD
     try:
-        sending = send_signal(job_id, signal_name, value, limit, is_text=value is not None)
-        is_taken = store.run(sending)
+        is_taken = send_typed_signal(store, app, job_id, signal_name, value)
     except (ConfigError, InvalidArguments) as error:
         raise click.UsageError(str(error)) from None
-    late = "Not taken: the job has had that signal already, or its wait has timed out."
-    report(as_json, {"id": job_id, "taken": is_taken}, "Sent." if is_taken else late)
+    report(as_json, {"id": job_id, "taken": is_taken}, "Sent." if is_taken else NOT_TAKEN)
     raise SystemExit(int(not is_taken))
 
 

@@ -133,10 +133,10 @@ class Backend(BaseTaskBackend):
         """Of a job in Redis, or of one that is on its way there."""
         store = self.app.store
         if not (job := uncommitted_job(job_id)):
-            if views := describe(store, [job_id]):
+            if views := list(describe(store, [job_id])):
                 return views
             if not (job := unsent_job(self.app, job_id)):
-                return describe(store, [job_id])  # It may just have been sent.
+                return list(describe(store, [job_id]))  # It may just have been sent.
         args = decode_without_marks(job.payload)
         return [JobView(id=job.id, job=job.name, queue=job.queue, status=Status.READY, args=args)]
 

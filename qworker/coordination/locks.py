@@ -118,5 +118,5 @@ def checked_key(key: str) -> str:
 def lost(key: str) -> LockLost:
     return LockLost(
         f"the lock on {key!r} was lost: this process was silent for longer than retry_after, "
-        "or Redis lost its data. Someone else may have held it meanwhile"
+        "an operator released it, or Redis lost its data. Someone else may have held it meanwhile"
     )

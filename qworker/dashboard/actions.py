@@ -1,27 +1,62 @@
-"""The buttons. Each does its work and says what happened, or asks first."""
+"""What the buttons do. Each action returns the notice that the next page shows."""
 
-import time
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable
 
-import msgspec
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from qworker.admin import batches, control, failed, jobs, status
+from qworker.admin import batches, control, corrections, failed, keys, limits, restarts, schedules
+from qworker.admin.filters import BadFields
+from qworker.admin.outbox_rows import Rows
+from qworker.admin.steps import NOT_TAKEN, send_typed_signal
+from qworker.admin.wording import did, not_retried
+from qworker.app import App
+from qworker.dashboard.asking import QUESTIONS, chosen_failures, is_sealed
+from qworker.dashboard.deeds import do_once
 from qworker.dashboard.fields import Fields, read_form
-from qworker.dashboard.rendering import redirect, render
+from qworker.dashboard.rendering import Notice, redirect
+from qworker.dashboard.visits import show_again, with_jobs
+from qworker.errors import ConfigError, InvalidArguments, QworkerError
 from qworker.store import Store
-from qworker.util.durations import human
+from qworker.store.operations.failures import Retried
+from qworker.store.operations.overrides import Scope
 from qworker.util.text import plural
 
+# Seconds that the workers get to import the code before a restart.
+_IMPORT_PATIENCE = 50
+_EVERY_QUEUE = "*"
 
-class Question(NamedTuple):
-    verb: str
-    subject: str
-    consequence: str
+
+class Order:
+    """A form that was sent, and the app that it is about."""
+
+    def __init__(self, request: Request, form: Fields) -> None:
+        self.store: Store = request.app.state.store
+        self.app: App | None = request.app.state.code
+        self.form, self.asked = form, form.number("asked")
+
+    @property
+    def count(self) -> int:
+        return self.form.number("count")
+
+    def code(self) -> App:
+        if not (app := with_jobs(self.app)):
+            raise ConfigError("that needs the app's code, and this dashboard runs without it")
+        return app
+
+    def queue_or_all(self) -> str | None:
+        """All must be asked for, and is never what a missing field means."""
+        return None if self.form.get("queue") == _EVERY_QUEUE else self.form.queue()
+
+    def schedule(self) -> tuple[Store, schedules.InCode, str]:
+        app = with_jobs(self.app)
+        return self.store, app.schedules if app else {}, self.form.required("name")
+
+    def tell(self, verb: str, count: int, why_not: str) -> Notice:
+        tone = "succeeded" if count >= self.count else "paused"
+        return Notice(did(verb, count, self.count, why_not), tone)
 
 
 async def perform(request: Request) -> Response:
@@ -32,119 +67,164 @@ def act(request: Request, form: Fields) -> Response:
     name = request.path_params["action"]
     if name not in _ACTIONS:
         raise HTTPException(404, "there is no such action")
-    back = "/" + form.get("back", "").lstrip("/\\\t\r\n ")
-    outcome = _ACTIONS[name](request.app.state.store, form)
-    if isinstance(outcome, str):
-        return redirect(request, back, outcome)
-    fields = [*form.multi_items(), ("confirmed", int(time.time() * 1000))]
-    return render(request, "confirm", question=outcome, action=name, fields=fields, back=back)
+    if name in QUESTIONS and not is_sealed(name, form):
+        notice = Notice("Nothing was done, because that is not the answer to a question.", "failed")
+        return redirect(request, form.back(), notice)
+    order = Order(request, form)
+    try:
+        notice = do_once(order.store, name, form, lambda: _ACTIONS[name](order))
+    except BadFields as error:
+        return show_again(request, form.back(), form, error)
+    return redirect(request, form.back(), notice)
 
 
-def _pause(store: Store, form: Fields) -> str:
-    queue, span = form.queue(), form.duration("for")
-    control.pause(store, queue, span)
-    return f"Paused {queue or 'every queue'}{f' for {human(span)}' if span else ''}."
+def _pause(order: Order) -> Notice:
+    return Notice(control.pause(order.store, order.queue_or_all(), order.form.duration("for")))
 
 
-def _resume(store: Store, form: Fields) -> str:
-    if control.resume(store, queue := form.queue()):
-        return f"Resumed {queue or 'every queue'}."
-    return f"{queue} stays paused, because all queues are."
+def _restart(order: Order) -> Notice:
+    try:
+        reached = restarts.try_new_code(order.store, _IMPORT_PATIENCE)
+    except restarts.NotImported as error:
+        return Notice(f"No worker was stopped: {error}", "failed")
+    if not (rolling := order.form.get("kind") == "rolling"):
+        reached = restarts.restart(order.store)
+    return Notice(restarts.restart_text(reached, rolling))
 
 
-def _restart(store: Store, form: Fields) -> str | Question:
-    rolling = form.choice("kind", ("plain", "rolling")) == "rolling"
-    if form.number("confirmed"):
-        reached = plural(control.restart(store, rolling=rolling), "worker")
-        return f"Asked {reached} to {'swap runners' if rolling else 'restart'}."
-    if rolling:
-        effect = "The old runners keep working until the new ones have imported the code."
-        return Question("Replace", "every worker's runners", effect)
-    effect = "Each finishes its jobs and exits. One with no process manager stays stopped."
-    return Question("Restart", "every worker", effect)
+def _clear(order: Order) -> Notice:
+    cancelled = sum(control.clear(order.store, order.form.queue(), order.asked))
+    return order.tell("Cancelled", cancelled, control.NOT_CLEARED)
 
 
-def _clear(store: Store, form: Fields) -> str | Question:
-    queue = _required(form.queue(), "queue")
-    if form.number("confirmed"):
-        return f"Cancelled {plural(sum(control.clear(store, queue)), 'job')}."
-    waiting = sum(q.waiting for q in status.overview(store).queues if q.name == queue)
-    effect = "They are cancelled, and cannot be brought back. Running and failed jobs stay."
-    return Question("Clear", f"{plural(waiting, 'waiting job')} from {queue}", effect)
+def _move(order: Order) -> Notice:
+    steps = control.move(order.store, order.form.filter(), order.form.queue("to"), order.asked)
+    return order.tell("Moved", sum(steps), control.NOT_MOVED)
 
 
-def _cancel(store: Store, form: Fields) -> str | Question:
-    job = jobs.show(store, _required(form.text("id"), "id"))
-    if not form.number("confirmed"):
-        effect = "If it is running, it is asked to stop, and then stopped as on a timeout."
-        return Question("Cancel", f"the job {job.job} {job.id}", effect)
-    if not control.cancel(store, job.id):
-        return "The job had already ended."
-    return "Asked the job to stop." if job.status == "running" else "Cancelled the job."
+def _cancel_batch(order: Order) -> Notice:
+    return Notice(batches.cancel(order.store, batches.show(order.store, order.form.required("id"))))
 
 
-def _cancel_batch(store: Store, form: Fields) -> str | Question:
-    batch = batches.show(store, _required(form.text("id"), "id"))
-    if not form.number("confirmed"):
-        effect = f"This ends its {plural(batch.pending, 'pending member')}."
-        return Question("Cancel", f"the {batch.kind} {batch.name or batch.id}", effect)
-    was_running = control.cancel(store, batch.id)
-    return f"Cancelled the {batch.kind}." if was_running else f"The {batch.kind} is not running."
+def _retry(order: Order) -> Notice:
+    chosen = failed.select(order.store, chosen_failures(order.form), order.asked)
+    tally = failed.retry(order.store, chosen.parts(), asked=order.asked)
+    tally.missing += max(order.count - len(chosen.ids), 0)
+    return _retried(tally)
 
 
-def _retry(store: Store, form: Fields) -> str | Question:
-    if _is_by_filter(form) and not form.number("confirmed"):
-        return _ask_about(store, form, "Retry", "Each is queued with a new budget of tries.")
-    tally = failed.retry(store, _chosen(store, form), fresh=bool(form.text("fresh")))
-    notice = f"Retried {plural(tally.retried, 'job')}."
-    if tally.missing:
-        notice += f" {tally.missing:,} had left the failed list."
-    if tally.duplicates:
-        notice += f" {len(tally.duplicates):,} stayed failed: another job has the unique key."
-    if tally.expired:
-        notice += f" {tally.expired:,} stayed failed, having expired."
-    return notice
+def _retry_job(order: Order) -> Notice:
+    job_id, fresh, asked = order.form.required("id"), "fresh" in order.form, order.asked
+    if not (typed := order.form.prefixed("set:")):
+        return _retried(failed.retry(order.store, [[job_id]], fresh=fresh, asked=asked))
+    app, pairs = order.code(), [f"{name}={text}" for name, text in typed]
+    try:
+        envelope = corrections.corrected(app, job_id, pairs)
+    except corrections.BadArguments as error:
+        raise BadFields({f"set:{name}": text for name, text in error.problems.items()}) from None
+    except (ConfigError, InvalidArguments) as error:
+        raise BadFields({"arguments": str(error)}) from None
+    return _retried(corrections.retry_as(app, job_id, envelope, fresh=fresh, asked=asked))
 
 
-def _forget(store: Store, form: Fields) -> str | Question:
-    if not form.number("confirmed"):
-        return _ask_about(store, form, "Forget", "A forgotten job cannot be retried.")
-    return f"Forgot {plural(failed.forget(store, _chosen(store, form)), 'job')}."
+def _retried(tally: Retried) -> Notice:
+    notes = not_retried(tally)
+    tone = "succeeded" if not notes else "paused" if tally.retried else "failed"
+    return Notice(" ".join((f"Retried {plural(tally.retried, 'job')}.", *notes)), tone)
 
 
-def _is_by_filter(form: Fields) -> bool:
-    """It must be asked for, or an empty selection would stand for every job."""
-    return form.choice("scope", ("selected", "matching")) == "matching"
+def _forget(order: Order) -> Notice:
+    chosen = failed.select(order.store, chosen_failures(order.form), order.asked)
+    return order.tell(
+        "Forgot", failed.forget(order.store, chosen.parts(), order.asked), failed.NOT_LISTED
+    )
 
 
-def _ask_about(store: Store, form: Fields, verb: str, effect: str) -> str | Question:
-    total = failed.count(store, form.failures()) if _is_by_filter(form) else len(form.getlist("id"))
-    if not total:
-        return "No failed job matches." if _is_by_filter(form) else "No job was selected."
-    return Question(verb, plural(total, "failed job"), effect)
+def _signal(order: Order) -> Notice:
+    job_id, name = order.form.required("id"), order.form.required("signal")
+    try:
+        is_taken = send_typed_signal(
+            order.store, with_jobs(order.app), job_id, name, order.form.get("value") or None
+        )
+    except InvalidArguments as error:
+        raise BadFields({"value": str(error)}) from None
+    return Notice(f"Sent the signal {name!r}.") if is_taken else Notice(NOT_TAKEN, "failed")
 
 
-def _chosen(store: Store, form: Fields) -> Iterable[list[str]]:
-    if not _is_by_filter(form):
-        return ([job_id] for job_id in form.getlist("id"))
-    # The answer covers only the jobs that had failed when the question was asked.
-    elapsed = max(time.time() - form.number("confirmed") / 1000, 0)
-    return failed.matching(store, msgspec.structs.replace(form.failures(), older_than=elapsed))
+def _release(order: Order) -> Notice:
+    return Notice(
+        keys.release(order.store, order.form.required("lock"), order.form.number("holder"))
+    )
 
 
-def _required(value: str | None, name: str) -> str:
-    if not value:
-        raise HTTPException(400, f"{name} is missing")
-    return value
+def _limit(order: Order) -> Notice:
+    form, app = order.form, with_jobs(order.app)
+    key, _ = form.required("limit").strip(), form.required("count")
+    try:
+        scope = _scope_of(form)
+        warning = limits.warning_about(app, key, scope, order.count) if app else ""
+        text = limits.override(order.store, key, scope, order.count, form.duration("for"))
+    except BadFields:
+        raise
+    except ConfigError as error:
+        raise BadFields({"limit": str(error)}) from None
+    return Notice(f"{text} But {warning}", "paused") if warning else Notice(text)
 
 
-_ACTIONS: dict[str, Callable[[Store, Fields], str | Question]] = {
+def _reset_limit(order: Order) -> Notice:
+    return Notice(
+        limits.end_override(order.store, order.form.required("limit"), _scope_of(order.form))
+    )
+
+
+def _scope_of(form: Fields) -> Scope:
+    return limits.scope_from(form.duration("per"), "concurrency" in form)
+
+
+def _run_schedule(order: Order) -> Notice:
+    queued = schedules.run(*order.schedule())
+    if queued.duplicate:
+        return Notice(f"Nothing was queued: job {queued.id} has its unique key.", "failed")
+    return Notice(f"Queued job {queued.id}.")
+
+
+def _pause_schedule(order: Order, pauses: bool) -> Notice:
+    state = schedules.set_paused(*order.schedule(), pauses)
+    return Notice(schedules.pause_text(state))
+
+
+def _forget_schedule(order: Order) -> Notice:
+    return Notice(schedules.forget(*order.schedule()))
+
+
+def _change_row(order: Order, change: Callable[[Rows, list[str]], int], text: str) -> Notice:
+    rows = Rows(order.code())
+    count = change(rows, [order.form.required("row")])
+    if rows.troubles:
+        raise QworkerError("; ".join(sorted(rows.troubles)))
+    return Notice(text.format(plural(count, "row")))
+
+
+_ACTIONS: dict[str, Callable[[Order], Notice]] = {
     "pause": _pause,
-    "resume": _resume,
+    "resume": lambda order: Notice(control.resume(order.store, order.queue_or_all())),
     "restart": _restart,
     "clear": _clear,
-    "cancel": _cancel,
+    "move": _move,
+    "promote": lambda order: Notice(control.promote(order.store, order.form.required("id"))),
+    "cancel": lambda order: Notice(control.cancel_job(order.store, order.form.required("id"))[0]),
     "cancel-batch": _cancel_batch,
     "retry": _retry,
+    "retry-job": _retry_job,
     "forget": _forget,
+    "signal": _signal,
+    "release": _release,
+    "limit": _limit,
+    "reset-limit": _reset_limit,
+    "run-schedule": _run_schedule,
+    "pause-schedule": lambda order: _pause_schedule(order, True),
+    "resume-schedule": lambda order: _pause_schedule(order, False),
+    "forget-schedule": _forget_schedule,
+    "retry-row": lambda order: _change_row(order, Rows.retry, "Put {} back."),
+    "forget-row": lambda order: _change_row(order, Rows.forget, "Deleted {}."),
 }

@@ -5,16 +5,15 @@ from collections.abc import Sequence
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import Request
-from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from qworker.app import App
-from qworker.dashboard import actions, pages
+from qworker.dashboard import actions, asking, job_lists, pages  # noqa: F401  They fill ROUTES.
 from qworker.dashboard.guard import Authorize, Guard
-from qworker.dashboard.rendering import render
-from qworker.errors import ConfigError, NotFound, QworkerError
+from qworker.dashboard.trouble import explain
+from qworker.dashboard.visits import ROUTES
+from qworker.errors import ConfigError, QworkerError
 from qworker.jobs.definition import listed
 from qworker.store import Store
 
@@ -38,7 +37,8 @@ class Dashboard(Starlette):
         hosts = None if allowed_hosts is None else listed(allowed_hosts)
         super().__init__(
             routes=[
-                *(Route(path, page) for path, page in pages.ROUTES.items()),
+                *(Route(path, page) for path, page in ROUTES.items()),
+                Route("/ask/{action}", asking.ask),
                 Route("/actions/{action}", actions.perform, methods=["POST"]),
                 Mount("/static", StaticFiles(packages=[(__package__, "static")])),
             ],
@@ -47,13 +47,3 @@ class Dashboard(Starlette):
         )
         self.state.code = app if isinstance(app, App) else None
         self.state.store = app.store if isinstance(app, App) else app
-
-
-def explain(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        status, message, headers = error.status_code, error.detail, error.headers
-    else:
-        status, message, headers = 404 if isinstance(error, NotFound) else 503, str(error), None
-    response = render(request, "error", status, message=message)
-    response.headers.update(headers or {})
-    return response

@@ -13,9 +13,10 @@ from starlette.responses import Response
 from starlette.routing import Match, Route
 
 from qworker.dashboard import actions
-from qworker.dashboard.application import Dashboard, explain
-from qworker.dashboard.fields import form_of
+from qworker.dashboard.application import Dashboard
+from qworker.dashboard.fields import Fields, form_of
 from qworker.dashboard.guard import add_headers, refusal_of_other_site
+from qworker.dashboard.trouble import explain
 from qworker.errors import QworkerError
 
 
@@ -29,7 +30,7 @@ def respond(
             raise HTTPException(403, refusal)
         response = refusal_of_other_site(request) or _route(dashboard, request, body)
     except (HTTPException, QworkerError) as error:
-        response = explain(request, error)
+        response = explain(request, error, Fields(body if refusal else b"").back())
     add_headers(response.headers)
     return response
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from qworker.admin.history import Percentiles, Stats
 from qworker.util.durations import human
 
-_OUTCOMES = ("succeeded", "retrying", "interrupted", "failed")
+_OUTCOMES = ("succeeded", "retrying", "interrupted", "cancelled", "failed")
 _SPANS = (0.00001, 0.0001, 0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 86400, 30 * 86400)
 
 

@@ -1,4 +1,4 @@
-"""Reads the values of a query or a form. One that makes no sense is a 400 that names it."""
+"""Reads the values of a query or a form. One that makes no sense raises BadFields, naming it."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,19 +7,26 @@ from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from qworker.admin import failed
-from qworker.errors import ConfigError
+from qworker.admin.filters import FIELDS, BadFields, Filter, full_job_name, read_filter
+from qworker.app import App
+from qworker.errors import ConfigError, NotFound
+from qworker.store import Store
 from qworker.util import durations
 from qworker.util.text import checked_name, one_line
 
-FILTER_NAMES = ("queue", "job", "type", "error", "tag", "batch", "since")
-
 _LARGEST_FORM = 64 * 1024
+
+type Pairs = list[tuple[str, str]]
 
 
 class Fields(QueryParams):
     def text(self, name: str) -> str | None:
         return self.get(name, "").strip() or None
+
+    def required(self, name: str) -> str:
+        if not self.text(name):
+            raise BadFields({name: "it is missing"})
+        return self[name]
 
     def choice[Choice: str](self, name: str, choices: Sequence[Choice]) -> Choice:
         """The first is the default."""
@@ -27,39 +34,54 @@ class Fields(QueryParams):
         return next(each for each in choices if self.text(name) in (each, None))
 
     def number(self, name: str) -> int:
-        return int(self._matching(name, "[0-9]{1,13}", "a whole number, 0 or more") or 0)
+        return int(self._matching(name, "[0-9]{1,15}", "a whole number, 0 or more") or 0)
 
-    def cursor(self, name: str) -> str | None:
-        return self._matching(name, "(?:[0-9a-f]{2})+", "taken from a link to the next page")
-
-    def queue(self, name: str = "queue") -> str | None:
-        return self._parsed(name, lambda text: checked_name(text, "queue"))
+    def queue(self, name: str = "queue") -> str:
+        self.required(name)
+        return self._parsed(name, lambda text: checked_name(text, "queue")) or ""
 
     def duration(self, name: str) -> float | None:
         return self._parsed(name, durations.parse_positive)
 
-    def failures(self) -> failed.Filter:
-        return failed.Filter(
-            queue=self.queue(),
-            job=self.text("job"),
-            error=self.text("error"),
-            error_type=self.text("type"),
-            tags=tuple(filter(None, [self.text("tag")])),
-            batch=self.text("batch"),
-            since=self.duration("since"),
-        )
+    def prefixed(self, prefix: str) -> Pairs:
+        """The fields such as `set:order_id` that are not empty, without their prefix."""
+        pairs = self.multi_items()
+        return [(n.removeprefix(prefix), v) for n, v in pairs if n.startswith(prefix) and v]
+
+    def filter_pairs(self) -> Pairs:
+        return [(n, v) for n, v in self.multi_items() if n in FIELDS and v.strip()]
+
+    def filter(self) -> Filter:
+        """Its `job` is a full name, so that a link or a question never changes its meaning."""
+        pairs = self.filter_pairs()
+        return read_filter({name: [v for n, v in pairs if n == name] for name in FIELDS})
+
+    def with_job_named(self, store: Store, app: App | None) -> Fields:
+        """Turns `named`, which a person has typed, into `job`."""
+        if not (typed := self.text("named")):
+            return self
+        try:
+            name = full_job_name(store, app, one_line(typed))
+        except NotFound as error:
+            raise BadFields({"named": str(error)}) from None
+        others = [(n, v) for n, v in self.multi_items() if n not in ("named", "job") and v]
+        return Fields([*others, ("job", name)])
+
+    def back(self, name: str = "back") -> str:
+        """A path below the dashboard's prefix."""
+        return "/" + self.get(name, "").lstrip("/\\\t\r\n ")
 
     def _matching(self, name: str, pattern: str, meaning: str) -> str | None:
         text = self.text(name)
         if text and not re.fullmatch(pattern, text):
-            raise HTTPException(400, f"{name} must be {meaning}, not {one_line(text, 60)!r}")
+            raise BadFields({name: f"it must be {meaning}, not {one_line(text, 60)!r}"})
         return text
 
     def _parsed[T](self, name: str, parse: Callable[[str], T]) -> T | None:
         try:
             return parse(text) if (text := self.text(name)) else None
         except ConfigError as error:
-            raise HTTPException(400, f"{name}: {one_line(str(error))}") from None
+            raise BadFields({name: one_line(str(error))}) from None
 
 
 async def read_form(request: Request) -> Fields:

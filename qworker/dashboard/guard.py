@@ -1,5 +1,6 @@
 """What every request must pass, and the headers that every response carries."""
 
+import copy
 import inspect
 import ipaddress
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,6 +13,9 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
+
+from qworker.dashboard.fields import read_form
+from qworker.dashboard.trouble import explain
 
 Authorize = Callable[[Request], bool | Response | Awaitable[bool | Response]]
 
@@ -58,12 +62,20 @@ class Guard:
         verdict = await run_in_threadpool(self._authorize, request)
         if inspect.isawaitable(verdict):
             verdict = await verdict
+        is_reading = request.method in ("GET", "HEAD")
         if isinstance(verdict, Response):
+            # After these, a browser would send the action's form on to the login page.
+            if verdict.status_code in (307, 308) and not is_reading:
+                verdict = copy.copy(verdict)
+                verdict.status_code = 303
             return verdict
         # Not merely truthy: another framework's "forbidden" response is truthy too.
-        return (
-            None if verdict is True else PlainTextResponse("You are not allowed to do that.", 403)
-        )
+        if verdict is True:
+            return None
+        if is_reading:
+            return PlainTextResponse("You are not allowed to see that.", 403)
+        error = HTTPException(403, "You are not allowed to make changes, so nothing was done.")
+        return explain(request, error, (await read_form(request)).back())
 
     def _is_our_host(self, name: str) -> bool:
         """Another site can point its own name at us (DNS rebinding), but not an address."""

@@ -15,6 +15,7 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from qworker.engine.last_lines import RING_SIZE, read_ring, write_to_ring
 from qworker.store.operations.exchange import Settlement, pack_settlement, unpack_settlement
 from qworker.util.ids import new_id
 
@@ -73,15 +74,16 @@ class Board:
 
     It has a row for each job that the runner can hold. Settlements have a second area, with room
     for the largest in each row. Only the runner knows how large that is, and only the pages that
-    are written take memory.
+    are written take memory. The end of each row's room has its job's last lines of output.
     """
 
     def __init__(self, slots: int, descriptor: int = -1) -> None:
         self.rows = rows = slots + MOST_AHEAD
         memory = memoryview(mmap.mmap(descriptor, self.size(slots)))
-        numbers = memory[: 8 * (_FIGURES + 2 * rows)].cast("d")
+        numbers = memory[: 8 * (_FIGURES + 3 * rows)].cast("d")
         self._figures, self._deadlines = numbers[:_FIGURES], numbers[_FIGURES : _FIGURES + rows]
-        self._sizes = numbers[_FIGURES + rows :].cast("B").cast("Q")
+        counts = numbers[_FIGURES + rows :].cast("B").cast("Q")
+        self._sizes, self._printed = counts[:rows], counts[rows:]
         self._states, self._labels = memory[-rows:], memory[numbers.nbytes : -rows]
         self._area, self._room = mmap.mmap(-1, 1), 0
         self.heeded = 0  # the runner's own: the latest recall that it has dealt with
@@ -91,7 +93,7 @@ class Board:
 
     @staticmethod
     def size(slots: int) -> int:
-        return 8 * _FIGURES + (slots + MOST_AHEAD) * (8 + 8 + _LABEL.size + 1)
+        return 8 * _FIGURES + (slots + MOST_AHEAD) * (3 * 8 + _LABEL.size + 1)
 
     def clock(self) -> float:
         """Seconds, without those in which the runner was suspended or Redis was away."""
@@ -151,6 +153,20 @@ class Board:
 
     def set_deadline(self, row: int, deadline: float) -> None:
         self._deadlines[row] = deadline
+
+    def note_output(self, row: int, text: str) -> None:
+        if self._room:
+            self._printed[row] = write_to_ring(self._ring(row), self._printed[row], text)
+
+    def output_of(self, row: int) -> str:
+        return read_ring(self._ring(row), self._printed[row]) if self._printed[row] else ""
+
+    def drop_output(self, row: int) -> None:
+        self._printed[row] = 0
+
+    def _ring(self, row: int) -> memoryview:
+        end = (row + 1) * self._room
+        return memoryview(self._area)[end - min(RING_SIZE, self._room // 4) : end]
 
     def end(self, row: int, settlement: Settlement, is_lingering: bool = False) -> int:
         """Returns how many bytes the settlement takes."""
@@ -222,6 +238,11 @@ class Board:
                 with contextlib.suppress(ValueError):
                     found.append(unpack_settlement(self._area[start : start + size]))
         return found
+
+    def outputs(self) -> dict[str, str]:
+        """Of the jobs that have begun. Call `open_area` first."""
+        begun = ((job_id, row) for (job_id, _), (row, state) in self._jobs() if state == _BEGUN)
+        return {job_id: self.output_of(row) for job_id, row in begun if self._room}
 
     def _jobs(self) -> Iterator[tuple[tuple[str, int], tuple[int, int]]]:
         """Each job's id and exchange, with its row and state."""

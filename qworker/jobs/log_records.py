@@ -32,7 +32,7 @@ def label_records() -> None:
 def scrub_record(record: logging.LogRecord, scrub: Scrub) -> None:
     # The formatters of structlog and of JSON loggers need their dictionary.
     is_structured = type(record.msg) is dict and not record.args
-    message = record.msg if is_structured else _message_of(record)
+    message = record.msg if is_structured else message_of(record)
     record.msg, record.args = without_secrets(message, scrub), ()
     for name in vars(record).keys() - _NOT_EXTRA:
         setattr(record, name, without_secrets(getattr(record, name), scrub))
@@ -45,7 +45,7 @@ def scrub_record(record: logging.LogRecord, scrub: Scrub) -> None:
             record.exc_info = None
 
 
-def _message_of(record: logging.LogRecord) -> str:
+def message_of(record: logging.LogRecord) -> str:
     try:
         return record.getMessage()
     except Exception:  # `logging` lets no such error reach its caller either.

@@ -102,6 +102,9 @@ class RunningJob(Struct, eq=False):
             self._secrets = secrets_of(self.record, self.values)
         return self._secrets or []
 
+    def note_output(self, text: str) -> None:
+        """For what it logs or prints, without its secrets. A runner keeps the end of that."""
+
     def scrub(self, text: str) -> str:
         return replaced(text, self.secrets)
 

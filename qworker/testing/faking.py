@@ -43,7 +43,7 @@ from qworker.store.operations.schedules import (
     ForgetSchedule,
     PutSchedules,
     ReadSchedules,
-    SchedulePage,
+    ScanSchedules,
     StoredSchedule,
 )
 from qworker.store.operations.steps import Delivered, ReadStep, SendSignal
@@ -196,8 +196,10 @@ class _FakeClient(Client):
                 return self._schedules.pop(name, None) is not None
             case ListLeases():
                 return Fleet(time.time() * 1000, "", "", {}), False
+            case ScanSchedules():
+                return dict.fromkeys((name.encode() for name in self._schedules), b""), None
             case ReadSchedules(_, names):
-                return SchedulePage(None, list(map(self._stored, names or self._schedules)))
+                return list(map(self._stored, names))
         raise QworkerError("under fake() no job runs, ends or is cancelled; use sandbox() for that")
 
     def _dispatched(self, envelope: Envelope) -> Dispatched:

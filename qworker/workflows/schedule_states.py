@@ -12,9 +12,9 @@ from msgspec import Struct
 
 from qworker.store.format.records import Record
 from qworker.store.format.schedules import RUN_TIME, Schedule, Timing
-from qworker.store.operations.leases import read_fleet
+from qworker.store.operations.leases import Fleet, read_fleet
 from qworker.store.operations.request import Operation
-from qworker.store.operations.schedules import ReadSchedules, StoredSchedule
+from qworker.store.operations.schedules import ReadSchedules, StoredSchedule, list_schedule_names
 from qworker.util.durations import human, moment
 from qworker.workflows.schedules import timetable_of
 from qworker.workflows.timings import next_tick
@@ -52,33 +52,48 @@ class Listed(Struct):
 
 
 def list_schedules(in_code: Mapping[str, Schedule]) -> Operation[list[ScheduleState]]:
-    return [each.state for each in (yield from find_schedules(in_code))]
+    fleet = yield from read_fleet()
+    names = yield from schedule_names(in_code, fleet)
+    return [each.state for each in (yield from find_schedules(in_code, fleet, names))]
 
 
-def find_schedules(in_code: Mapping[str, Schedule], name: str = "") -> Operation[list[Listed]]:
-    """By name. `in_code` are those of this process, which count where no worker has that name.
+def schedule_names(in_code: Mapping[str, Schedule], fleet: Fleet) -> Operation[list[str]]:
+    names = set(in_code)
+    for timetable in (*_fired_by(fleet), RUN_TIME):
+        names |= yield from list_schedule_names(timetable)
+    return sorted(names)
+
+
+def find_schedules(
+    in_code: Mapping[str, Schedule], fleet: Fleet, names: list[str]
+) -> Operation[list[Listed]]:
+    """`in_code` are those of this process, which count where no worker has that name.
 
     While workers differ on a schedule, as in a deploy, it is listed once for each version."""
-    fleet = yield from read_fleet()
-    workers = (lease.worker for lease in fleet.leases.values() if lease.ends > fleet.now)
-    fired = sorted({worker.timetable for worker in workers if worker and worker.timetable})
+    fired = _fired_by(fleet)
     following = functools.cache(functools.partial(_next_run, now=fleet.now))
     found: list[Listed] = []
     for timetable in (*fired, RUN_TIME):
-        for stored in (yield from _read(timetable, [name] if name else None)):
+        for stored in (yield from _read(timetable, names)):
             if stored.timing and stored.record:
                 state = _state(stored, stored.timing, stored.record, timetable, following)
                 state.has_worker = bool(fired)
                 found.append(Listed(timetable, state))
     _mark_overridden([each.state for each in found])
     known = {each.state.name for each in found}
-    unfired = [each for each in in_code if each not in known and name in ("", each)]
+    unfired = [name for name in names if name in in_code and name not in known]
     timetable = timetable_of(in_code.values()) if unfired else ""
     for stored in (yield from _read(timetable, unfired)):
         own = in_code[stored.name]
         state = _state(stored, own.timing, own.job.as_record(), "", following)
         found.append(Listed(timetable, state))
     return list(_distinct(found))
+
+
+def _fired_by(fleet: Fleet) -> list[str]:
+    """The timetables of the live workers' code."""
+    workers = (lease.worker for lease in fleet.leases.values() if lease.ends > fleet.now)
+    return sorted({worker.timetable for worker in workers if worker and worker.timetable})
 
 
 def _mark_overridden(states: list[ScheduleState]) -> None:
@@ -88,15 +103,10 @@ def _mark_overridden(states: list[ScheduleState]) -> None:
             state.is_overridden, state.has_worker, state.next_run = True, False, None
 
 
-def _read(timetable: str, names: list[str] | None) -> Operation[list[StoredSchedule]]:
+def _read(timetable: str, names: list[str]) -> Operation[list[StoredSchedule]]:
     schedules: list[StoredSchedule] = []
-    for some in itertools.batched(names or (), _NAMES_PER_REQUEST, strict=False):
-        schedules += (yield from ReadSchedules(timetable, some)).schedules
-    cursor = b"0" if names is None else None
-    while cursor:
-        page = yield from ReadSchedules(timetable, cursor=cursor)
-        schedules += page.schedules
-        cursor = page.cursor
+    for some in itertools.batched(names, _NAMES_PER_REQUEST, strict=False):
+        schedules += yield from ReadSchedules(timetable, some)
     return schedules
 
 

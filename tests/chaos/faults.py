@@ -12,7 +12,7 @@ import time
 import psutil
 
 from qworker import LockTimeout
-from qworker.admin import control
+from qworker.admin import control, restarts
 from qworker.util.ids import new_id
 from tests.chaos import jobs
 from tests.chaos.jobs import app
@@ -71,11 +71,11 @@ def drop_replies(rig, worker, random):
 
 
 def restart(rig, worker, random):
-    control.restart(app.store)
+    restarts.restart(app.store)
 
 
 def rolling_restart(rig, worker, random):
-    control.restart(app.store, rolling=True)
+    restarts.restart(app.store, rolling=True)
 
 
 def _restart_redis(how):

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import psutil
 
-from qworker.admin import control, failed
+from qworker.admin import failed
+from qworker.admin.filters import Filter
 from qworker.store.operations.leases import read_fleet
 from qworker.store.operations.queues import list_queues
-from qworker.store.operations.server import Tidy, age_keys
+from qworker.store.operations.server import Tidy, age_keys, tidy_up
 from qworker.util.ids import new_id
 from tests.chaos import journal, witness
 from tests.chaos.jobs import app
@@ -147,7 +148,7 @@ class Rig(contextlib.ExitStack):
         return journal.read(self.journal)
 
     def prune_failures(self, older_than=None):
-        views = list(failed.newest(app.store, failed.Filter(older_than=older_than), None))
+        views = list(failed.newest(app.store, Filter(older_than=older_than), None))
         for view in views:
             self.note("listed", view.args["key"])
         failed.forget(app.store, ([view.id] for view in views))
@@ -160,7 +161,7 @@ class Rig(contextlib.ExitStack):
         shift_clock(store, month)
         # After such a step of the clock, the leases of killed workers get one more term.
         wait_until(lambda: store.call(Tidy(reclaims=True)) and not store.run(read_fleet()).leases)
-        control.finish_workflows(store)
+        store.run(tidy_up())
         store.run(list_queues())
         store.run(age_keys(month))
         return self.redis.keys_of(app.name)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from qworker.cli.values import read_values
+from qworker.admin.values import read_values
 
 JOBS = """
 from datetime import date

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from qworker.admin import control
+from qworker.admin import restarts
 from tests.support import wait_until
 from tests.support.project import QWORKER, is_gone
 
@@ -112,7 +112,7 @@ def test_restart_refuses_code_that_does_not_import(project, site, jobs, switch):
     refused = project.run("restart", code=1, cwd=site.current)
 
     assert "missing_library" in refused.output
-    assert control.wait_for_restart(jobs.app.store, 0) == []
+    assert restarts.wait_for_restart(jobs.app.store, 0) == []
     assert jobs.which_release.dispatch().result(timeout=30) == 1
     assert worker.is_running
 

@@ -8,6 +8,7 @@ import pytest
 
 from qworker import App, RateLimit, Unique, WithoutOverlapping, current_job
 from qworker.admin import batches, control, failed, history, jobs, status
+from qworker.admin.filters import Filter
 from qworker.store.operations.server import ReadClock, Tidy
 from qworker.testing import sandbox
 from tests.support import wait_until
@@ -45,7 +46,7 @@ def opened():
 
 def test_everything_can_be_read(opened):
     app, _, _ = opened
-    [failure] = failed.newest(app.store, failed.Filter(tags=("vip",), error="boom"), None)
+    [failure] = failed.newest(app.store, Filter(tags=("vip",), error="boom"), None)
     assert (failure.id, failure.args, failure.cursor) == (IDS["failed"], {"label": "failed"}, [7])
     assert app.handle(IDS["succeeded"]).result(0) == date(2027, 2, 1)
     assert jobs.show(app.store, IDS["blocked"]).status == "blocked"
@@ -64,7 +65,7 @@ def test_everything_runs_to_its_end(opened):
             or app.handle(IDS["running"]).status() == "ready"
         )
     )
-    control.resume(app.store, None)
+    control.resume(app.store, None, lifts_all=True)
     failed.retry(app.store, [[IDS["failed"]]])
     queue.travel(7200)
     queue.drain()

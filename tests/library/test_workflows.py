@@ -5,6 +5,7 @@ import pytest
 
 from qworker import Debounce, InvalidArguments, JobError, QworkerError, Unique, current_job
 from qworker.admin import batches, failed
+from qworker.admin.filters import Filter
 from tests.support.store import command_behind
 
 # What an app keeps when it is idle.
@@ -31,7 +32,7 @@ def step(app, queue, ran, broken):
         return name
 
     yield step.call
-    failed.forget(app.store, failed.matching(app.store, failed.Filter()))
+    failed.forget(app.store, [failed.search(app.store, Filter()).ids()])
     queue.drain(raise_errors=False)
     queue.travel(2 * 86400)
     keys = command_behind(app, "KEYS", f"qworker:{{{app.name}}}:*")

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from qworker import App
-from qworker.admin import checks, control, status
+from qworker.admin import checks, control, restarts, status
 from tests.support import wait_until
 from tests.support.store import shift_clock
 
@@ -49,7 +49,7 @@ def test_doctor_names_a_worker_that_is_older_than_the_restart(project):
     project.wait_for("began")
     wait_until(lambda: any(each.jobs for each in status.workers(jobs.app.store)))
     assert findings(jobs.app, "problem") == []
-    control.restart(jobs.app.store)
+    restarts.restart(jobs.app.store)
     [problem] = findings(jobs.app, "problem")
     assert f"worker {worker.pid} " in problem and "before the last restart" in problem
     assert handle.id in problem
@@ -62,7 +62,7 @@ def test_doctor_notes_a_pause_and_names_code_that_does_not_import(project):
     jobs.slow.dispatch()
     assert "the queue default is paused: run `qworker resume default`" in findings(jobs.app, "note")
     project.write("raise RuntimeError('half a deploy')")
-    control.restart(jobs.app.store, rolling=True)
+    restarts.restart(jobs.app.store, rolling=True)
     wait_until(lambda: any("half a deploy" in each for each in findings(jobs.app, "problem")))
     # The old runner still claims, so a probe must not get it killed.
     assert checks.health(jobs.app.store).healthy

@@ -3,8 +3,9 @@ import re
 
 from qworker import App, RateLimit, WithoutOverlapping, current_job
 from qworker.admin import failed, limits, status
+from qworker.admin.filters import Filter
 from qworker.dashboard import Dashboard
-from tests.monitoring.web import PAGES, text_of
+from tests.monitoring.web import PAGES, notice_of, text_of
 from tests.support import wait_until
 
 
@@ -35,9 +36,10 @@ def test_paging_and_search_go_through_every_queue(app, web):
     ]
     assert ids_on_every_page(web, "/jobs") == [ids[:50], ids[50:100], ids[100:]]
     assert ids_on_every_page(web, "/jobs?queue=b") == [ids[50:70]]
-    assert ids_on_every_page(web, "/jobs?q=person-19") == [[ids[19], ids[69], ids[89]]]
+    [found] = ids_on_every_page(web, "/jobs?search=person-19")
+    assert sorted(found) == sorted([ids[19], ids[69], ids[89]])
     assert ids_on_every_page(web, "/jobs?state=delayed") == [[]]
-    assert web.read("/jobs", state="delayed", q=ids[3]).url.path == f"/jobs/{ids[3]}"
+    assert web.read("/jobs", state="delayed", search=ids[3]).url.path == f"/jobs/{ids[3]}"
 
 
 def test_a_job_page_says_whose_turn_or_which_job_it_waits_for(app, queue, web):
@@ -52,11 +54,11 @@ def test_a_job_page_says_whose_turn_or_which_job_it_waits_for(app, queue, web):
         job.using(priority=3, expires=60).dispatch("<b>a</b>"),
     )
     assert "it is the turn of '<b>a</b>'" in page(job.dispatch("b"))
-    assert f"job {head.id}, which is first on the ordered key '<b>a</b>'" in page(follower)
+    assert f"job {head.id} , which is first on the ordered key '<b>a</b>'" in page(follower)
     assert "Priority 3 Fair key <b>a</b> (weight 1) Ordered key" in page(follower)
     limits.override(app.store, "llm", "all", 0)
     queue.drain()
-    assert "Rate limit llm Cost 4 units Override held by `qworker limit`" in page(head)
+    assert "the rate limit 'llm', for 4 units, held by `qworker limit`" in page(head)
 
 
 def test_failures_are_grouped_paged_and_filtered(web, fail):
@@ -66,7 +68,7 @@ def test_failures_are_grouped_paged_and_filtered(web, fail):
     assert len(first) == 50 and sorted(first + second) == sorted(each.id for each in handles)
     for query in ("type=ValueError", "error=BAD+row", "job=broken&since=1h&error=row"):
         assert ids_on_every_page(web, f"/failures?{query}") == [[handles[-1].id]]
-    assert web.read("/failures", error=handles[0].id).url.path == f"/jobs/{handles[0].id}"
+    assert web.read("/failures", search=handles[0].id).url.path == f"/jobs/{handles[0].id}"
 
 
 def test_a_job_shows_its_attempts_and_traceback(app, queue, web):
@@ -91,12 +93,12 @@ def test_a_job_shows_what_it_waits_for(app, queue, web):
     with app.lock("account:7"):
         first, _, second = locked.dispatch(), limited.dispatch(), limited.dispatch()
         queue.drain()
-        assert "Lock account:7 Held by" in text_of(web.read(f"/jobs/{first.id}"))
-        assert "Rate limit api Opens in" in text_of(web.read(f"/jobs/{second.id}"))
-        assert "rate limit, opens in" in text_of(web.read("/jobs", state="blocked"))
-        assert re.search(r"account:7 lock .* 1$", text_of(web.read("/locks")))
+        assert "the lock 'account:7', held by" in text_of(web.read(f"/jobs/{first.id}"))
+        assert "the rate limit 'api', which opens in" in text_of(web.read(f"/jobs/{second.id}"))
+        assert "rate limit 'api', which opens in" in text_of(web.read("/jobs", state="blocked"))
+        assert re.search(r"account:7 held by .* 1 Release", text_of(web.read("/locks")))
         web.press("pause", queue="default")
-        assert "default is paused" in text_of(web.read(f"/jobs/{first.id}"))
+        assert "the end of the pause of default" in text_of(web.read(f"/jobs/{first.id}"))
 
 
 def test_schedules_and_history_are_listed(app, queue, web):
@@ -124,7 +126,7 @@ def test_users_text_stays_text(app, queue, web, fail):
     batch = app.batch([echo.call(markup)], name=markup).dispatch()
     responses = [web.read(f"/jobs/{each.id}") for each in (done, broken)]
     responses += [web.read(path) for path in ("/", "/jobs", "/failures", "/batches")]
-    responses += [web.read(f"/batches/{batch.id}"), web.read("/jobs", q=markup)]
+    responses += [web.read(f"/batches/{batch.id}"), web.read("/jobs", search=markup)]
     responses += [web.read("/history", job=markup), web.get("/jobs", params={"state": markup})]
     responses += [web.press("forget", scope="matching", error="<img src=x>")]
     for response in responses:
@@ -140,10 +142,15 @@ def test_a_bad_value_is_a_400_that_names_it(web):
     ):
         response = web.get(path)
         assert response.status_code == 400, path
-        assert "Bad Request " + re.search(r"\?(\w+)", path)[1] in text_of(response)
-    for action, fields in [("pause", {"for": "0"}), ("clear", {}), ("forget", {"scope": "x"})]:
+        name = re.search(r"\?(\w+)", path)[1]
+        assert f"{name}: " in text_of(response) or f'id="problem-{name}"' in response.text
+    for action, fields in [
+        ("pause", {"for": "0", "queue": "*"}),
+        ("clear", {}),
+        ("forget", {"scope": "x"}),
+    ]:
         assert web.press(action, **fields).status_code == 400
-    assert web.press("retry", id="a" * 100_000).status_code == 413
+    assert web.press("promote", id="a" * 100_000).status_code == 413
     for path in ("/jobs/none", "/jobs/%00%ff", "/batches/none", "/nowhere"):
         assert web.get(path).status_code == 404
     for path in ("/jobs", "/jobs?state=succeeded", "/jobs?state=running", "/batches", "/workers"):
@@ -158,7 +165,7 @@ def test_an_unreachable_redis_is_a_503_without_its_password(own_server, serve):
     web = serve(Dashboard(app, authorize=lambda request: True))
     web.read("/")
     own_server.kill()
-    for response in [*map(web.get, PAGES), web.press("pause")]:
+    for response in [*map(web.get, PAGES), web.press("pause", queue="*"), web.press("restart")]:
         assert response.status_code == 503
         assert "cannot reach Redis" in response.text and "sesame" not in response.text
 
@@ -167,9 +174,9 @@ def test_pause_and_resume(app, web):
     assert "Paused mail for 10m." in text_of(web.press("pause", queue="mail", **{"for": "10m"}))
     assert status.overview(app.store).queues[0].paused_until
     assert "Paused mail" not in text_of(web.read("/"))
-    web.press("pause")
+    web.press("pause", queue="*")
     assert "mail stays paused" in text_of(web.press("resume", queue="mail"))
-    web.press("resume")
+    web.press("resume", queue="*")
     assert not status.overview(app.store).queues[0].paused
 
 
@@ -183,7 +190,7 @@ def test_cancel_and_clear_ask_first(app, web):
     web.agree(question)
     assert one.status() == "cancelled"
     question = web.press("clear", queue="default")
-    assert "Clear 2 waiting jobs from default?" in text_of(question)
+    assert "Cancel 2 waiting jobs of default?" in text_of(question)
     assert app.size() == 2
     web.agree(question)
     assert [each.status() for each in others] == ["cancelled"] * 2
@@ -201,16 +208,19 @@ def test_forgetting_covers_only_what_the_question_counted(web, fail):
 
 def test_an_empty_selection_is_not_everything(app, web, fail):
     fail(KeyError("a"))
-    assert "No job was selected." in text_of(web.press("forget"))
-    web.press("forget", confirmed=1)
+    assert "no job was selected" in text_of(web.press("forget"))
+    web.submit("/actions/forget", {"scope": "matching"})
     web.press("retry")
-    assert failed.count(app.store, failed.Filter()) == 1
+    assert len(failed.search(app.store, Filter()).ids()) == 1
 
 
-def test_retrying_a_selection_and_a_group(web, fail):
+def test_retrying_a_selection_and_a_group(app, web, fail):
     first, second, third = fail(KeyError("a"), KeyError("b"), ValueError("c"))
-    notice = text_of(web.press("retry", id=[first.id, "gone"]))
-    assert "Retried 1 job. 1 had left the failed list." in notice
+    [gone] = fail(KeyError("d"))
+    question = web.press("retry", **{f"id:{each.id}": "on" for each in (first, gone)})
+    failed.forget(app.store, [[gone.id]])
+    notice = "Retried 1 job. 1 job had left the failed list."
+    assert notice_of(web.agree(question)) == ("paused", notice)
     question = web.press("retry", scope="matching", type="KeyError")
     assert second.status() == "failed"
     web.agree(question)
@@ -243,7 +253,7 @@ def test_a_worker_is_shown_and_restarted(project, serve):
     web = serve(Dashboard(jobs.app, authorize=lambda request: True))
     handle, worker = jobs.slow.dispatch(), project.work()
     project.wait_for("began")
-    assert "3 of 8 · rows" in text_of(web.read("/jobs", state="running", q="SLOW"))
+    assert "3 of 8 · rows" in text_of(web.read("/jobs", state="running", search="SLOW"))
     assert "No job is running" in text_of(web.read("/jobs", state="running", queue="other"))
     wait_until(lambda: handle.id in text_of(web.read("/workers")))
     assert f":{worker.pid} working" in text_of(web.read("/workers"))

@@ -66,7 +66,7 @@ def test_every_view_hides_a_secret(project, serve):
         assert "[redacted]" in views[name]
     # Nor can a search confirm a guess.
     for state in ("ready", "running", "delayed", "blocked", "succeeded"):
-        assert "No match" in text_of(web.read("/jobs", state=state, q=SECRET[:6]))
+        assert "No match" in text_of(web.read("/jobs", state=state, search=SECRET[:6]))
     assert "No failed job matches" in text_of(web.read("/failures", error=SECRET[:6]))
 
 

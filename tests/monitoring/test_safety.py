@@ -15,7 +15,7 @@ from qworker.dashboard import Dashboard
 from qworker.dashboard.login import TokenLogin
 from qworker.errors import ConfigError
 from tests.monitoring.terminal import Terminal
-from tests.monitoring.web import PAGES, TOKEN, Visitor, text_of
+from tests.monitoring.web import PAGES, TOKEN, Visitor, stamp, text_of
 from tests.support.project import QWORKER
 
 
@@ -33,10 +33,10 @@ def test_nothing_is_shown_or_done_without_the_token(app, locked):
         assert locked.get(path).status_code == 401
     for wrong in ("", TOKEN[:-1], TOKEN + "x", "é"):
         assert locked.get("/", params={"token": wrong}).status_code == 401
-        assert locked.submit("/", {"token": wrong}).status_code == 401
+        assert locked.submit("/login", {"token": wrong}).status_code == 401
         header = f"Bearer {wrong}".strip().encode()
         assert locked.get("/metrics", headers={"Authorization": header}).status_code == 401
-    assert locked.press("pause").status_code == 401
+    assert locked.press("pause", queue="*").status_code == 401
     assert not is_paused(app)
     assert not locked.cookies
 
@@ -65,6 +65,7 @@ def test_it_answers_only_to_its_own_names(locked):
 
 
 def test_only_a_post_from_its_own_pages_changes_anything(app, web):
+    form = stamp() | {"queue": "*"}
     assert web.get("/actions/pause").status_code == 405
     for headers in (
         {},
@@ -74,9 +75,9 @@ def test_only_a_post_from_its_own_pages_changes_anything(app, web):
         {"Origin": web.origin, "Sec-Fetch-Site": "same-site"},
         {"Sec-Fetch-Site": "cross-site"},
     ):
-        assert web.post("/actions/pause", headers=headers).status_code == 403
+        assert web.post("/actions/pause", data=form, headers=headers).status_code == 403
     assert not is_paused(app)
-    web.post("/actions/pause", headers={"Sec-Fetch-Site": "same-origin"})
+    web.post("/actions/pause", data=form, headers={"Sec-Fetch-Site": "same-origin"})
     assert is_paused(app)
 
 
@@ -91,8 +92,9 @@ def test_a_redirect_stays_on_the_site(locked):
         "/\t/other.example",
         "http://other.example",
     ):
-        headers = {"Origin": locked.origin}
-        assert stays(locked.post("/actions/resume", data={"back": back}, headers=headers))
+        headers, form = {"Origin": locked.origin}, stamp() | {"back": back, "queue": "*"}
+        assert stays(locked.post("/actions/resume", data=form, headers=headers))
+        assert stays(locked.post("/login", data=form, headers=headers))
 
 
 def test_every_response_forbids_foreign_code_and_frames(locked):
@@ -133,11 +135,11 @@ def test_it_works_under_a_prefix(app, fail, serve):
     pages = "".join(web.read(prefix + path).text for path in ("", "/failures", "/history"))
     for link in set(re.findall(r'(?:href|src|action)="([^#].*?)"', pages)):
         assert link.startswith(prefix + "/")
-        if "/actions/" not in link:
+        if "/actions/" not in link and "/ask/" not in link:
             web.read(link.replace("&amp;", "&"))
-    done = web.submit(prefix + "/actions/pause", {"back": "/workers"})
+    done = web.submit(prefix + "/actions/pause", stamp() | {"back": "/workers", "queue": "*"})
     assert done.url.raw_path.decode() == prefix + "/workers"
-    assert "Paused every queue." in text_of(done)
+    assert "Paused every queue until resumed." in text_of(done)
 
 
 def test_the_command_keeps_a_generated_token_out_of_its_log(project):

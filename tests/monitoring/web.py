@@ -4,17 +4,20 @@ import contextlib
 import html
 import re
 import threading
+import time
 
 import httpx
 import uvicorn
 
+from qworker.dashboard.asking import QUESTIONS
 from qworker.dashboard.serving import listen
+from qworker.util.ids import new_id
 
 TOKEN = "a-token-for-the-tests"
 PAGES = [
     *("/", "/history", "/history?span=week", "/failures", "/batches", "/schedules", "/locks"),
     *(f"/jobs?state={s}" for s in ("ready", "running", "delayed", "blocked", "succeeded")),
-    *("/workers", "/metrics"),
+    *("/jobs", "/history?span=5m&sort=runtime", "/outbox", "/workers", "/metrics"),
 ]
 
 
@@ -30,16 +33,30 @@ class Visitor(httpx.Client):
         return response
 
     def press(self, action, **fields):
-        return self.submit(f"/actions/{action}", fields)
+        """Sends what a button of a page that has just been loaded would."""
+        if action in QUESTIONS:
+            return self.get(f"/ask/{action}", params=fields, follow_redirects=True)
+        return self.submit(f"/actions/{action}", stamp() | fields)
 
     def submit(self, path, fields):
         return self.post(path, data=fields, headers={"Origin": self.origin}, follow_redirects=True)
 
     def agree(self, question):
+        path = re.search(r'class="card dialog" method="post" action="(.*?)"', question.text)[1]
         fields = {}
         for name, value in re.findall(r'type="hidden" name="(.*?)" value="(.*?)"', question.text):
             fields.setdefault(name, []).append(html.unescape(value))
-        return self.submit(str(question.url), fields)
+        return self.submit(path, fields)
+
+
+def stamp():
+    return {"asked": int(time.time() * 1000), "once": new_id()}
+
+
+def notice_of(response):
+    """Its tone and its text."""
+    tone, text = re.search(r'id="notice" class="banner (\w+)".*?>(.*?)</p>', response.text).groups()
+    return tone, html.unescape(re.sub(r"<[^>]*>", "", text))
 
 
 def text_of(response):

@@ -44,7 +44,7 @@ def test_a_job_is_dropped_wherever_it_waits(app, queue, with_hook, ran, causes, 
         queue.travel(31)
         with pytest.raises(JobError, match="was dropped: it expired"):
             handle.result(0)
-    control.resume(app.store, None)
+    control.resume(app.store, None, lifts_all=True)
     queue.drain()
     assert (ran, causes) == ([], [("expired", 0)])
     assert "expired" in jobs.show(app.store, handle.id).error

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from qworker import Concurrency, Debounce, Failure, Fair, RateLimit, WithoutOverlapping
 from qworker.admin import control, failed, jobs, limits, status
+from qworker.admin.filters import Filter
+from qworker.admin.search import Search
 from qworker.status import Status
 from qworker.store.operations.exchange import Success
 from qworker.store.operations.leases import Beat
@@ -221,8 +223,7 @@ def test_counts_ages_pages_and_clear_see_every_waiting_job(app, queue, define):
     assert 600 <= counts.oldest_age < 660
     pulse = app.store.call(Beat(worker="w", term=1000, backlog_of=[], leaving=True))
     assert 600_000 <= pulse.backlog < 660_000
-    pages = [jobs.page(app.store, Status.READY, "default", at, 200) for at in (0, 200)]
-    listed = [view.id for page in pages for view in page.jobs]
+    listed = Search(app.store, Filter(states=(Status.READY,))).ids()
     assert sorted(listed) == sorted(each.id for n, each in enumerate(handles) if n % 3 < 2)
     assert sum(control.clear(app.store, "default")) == 450
     assert (queue.drain(), app.size()) == (0, 0)

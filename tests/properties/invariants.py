@@ -23,7 +23,8 @@ def each_job_has_one_state(store, ledger):
                 places[job].append("delayed")
         for lane, jobs in store.in_lanes("ready", queue).items():
             for job in set(jobs) & set(store.having("ready")):
-                places[job] += ["ready"] * (lane_of(store.jobs[job]) == lane)
+                state = store.jobs[job]
+                places[job] += ["ready"] * ((state.queue, lane_of(state)) == (queue, lane))
     for runner in ledger.runners:
         for job in runner.jobs:
             places[job].append("running")
@@ -68,6 +69,11 @@ def each_ordered_key_has_one_head(store, ledger):
             expected[key].add(job)
     keys = store.under("ordered:")
     assert {key: set(jobs) for key, jobs in keys.items()} == expected
+    assert store["ordered_keys"] == {key: len(jobs) for key, jobs in keys.items()}
+    failures = (store.jobs[job].spec for job in store.having("failed"))
+    assert store["ordered_holds"].keys() == {
+        spec.ordered for spec in failures if spec and spec.holds
+    }
     for jobs in keys.values():
         _, *followers = jobs
         assert [number == 0 for number in jobs.values()] == [True, *[False] * len(followers)]
@@ -131,6 +137,9 @@ def counts_match(store, queues):
             reported[name, status] = size
     assert +reported == expected
     assert sum(map(int, store["failed:groups"].values())) == len(store["failed"])
+    messages = store.under("failed:messages:").values()
+    assert sum(sum(each.values()) for each in messages) == len(store["failed"])
+    assert sorted(entry[-20:] for entry in store["failed:alike"]) == sorted(store.having("failed"))
 
 
 def each_holder_has_a_lease(store, ledger):

@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from qworker.admin import control
 from qworker.store.operations.leases import Closing
 from qworker.store.operations.queues import list_queues
-from qworker.store.operations.server import ReadClock, Tidy, age_keys
+from qworker.store.operations.server import ReadClock, Tidy, age_keys, tidy_up
 from qworker.util import ids
 from tests.properties import invariants
 from tests.properties.callers import Callers
@@ -127,14 +127,14 @@ class StoreMachine(Producers, Runners, Callers, Operators, Steps, RuleBasedState
         while self.ledger.lockers:
             self.unlock(0)
             self.look()
-        control.resume(app.store, None)
+        control.resume(app.store, None, lifts_all=True)
         for key in list(self.ledger.overrides):
             self.override(key, None, None)
         while self.store.jobs:
             before = self.store["jobs"], self.store["states"]
             self.exchange(0, ["succeed"], 0, None)
             self.exchange(1, ["succeed"], 500, None)
-            control.finish_workflows(app.store)
+            app.store.run(tidy_up())
             if self.store["failed"] and not self.store.having("ready", "delayed", "running"):
                 self.forget_failed(None)
             self.look()
@@ -159,7 +159,7 @@ class StoreMachine(Producers, Runners, Callers, Operators, Steps, RuleBasedState
         self.travel_by(40 * 86400)
         self.call(Tidy(reclaims=True))
         app.store.run(list_queues())
-        control.finish_workflows(app.store)
+        app.store.run(tidy_up())
         app.store.run(age_keys(self.clock_offset))
         self.look()
         assert self.store.keys.keys() - LASTING_KEYS == set()

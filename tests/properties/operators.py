@@ -7,9 +7,13 @@ from hypothesis.stateful import rule
 
 from qworker.admin import control, failed, limits
 from qworker.admin import jobs as views
+from qworker.admin.filters import Filter
+from qworker.admin.search import Search
 from qworker.status import Status
 from qworker.store.operations.deadlines import drop_expired
+from qworker.store.operations.jobs import Promote
 from qworker.store.operations.overrides import ListOverrides
+from qworker.store.operations.queues import ResumeQueue
 from tests.properties import invariants
 from tests.properties.choices import chosen, picks, queues
 from tests.properties.world import (
@@ -50,11 +54,36 @@ class Operators:
     @rule(pick=picks)
     def look_at_jobs(self, pick):
         """Looking must harm nothing, and must find every job where the counts have it."""
-        assert len(views.describe(app.store, self.store.jobs)) == len(self.store.jobs)
+        assert len([*views.describe(app.store, self.store.jobs)]) == len(self.store.jobs)
         queue = chosen(QUEUES, pick)
-        pages = [views.page(app.store, status, queue, limit=2000) for status in _WAITING]
         waiting = {j for j in self.store.having(*_WAITING) if self.store.jobs[j].queue == queue}
-        assert {view.id for page in pages for view in page.jobs} == waiting
+        assert {*Search(app.store, Filter(states=_WAITING, queue=queue)).ids()} == waiting
+        # A search by text takes another way, and every job has its queue's name.
+        found = Search(app.store, Filter(states=_WAITING, queue=queue, search=queue))
+        assert {*found.ids()} == waiting
+
+    @rule(
+        source=queues, target=queues, states=st.sampled_from((_WAITING, _WAITING[:2], _WAITING[2:]))
+    )
+    def move(self, source, target, states):
+        if source == target:
+            return
+        before = self.store.jobs
+        named = {job for job in self.store.having(*states) if before[job].queue == source}
+        moved = sum(control.move(app.store, Filter(states=states, queue=source), target))
+        self.look()
+        changed = {
+            job for job, state in self.store.jobs.items() if state.queue != before[job].queue
+        }
+        assert changed == named and moved == len(named)
+
+    @rule(pick=picks)
+    def promote(self, pick):
+        if job := chosen(sorted(self.store.having("delayed")), pick):
+            is_due = self.store.jobs[job].since <= self.store.now
+            was_promoted = self.call(Promote(job))
+            assert not (is_due and was_promoted)
+            assert app.handle(job).status() == "ready"
 
     @rule(pick=picks)
     def cancel_job(self, pick):
@@ -75,7 +104,7 @@ class Operators:
     @rule(queue=st.none() | queues, span=st.sampled_from((None, SPAN, SPAN)))
     def pause_or_resume(self, queue, span):
         if self.store["paused"]:
-            control.resume(app.store, queue)
+            self.call(ResumeQueue(queue, lifts_all=not queue))
         else:
             control.pause(app.store, queue, span)
 

@@ -10,6 +10,8 @@ import pytest
 from qworker import App, Debounce, Failure, StoreFull, current_job
 from qworker.admin import failed
 from qworker.admin import jobs as views
+from qworker.admin.filters import Filter
+from qworker.admin.search import Search
 from qworker.errors import ConfigError
 from qworker.status import Status
 from qworker.store.format.records import LARGE_PAYLOAD, Envelope
@@ -115,12 +117,12 @@ def test_a_duplicate_leaves_nothing_and_a_debounced_job_gets_the_last_payload(ap
     assert payloads(app) == []
 
 
-def test_the_start_of_a_large_argument_can_be_searched_and_is_redacted(app, queue):
+def test_all_of_a_large_argument_can_be_searched_and_is_redacted(app, queue):
     job = app.job(lambda token, text: None, name="job", redact=["token"])
-    handle = job.dispatch("s3cret", "needle" + LARGE)
+    handle = job.dispatch("s3cret", LARGE + "needle")
 
     def found(text):
-        return [v.id for v in views.page(app.store, Status.READY, "default", search=text).jobs]
+        return Search(app.store, Filter(search=text)).ids()
 
     assert (found("needle"), found("s3cret")) == ([handle.id], [])
 
@@ -239,7 +241,7 @@ def test_no_script_is_given_or_reads_a_large_result(own_server, make_project, ke
         assert nested.result(0) == asyncio.run(nested.aresult(0)) == whole
         if keep:
             assert handle.result(0) == project.json("show", handle.id)["result"] == whole
-            assert views.page(app.store, Status.SUCCEEDED, "", search="produce").jobs
+            assert Search(app.store, Filter(states=(Status.SUCCEEDED,), search="produce")).ids()
 
     assert [each["size"] for each in project.journal()] == [len(whole)] * 2
     assert {line.split(b'"')[1] for line in log if b"THE-TAIL" in line} == {b"SET"}

@@ -85,10 +85,15 @@ def use_every_feature(project):
     assert "ValueError" in command(project, "failed", "list")
     command(project, "failed", "retry", "all")
     project.wait_for("hook", 2)
-    for line in ("status", "metrics", "batch list", "pause", "resume"):
+    for line in ("status", "metrics", "batch list", "pause", "resume", "failed summary", "list"):
         command(project, *line.split())
     for verb in ("pause", "run", "resume", "forget"):
         command(project, "schedule", verb, "put")
+    later = jobs.double.using(queue="elsewhere", delay=600).dispatch(4)
+    assert later.id in command(project, "list", "--search", "double", "--job", "double")
+    for line in ("move elsewhere default", f"promote {later.id}", "list --state cancelled"):
+        command(project, *line.split())
+    assert later.result(30) == 8
     assert "say" in command(project, "schedule", "list")
     assert "large" in command(project, "show", durable.id)
     for line in ("failed flush", "clear default", "cache clear"):

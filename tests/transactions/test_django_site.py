@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from tests.monitoring.web import stamp
 from tests.support import wait_until
 
 WSGI = "gunicorn --bind 127.0.0.1:{port} django.core.wsgi:get_wsgi_application()"
@@ -139,7 +140,7 @@ def test_the_dashboard_is_behind_djangos_login_and_permissions(site, serve, comm
     own = {"Sec-Fetch-Site": "same-origin"}
 
     def pause(headers=own):
-        return web.post(f"{home}actions/pause", data={"queue": "mail"}, headers=headers)
+        return web.post(f"{home}actions/pause", data=stamp() | {"queue": "mail"}, headers=headers)
 
     def sign_in(name):
         web.cookies.clear()

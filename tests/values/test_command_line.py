@@ -7,7 +7,7 @@ import pydantic
 import pytest
 
 from qworker import InvalidArguments
-from qworker.cli.values import read_values
+from qworker.admin.values import read_values
 
 
 class Customer(pydantic.BaseModel):

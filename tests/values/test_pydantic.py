@@ -20,6 +20,7 @@ from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, SecretStr
 
 from qworker import InvalidArguments
 from qworker.admin import failed
+from qworker.admin.filters import Filter
 from tests.values.carrying import assert_same, carried, refusal, signature_taking, stored
 
 T = TypeVar("T")
@@ -245,7 +246,7 @@ def test_secrets_stay_hidden_in_a_tag_a_dataclass_and_a_copy_that_was_not_valida
     login = Login(password="", otp="").model_copy(update={"password": "SECRET"})
     pay.dispatch(login, Card("SECRET"))
     queue.drain(raise_errors=False)
-    [entry] = failed.newest(app.store, failed.Filter(), None)
+    [entry] = failed.newest(app.store, Filter(), None)
     assert entry.tags and "SECRET" not in repr((entry, queue.failures))
 
 

@@ -7,9 +7,18 @@ const trouble = document.getElementById("trouble");
 
 const keyOf = (node) => node.getAttribute?.("data-key") ?? null;
 
-// Rows must not move from under ticked boxes, nor text from under a selection.
+// While this is true, figures change but nothing comes, goes or moves.
+let isHolding = false;
+let hasHeldBack = false;
+
+function isAimedAt() {
+  const isPointedAt = matchMedia("(hover: hover)").matches && main.querySelector("table:hover");
+  return Boolean(isPointedAt || main.querySelector("tbody input:checked"));
+}
+
+// Text must not change under a selection, a form under its messages, or a button under the pointer.
 function isInUse(node) {
-  if (node.nodeName === "TBODY" && node.querySelector("input:checked")) return true;
+  if (node.matches?.("[data-still]") || (isHolding && node.matches?.("td.actions:hover"))) return true;
   const selection = getSelection();
   const isUnit = node.nodeType === Node.TEXT_NODE || node.nodeName === "TBODY";
   return isUnit && !selection.isCollapsed && selection.containsNode(node, true);
@@ -37,10 +46,17 @@ function patch(old, fresh) {
     }
     return child;
   });
+  const holds = isHolding && old.matches("main, .card, #selection, #results, tbody");
   for (const node of spare) {
-    // A row that has left the list stays, dimmed, for as long as it has the focus.
-    if (node.nodeName === "TR" && node.contains(document.activeElement)) node.classList.add("gone");
-    else node.remove();
+    // What has gone stays, dimmed, while it is held or has the focus.
+    const isFocused = node.nodeName === "TR" && node.contains(document.activeElement);
+    if (!(holds || isFocused)) node.remove();
+    else if (node.classList) node.classList.add("gone");
+  }
+  if (holds) {
+    const elements = children.filter((child) => child.nodeType === Node.ELEMENT_NODE);
+    hasHeldBack ||= elements.some((child, place) => child !== old.children[place]);
+    return;
   }
   let place = old.firstChild;
   for (const child of children) {
@@ -55,22 +71,33 @@ async function refresh() {
   const options = { headers: { "X-Live": "1" }, redirect: "manual", signal: AbortSignal.timeout(30000) };
   const response = await fetch(location.href, options);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (!response.ok) return page.getElementById("reason")?.textContent ?? "Reload the page.";
+  if (!response.ok) return page.getElementById("reason")?.textContent ?? "You may be signed out. Reload the page.";
+  if (page.querySelector("[data-more]")) return "The search has become too long to repeat. Reload the page.";
+  // A form that is on its way stays as it was sent.
+  if (document.body.dataset.sent) return "";
   const focused = document.activeElement;
+  [isHolding, hasHeldBack] = [isAimedAt(), false];
   for (const id of ["pages", "main"]) patch(document.getElementById(id), page.getElementById(id));
   if (document.activeElement !== focused) focused.focus({ preventScroll: true });
   document.title = page.title;
+  toggle.textContent = toggle.classList.contains("off") ? "Frozen" : hasHeldBack ? "Rows held" : "Live";
   return "";
+}
+
+function showTrouble(problem) {
+  const text = `Not up to date: ${problem}`;
+  if (trouble.textContent !== text) trouble.textContent = text;
+  trouble.hidden = !problem || main.dataset.code === "503";
+  toggle.classList.toggle("failed", Boolean(problem));
 }
 
 async function keepFresh() {
   const began = performance.now();
   if (!document.hidden && !toggle.classList.contains("off")) {
-    const problem = await refresh().catch(() => "The dashboard does not answer.");
-    const text = `Not up to date: ${problem}`;
-    if (trouble.textContent !== text) trouble.textContent = text;
-    trouble.hidden = !problem || main.dataset.code !== "200";
-    toggle.classList.toggle("failed", Boolean(problem));
+    // A Redis that hangs gives no error for a while.
+    const warning = setTimeout(showTrouble, 2 * INTERVAL, "The dashboard is slow to answer.");
+    showTrouble(await refresh().catch(() => "The dashboard does not answer."));
+    clearTimeout(warning);
   }
   // A costly page is fetched less often, so that watching never weighs on Redis.
   setTimeout(keepFresh, Math.min(Math.max(INTERVAL, 10 * (performance.now() - began)), 15000));
@@ -81,20 +108,13 @@ if (toggle) {
   toggle.addEventListener("click", () => {
     toggle.textContent = toggle.classList.toggle("off") ? "Frozen" : "Live";
   });
+  if (main.dataset.code === "400" || main.querySelector("[data-more]")) {
+    toggle.click();
+    toggle.disabled = true;
+    toggle.title = "Reload the page to bring it up to date";
+  }
   setTimeout(keepFresh, INTERVAL);
 }
-
-document.addEventListener("change", ({ target }) => {
-  if (target.id !== "select-all") return;
-  for (const box of main.querySelectorAll("tbody [type=checkbox]")) box.checked = target.checked;
-});
-
-document.addEventListener("keydown", (event) => {
-  const search = main.querySelector("[type=search]");
-  if (event.key !== "/" || !search || event.target.matches("input:not([type=checkbox]), select")) return;
-  event.preventDefault();
-  search.focus();
-});
 
 // On a phone, the rows of links scroll sideways.
 for (const link of document.querySelectorAll("[aria-current]")) {

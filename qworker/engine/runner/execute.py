@@ -53,7 +53,7 @@ class Executor:
             run.settlement = self._policy.settlement_for(run, Stopped(was_started=False))
             return
         running.set(run)
-        run.deadline, run.began = deadline, began
+        run.deadline, run.began, run.board = deadline, began, self._board
         try:
             value = await _call(run, complete)
         except BaseException as caught:
@@ -79,6 +79,10 @@ class Executor:
             run.settlement = self._policy.settlement_for(
                 run, _unreadable(run, trouble if error is None else error)
             )
+        if run.has_output:
+            if (setback := run.setback) and setback.failure:
+                setback.output = self._board.output_of(run.row)
+            self._board.drop_output(run.row)
 
     def linger(self, run: Run) -> None:
         """For a job that has ended, and waits for what it has left running. If its runner has to

@@ -10,11 +10,15 @@ from qworker.engine.output import Output
 from qworker.engine.runner.console import screening
 from qworker.engine.runner.failure_log import is_failure
 from qworker.engine.runner.log_secrets import hide_secrets_from_loggers
+from qworker.jobs.log_records import message_of
+from qworker.jobs.running import NO_JOB, running
 
 _CONSOLE_FILES = ("/dev/stdout", "/dev/stderr")
 
 # The records that a handler of the app's has written to the console.
 _shown: weakref.WeakSet[logging.LogRecord] = weakref.WeakSet()
+# And those that are in their job's last lines.
+_noted: weakref.WeakSet[logging.LogRecord] = weakref.WeakSet()
 
 
 class _Handler(logging.Handler):
@@ -28,10 +32,11 @@ class _Handler(logging.Handler):
         if record in _shown or is_failure(record):
             return
         try:
-            job_id, message = getattr(record, "job_id", ""), record.getMessage()
+            job_id = getattr(record, "job_id", "")
+            message = record.message = record.getMessage()
+            if record.exc_info and not record.exc_text:
+                record.exc_text = logging.Formatter().formatException(record.exc_info)
             trace = record.exc_text or ""
-            if record.exc_info and not trace:
-                trace = logging.Formatter().formatException(record.exc_info)
             if not self._output.is_json:
                 message = f"{record.name}{f' [{job_id}]' if job_id else ''}: {message}"
             self._output.write(
@@ -75,6 +80,18 @@ def open_to_configuration() -> Iterator[None]:
         hide_secrets_from_loggers()
 
 
+def _note_once(record: logging.LogRecord) -> None:
+    """Adds a record to its job's output, however many handlers get it."""
+    job = running.get(NO_JOB)
+    if job is NO_JOB or record in _noted:
+        return
+    _noted.add(record)
+    # A formatter has mostly made the message already.
+    message = vars(record).get("message") or message_of(record)
+    trace = f"{record.exc_text}\n" if record.exc_text else ""
+    job.note_output(job.scrub(f"{record.levelname} {record.name}: {message}\n{trace}"))
+
+
 def _keep_last(logger: logging.Logger, last: logging.Handler) -> None:
     plain_add = logger.addHandler
 
@@ -108,6 +125,7 @@ def _watch_handlers() -> None:
             return plain_handle(handler, record)
         finally:
             screening.reset(token)
+            _note_once(record)
 
     # A handler that looks for a record's caller, as loguru's does, skips only `logging`'s frames.
     handle.__code__ = handle.__code__.replace(co_filename=logging.__file__)

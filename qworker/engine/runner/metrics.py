@@ -49,7 +49,12 @@ class Recorder:
                     if fate == "succeeded":
                         self._successes.append(run.id)
                 elif run.definition or fate == "failed":
-                    self._samples[state.queue, record.name].outcomes.append(fate)
+                    samples = self._samples[state.queue, record.name]
+                    samples.outcomes.append(fate)
+                    # Its runner was killed before it could count the run.
+                    if state.crash and run.duration:
+                        samples.waits.append(max(state.crash.waited or 0, 0))
+                        samples.runtimes.append(run.duration * 1000)
 
     def flush(self) -> None:
         with self._lock:

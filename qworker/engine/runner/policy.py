@@ -67,7 +67,7 @@ class Policy:
         if setback.action != "unknown" and not run.is_silent:
             error = setback.failure.error if setback.failure else ""
             setback.attempt = Attempt(
-                run.state.attempts, run.state.started, run.runtime, setback.action, error
+                run.state.attempts, run.state.started, run.duration, setback.action, error
             )
         return setback
 

@@ -13,6 +13,7 @@ import math
 from typing import Any
 
 from qworker.app import App
+from qworker.engine.board import Board
 from qworker.jobs.definition import Definition
 from qworker.jobs.running import RunningJob
 from qworker.store.operations.exchange import Setback, Settlement
@@ -38,6 +39,8 @@ class Run(RunningJob):
     was_excused: bool = False  # for a time in which no thread could run
     is_cancelled: bool = False
     threads: set[object] | None = None  # its calls in executors
+    board: Board | None = None  # set as it begins
+    has_output: bool = False
     processes: set[int] | None = None  # that it has started, as a coroutine in a shared runner
 
     # Once it has ended.
@@ -46,6 +49,17 @@ class Run(RunningJob):
     exception: BaseException | None = None
     is_silent: bool = False  # nothing ran, and there is nothing to tell
     settlement: Settlement | None = None
+
+    def note_output(self, text: str) -> None:
+        if self.board and not self.has_ended:
+            self.has_output = True
+            self.board.note_output(self.row, text)
+
+    @property
+    def duration(self) -> float:
+        """Its runtime, or if it was claimed to be judged, that of the run which was cut short."""
+        crash = self.state.crash
+        return max(crash.at - self.state.started, 0) / 1000 if crash else self.runtime
 
     @property
     def setback(self) -> Setback | None:

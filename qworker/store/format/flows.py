@@ -82,6 +82,7 @@ class StoredFlow(Struct, kw_only=True):
     kind: str
     name: str
     error: str
+    parent: str | None  # the workflow around it
     # Of the last link, for a chain that has succeeded and was looked at alone.
     result: Summary | None
     created: int | None

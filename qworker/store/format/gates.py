@@ -14,6 +14,7 @@ class GateKind(enum.StrEnum):
     UNIQUE = "unique"  # keeps apart two jobs that had the same unique key in turn
     KEY = "key"  # a unique key that a job waits for
     BREAKER = "breaker"  # held by the probe
+    ORDERED = "ordered"  # no gate, but an ordered key, which operators see beside them
 
 
 class Tripping(Struct, omit_defaults=True):
@@ -53,6 +54,15 @@ def unique_name(key: str) -> str:
     return f"unique:{key}"
 
 
+def read_name(name: str) -> tuple[GateKind, str, int | None]:
+    """A gate's kind, its key as the user wrote it, and a rate limit's `per`. Raises ValueError."""
+    kind, key = name.split(":", 1)
+    if kind != GateKind.RATE:
+        return GateKind(kind), key, None
+    per, key = key.split(":", 1)
+    return GateKind.RATE, key, int(per)
+
+
 class Holding(Struct):
     """One holder of a gate. Its owner is a running job, or else the lease itself."""
 
@@ -60,6 +70,7 @@ class Holding(Struct):
     owner: str
     since: float
     token: int | None = None
+    is_silent: bool = False  # its lease has run out
 
 
 class GateState(Struct):
@@ -71,15 +82,13 @@ class GateState(Struct):
     cost: int | None = None  # for the job that waits
     override: int | None = None  # the count that an operator has given it
     override_ends: float | None = None
-
-    @property
-    def kind(self) -> GateKind:
-        return GateKind(self.name.partition(":")[0])
-
-    @property
-    def key(self) -> str:
-        """As the user wrote it."""
-        return self.name.split(":", 2 if self.kind is GateKind.RATE else 1)[-1]
+    lockers: int = 0  # how many of those that wait are callers of `app.lock`
+    # Only in a list of keys:
+    count: int | None = None  # of a limit, if a job waits to tell it
+    used: int | None = None  # of a rate limit's window
+    is_tripped: bool = False
+    head: str | None = None  # the job that has a unique key, or is first on an ordered one
+    head_status: str | None = None
 
 
 class PlaceAtKey(Struct):

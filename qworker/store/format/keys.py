@@ -12,6 +12,9 @@ class Keys:
         # Routes a script in a Cluster. It never exists, so no script runs while the slot is moving.
         self.slot = f"{self._namespace}slot".encode()
 
+    def named(self, name: str) -> str:
+        return self._namespace + name
+
     def payload(self, payload_id: str) -> str:
         return f"{self._namespace}payload:{payload_id}"
 

@@ -12,13 +12,13 @@ import msgspec
 from msgspec import Struct
 
 from qworker.store.format.gates import Gate
-from qworker.util.marks import MARK, without_marks
+from qworker.util.marks import MARK, decode_without_marks, without_marks
 from qworker.util.text import HIDDEN
 
 # Lua hashes every string that it handles, so a payload over this size travels beside the
 # scripts, to a key of its own. Below it, that would cost more than it saves.
 LARGE_PAYLOAD = 32_000
-# The start of such a payload stays in the record, where a search can find it.
+# The start of such a payload stays in the record, to be shown if the rest is lost.
 _PREVIEW = 2000
 # Stands before such a job's name. A worker that does not know of it then finds no such job, and
 # leaves it to others.
@@ -146,6 +146,13 @@ class Record(Struct, gc=False):
         except ValueError, RecursionError:
             return {}
 
+    def shown_carry(self) -> dict[str, Any]:
+        """The carried variables, with those hidden that have a redacted parameter's name."""
+        return {
+            name: HIDDEN if name in self.meta.redact else decode_without_marks(bytes(value))
+            for name, value in self.meta.carry.items()
+        }
+
     def shown_args(self) -> dict[str, Any]:
         """With those hidden that the job redacts."""
         return {n: HIDDEN if n in self.meta.redact else v for n, v in self.raw_args().items()}
@@ -162,6 +169,11 @@ def _read_header(header: bytes) -> tuple[int, str, str, str | None]:
         return int(dispatched), queue, name, None
     spec = msgspec.json.decode(sealed[_SEAL_LENGTH:], type=Spec)
     return int(dispatched), queue, name.removeprefix(_LARGE_MARK), spec.payload
+
+
+def has_large_payload(data: bytes) -> bool:
+    """Without decoding the record."""
+    return data.find(b'"payload":"', 0, data.find(b"\n")) >= 0
 
 
 def read_record(data: bytes) -> Record:

@@ -97,6 +97,7 @@ class Crash(Struct):
     error: str = ""
     overdue: bool = False
     tries: int = 1  # the --tries of the worker that had it
+    waited: float | None = None  # before that run started
 
 
 class State(Struct, frozen=True, gc=False):
@@ -121,6 +122,7 @@ class State(Struct, frozen=True, gc=False):
     is_suspended: bool = False  # it is blocked until a signal comes or a child ends
     revivals: int = 0  # how often it has been retried from the failed list with its steps
     alarm: float = 0  # the end of the sleep for which it was last delayed
+    put_off_by: str | None = None  # the gate with a forced wait that has delayed it
     # Only in a claim:
     is_collected: bool = False  # its batch keeps its result
     cursor: str | None = None
@@ -130,6 +132,15 @@ class State(Struct, frozen=True, gc=False):
     @property
     def failed_at(self) -> float:
         return int(self.entry[:16]) / 1000
+
+    @property
+    def listed_error(self) -> str:
+        """Of a failed job, in lower case."""
+        return self.entry.partition("\x1e")[2]
+
+    def visible_status(self, now: float) -> Status:
+        is_due = self.status == "delayed" and self.since <= now
+        return Status.READY if is_due else Status(self.status)
 
     @property
     def previous_summary(self) -> Summary | None:

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from qworker.status import Failure
+from qworker.store.format.messages import message_digest
 from qworker.store.format.records import LARGE_PAYLOAD, Record, read_record
 from qworker.store.format.states import Action, Attempt, State, Summary, decode_state
 from qworker.store.format.steps import Suspension
@@ -29,6 +30,8 @@ from qworker.store.operations.results import GONE
 # A summary over this many bytes is staged beside the script, where a full Redis can refuse it.
 LARGE_RESULT = 2000
 _REDIS_WAS_FULL = "Redis was full, so its result was not kept"
+# Milliseconds after which a run's staged output goes, if the connection broke before the script.
+_STAGED_LIFE = 60_000
 
 # What one exchange settles at most, so that it never holds Redis up.
 MOST_SETTLED = 100
@@ -61,6 +64,7 @@ class Setback(Struct, array_like=True, tag=1):
     has_hook: bool = False
     breakers: Sequence[str] = ()  # the gates that count its error
     waits: Suspension | None = None  # for `suspend`
+    output: str = ""  # the last lines that the run logged or printed
 
 
 Settlement = Success | Setback
@@ -89,7 +93,7 @@ def share_to_settle(settlements: Iterable[Settlement | None]) -> int:
         if isinstance(each, Success):
             size += len(each.summary)
         elif each and each.failure:
-            size += 2 * len(each.failure.traceback)
+            size += 2 * len(each.failure.traceback) + len(each.output)
         if size >= _MOST_BYTES_SETTLED or count == MOST_SETTLED:
             break
     return count
@@ -190,27 +194,39 @@ class Exchange(Request[Exchanged]):
     def commands(self, delivery: Delivery) -> list[Command]:
         arguments: list[Argument] = [self.lease, self.number, self.free_slots, ""]
         setbacks, large = [], []
+        staged: dict[str, tuple[bytes, int]] = {}
         for each in self.settlements:
             if is_small_success(each):
                 arguments += each.job_id, each.keep, each.summary
             elif isinstance(each, Setback):
                 setbacks.append(_for_script(each))
+                if each.output:
+                    staged[each.job_id] = each.output.encode(), _STAGED_LIFE
             else:
                 unkept = Summary.without_result(each.summary, _REDIS_WAS_FULL).encode()
                 arguments += each.job_id, each.keep, unkept
                 large.append(each)
+                if each.keep:
+                    staged[each.job_id] = each.summary, each.keep
         # Most exchanges have none of these, and each argument costs time on both sides.
         if not (self.terms or self.ahead or self.recalls or setbacks or large):
             return [delivery.script(self.verb, arguments)]
         extras = _Extras(self.terms, self.ahead, self.recalls, setbacks)
-        before, after = self._beside(large, extras, delivery) if large else ((), ())
+        before, after = (
+            self._beside(large, staged, extras, delivery) if large or staged else ((), ())
+        )
         arguments[3] = pack(extras)
         return [*before, delivery.script(self.verb, arguments), *after]
 
     def _beside(
-        self, large: list[Success], extras: _Extras, delivery: Delivery
+        self,
+        large: list[Success],
+        staged: dict[str, tuple[bytes, int]],
+        extras: _Extras,
+        delivery: Delivery,
     ) -> tuple[list[Command], list[Command]]:
-        """What stages large results before the script, and what deletes any that it leaves."""
+        """What stages large results and output before the script, each for so many milliseconds,
+        and what deletes any that it leaves."""
         payloads = {}
         for each in large:
             passed_on = each.summary if each.is_link else b""
@@ -222,10 +238,10 @@ class Exchange(Request[Exchanged]):
         extras.payloads = " ".join(payloads)
         before, after = commands_to_store(payloads, delivery)
         key_of = delivery.scripts.named_keys.staged_result
-        staged = {key_of(self.lease, each.job_id): each for each in large if each.keep}
-        before += [set_command(key, s.summary, b"PX", s.keep) for key, s in staged.items()]
+        keys = {key_of(self.lease, job_id): value for job_id, value in staged.items()}
+        before += [set_command(key, data, b"PX", life) for key, (data, life) in keys.items()]
         delivery.reply_at = delivery.dispensable = len(before)
-        return before, [*after, command(b"UNLINK", *staged)] if staged else after
+        return before, [*after, command(b"UNLINK", *keys)] if keys else after
 
     def read(self, reply: Any) -> Exchanged:
         values = iter(reply)
@@ -257,16 +273,18 @@ def _for_script(setback: Setback) -> dict[str, Any]:
         "hold": setback.hold,
         "refund": setback.refund,
         "error": failure and failure.error,
+        "has_output": bool(setback.output),
         "waits": setback.waits,
         "breakers": dict.fromkeys(setback.breakers, True) or None,
     }
     if failure and setback.action == "fail":
         # The arguments are in the record already.
-        whole = msgspec.structs.replace(failure, args={})
+        whole, message = msgspec.structs.replace(failure, args={}), message_digest(failure)
         fields |= {
             "failure": msgspec.json.encode(msgspec.structs.replace(whole, traceback="")).decode(),
             "trace": split_trace(failure.traceback) if failure.traceback else None,
-            "text": searchable_text(setback.queue, failure, setback.tags, setback.batches),
+            "text": searchable_text(setback.queue, failure, message, setback.tags, setback.batches),
+            "message": message,
             "group": group_name(setback.queue, failure),
             "hook": setback.has_hook and msgspec.json.encode(whole).decode(),
         }

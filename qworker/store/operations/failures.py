@@ -10,8 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from qworker.status import Failure
+from qworker.store.format.records import Envelope
 from qworker.store.format.traces import join_trace
-from qworker.store.operations.request import Argument, Operation, Request
+from qworker.store.operations.payloads import commands_with_payloads
+from qworker.store.operations.request import Argument, Command, Delivery, Operation, Request
+from qworker.store.operations.scanning import START, scan_hash
 
 
 def _term(field: str, value: str) -> str:
@@ -19,9 +22,9 @@ def _term(field: str, value: str) -> str:
 
 
 def searchable_text(
-    queue: str, failure: Failure, tags: Sequence[str], batches: Sequence[str]
+    queue: str, failure: Failure, message: str, tags: Sequence[str], batches: Sequence[str]
 ) -> str:
-    terms = [("q", queue), ("j", failure.job), ("e", failure.error_type)]
+    terms = [("q", queue), ("j", failure.job), ("e", failure.error_type), ("m", message)]
     terms += [("t", tag) for tag in tags] + [("b", batch) for batch in batches]
     return "".join(_term(*term) for term in terms) + "\x1e" + failure.error.lower()
 
@@ -46,6 +49,7 @@ class Criteria(Struct, kw_only=True):
     queue: str | None = None
     job: str | None = None
     error_type: str | None = None
+    message: str | None = None  # a digest
     batch: str | None = None
     tags: Sequence[str] = ()
     error_part: str = ""
@@ -57,6 +61,7 @@ class Criteria(Struct, kw_only=True):
 class FoundFailures(Struct):
     ids: list[str]
     cursor: str | None  # where to go on from; None at the end of the list
+    looked_at: int
 
 
 class FindFailures(Request[FoundFailures]):
@@ -76,45 +81,66 @@ class FindFailures(Request[FoundFailures]):
         if self.cursor:
             start = b"(" + bytes.fromhex(self.cursor)[1:]
         fields = [("q", wanted.queue), ("j", wanted.job), ("e", wanted.error_type)]
-        fields += [("b", wanted.batch), *(("t", tag) for tag in wanted.tags)]
+        fields += [("m", wanted.message), ("b", wanted.batch), *(("t", tag) for tag in wanted.tags)]
         terms = [_term(field, value) for field, value in fields if value]
         terms += [wanted.id_part] if wanted.id_part else []
         return [start, end, int(self.newest_first), self.most, wanted.error_part.lower(), *terms]
 
     def read(self, reply: Any) -> FoundFailures:
-        bound, ids = reply
-        return FoundFailures([each.decode(errors="replace") for each in ids], bound and bound.hex())
+        bound, found, looked_at = reply
+        ids = [each.decode(errors="replace") for each in found]
+        return FoundFailures(ids, bound and bound.hex(), looked_at)
 
 
-class FailureGroup(Struct):
-    queue: str
+class ErrorKind(Struct):
+    """The failures of one job with one error type."""
+
     job: str
     error_type: str
+    count: int = 0
+    groups: list[bytes] = []  # its stored counts: one for each queue
+
+
+def count_failures() -> Operation[list[ErrorKind]]:
+    counts: dict[bytes, bytes] = {}
+    cursor = START
+    while cursor:
+        share, cursor = yield from scan_hash("failed:groups", cursor)
+        counts |= share
+    kinds: dict[tuple[str, str], ErrorKind] = {}
+    for group, count in counts.items():
+        _, job, error_type = group.decode().split(" ", 2)
+        kind = kinds.setdefault((job, error_type), ErrorKind(job, error_type))
+        kind.count += int(count)
+        kind.groups.append(group)
+    return list(kinds.values())
+
+
+class Message(Struct):
+    digest: str
     count: int
-    latest_at: int
-    latest_error: str
+    latest_at: float
+    latest: Failure
 
 
-class _CountFailures(Request[tuple[dict[bytes, FailureGroup], bytes]]):
-    verb = "failed_groups"
-    cursor: bytes
+class ReadMessages(Request[tuple[int, list[Message]]]):
+    """How many failures the kind has by now, and its commonest messages."""
 
-    def read(self, reply: Any) -> tuple[dict[bytes, FailureGroup], bytes]:
-        cursor, rows = reply
-        groups = {}
-        for name, count, latest in rows:
-            queue, job, error_type = name.decode().split(" ", 2)
-            at, _, error = latest.decode().partition(" ")
-            groups[name] = FailureGroup(queue, job, error_type, int(count), int(at), error)
-        return groups, cursor
+    verb = "failed_messages"
+    kind: ErrorKind
+    most: int
 
+    def arguments(self) -> Sequence[Argument]:
+        return self.most, *self.kind.groups
 
-def count_failures() -> Operation[list[FailureGroup]]:
-    groups, cursor = yield from _CountFailures(b"0")
-    while cursor != b"0":
-        more, cursor = yield from _CountFailures(cursor)
-        groups |= more
-    return list(groups.values())
+    def read(self, reply: Any) -> tuple[int, list[Message]]:
+        total, rows = reply
+        messages = [
+            Message(digest.decode(), int(count), int(at) / 1000, failure)
+            for digest, count, at, stored in rows
+            if (failure := read_failure(stored, ()))
+        ]
+        return total, messages
 
 
 class Retried(Struct):
@@ -126,12 +152,15 @@ class Retried(Struct):
 
 
 class RetryFailures(Request[Retried]):
+    """With `asked`, a job that has failed since that moment counts as missing."""
+
     verb = "failed_retry"
     ids: Sequence[str]
     is_fresh: bool = False  # they lose their cursors and steps
+    asked: int | None = None
 
     def arguments(self) -> list[Argument]:
-        return [int(self.is_fresh), *self.ids]
+        return [int(self.is_fresh), self.asked or "", *self.ids]
 
     def read(self, reply: Any) -> Retried:
         duplicates = {
@@ -143,11 +172,25 @@ class RetryFailures(Request[Retried]):
         return Retried(retried, missing, duplicates, expired)
 
 
+class CorrectFailure(RetryFailures, kw_only=True):
+    """Retries one job as `corrected`, whose own id names only a large payload."""
+
+    verb = "failed_correct"
+    corrected: Envelope
+
+    def arguments(self) -> list[Argument]:
+        return [*super().arguments(), self.corrected.body()]
+
+    def commands(self, delivery: Delivery) -> list[Command]:
+        return commands_with_payloads(self, [self.corrected], delivery)
+
+
 class ForgetFailures(Request[int]):
-    """The reply is how many of them were on the list."""
+    """The reply is how many of them were on the list. `asked` is as for RetryFailures."""
 
     verb = "failed_forget"
     ids: Sequence[str]
+    asked: int | None = None
 
     def arguments(self) -> Sequence[Argument]:
-        return self.ids
+        return self.asked or "", *self.ids

@@ -115,7 +115,7 @@ class LookAtFlows(Request[list[StoredFlow | None]]):
 def _stored_flow(
     fields: list[bytes | None], unstarted: int, result: bytes | None
 ) -> StoredFlow | None:
-    status, stop, kind, name, error, *numbers = (field or b"" for field in fields)
+    status, stop, kind, name, error, parent, *numbers = (field or b"" for field in fields)
     if not kind:
         return None
     created, ended, total, succeeded, failed, cancelled, dropped = (int(n or 0) for n in numbers)
@@ -125,6 +125,7 @@ def _stored_flow(
         kind=kind.decode(),
         name=name.decode(),
         error=error.decode(),
+        parent=parent.decode() or None,
         result=Summary.decode(result) if result else None,
         created=created or None,
         ended=ended or None,

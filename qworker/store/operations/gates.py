@@ -1,4 +1,4 @@
-"""Gates as callers outside the queue use them: locks, rate limits, and listing what is held."""
+"""Gates as callers outside the queue use them: locks and rate limits."""
 
 import enum
 from collections.abc import Sequence
@@ -7,11 +7,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from qworker.store.format.gates import Gate, GateState, lock_name
+from qworker.store.format.gates import Gate, lock_name
 from qworker.store.operations.leases import Enrolment
-from qworker.store.operations.request import Argument, Operation, Question, Request
-
-_OWNERS_PER_REQUEST = 200
+from qworker.store.operations.request import Argument, Question, Request
 
 
 class Turn(enum.Enum):
@@ -81,26 +79,12 @@ class SpendStart(Request[Spent | None]):
         return Spent(bool(allowed), remaining, wait)
 
 
-class _ListHeldGates(Request[tuple[int, list[GateState]]]):
-    """The reply also says how many of the owners it got through."""
+class ReleaseLock(Question):
+    """For an operator. False unless the holder with that token has it, outside any job."""
 
-    verb = "gates"
-    owners: Sequence[str]
+    verb = "lock_release"
+    key: str
+    token: int
 
     def arguments(self) -> Sequence[Argument]:
-        return self.owners
-
-    def read(self, reply: Any) -> tuple[int, list[GateState]]:
-        count, gates = reply
-        return count, [msgspec.msgpack.decode(packed, type=GateState) for packed in gates]
-
-
-def list_held_gates(owners: Sequence[str]) -> Operation[list[GateState]]:
-    """Those of these leases and running jobs, each once."""
-    gates: dict[str, GateState] = {}
-    done = 0
-    while done < len(owners):
-        count, share = yield from _ListHeldGates(owners[done : done + _OWNERS_PER_REQUEST])
-        gates |= {gate.name: gate for gate in share}
-        done += count
-    return list(gates.values())
+        return lock_name(self.key), self.token

@@ -1,4 +1,4 @@
-"""Looking at stored jobs, noting what a running one has done, and cancelling one."""
+"""Looking at stored jobs, noting what a running one has done, and cancelling or promoting one."""
 
 import enum
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from qworker.store.operations.failures import read_failure
 from qworker.store.operations.payloads import fetch_payloads
 from qworker.store.operations.request import Argument, Operation, Question, Request, by_field
 from qworker.store.operations.results import fetch_results, read_summary_start
+from qworker.store.operations.scanning import Read
 
 
 class JobLook(Struct):
@@ -47,6 +48,13 @@ class Cancel(Question):
     """Cancels a job or workflow, or asks a running job to stop. False if it had ended."""
 
     verb = "cancel"
+    id: str
+
+
+class Promote(Question):
+    """Makes a job due now. False unless it was due later."""
+
+    verb = "promote"
     id: str
 
 
@@ -90,7 +98,7 @@ class StoredJob(Struct, kw_only=True):
     record: Record | None
     state: State | None
     summary: Summary | None
-    history: list[Attempt]
+    history: dict[int, Attempt]  # by the number of the run
     progress: Progress | None
     cursor: Any
     failure: Failure | None
@@ -101,6 +109,7 @@ class StoredJob(Struct, kw_only=True):
     next_in_turn: NextInTurn | None
     key_owner: str | None  # the job that has the unique key which it waits for
     is_paused: bool
+    is_worker_silent: bool
 
 
 class _Inspect(Request[list[StoredJob]]):
@@ -144,6 +153,7 @@ def _stored_job(
     turn: bytes | None,
     is_paused: int,
     key_owner: bytes | None,
+    is_worker_silent: int,
 ) -> StoredJob:
     detail = by_field(flat_detail)
     runs = sorted((int(name[4:]), run) for name, run in detail.items() if name[:4] == "run ")
@@ -154,7 +164,7 @@ def _stored_job(
         record=None if record is None else read_record(record),
         state=decode_state(state) if state else None,
         summary=read_summary_start(summary) if summary and not (record or state) else None,
-        history=[msgspec.json.decode(run, type=Attempt) for _, run in runs],
+        history={number: msgspec.json.decode(run, type=Attempt) for number, run in runs},
         progress=msgspec.json.decode(detail.get("progress", b"null"), type=Progress | None),
         cursor=msgspec.json.decode(detail.get("cursor", b"null")),
         failure=read_failure(detail.get("failure"), trace),
@@ -165,34 +175,11 @@ def _stored_job(
         next_in_turn=msgspec.msgpack.decode(turn, type=NextInTurn) if turn else None,
         key_owner=key_owner.decode() if key_owner else None,
         is_paused=bool(is_paused),
+        is_worker_silent=bool(is_worker_silent),
     )
 
 
-class Listed(Struct):
-    id: str
-    name: str
-    position: int  # in the whole list, from 1
-
-
-class JobPage(Struct):
-    looked_at: int  # 0 at the end of the list
-    matches: list[Listed]
-
-
-class PageThroughJobs(Request[JobPage]):
-    """Looks at some of a queue's delayed, ready or blocked jobs, or of the latest successes."""
-
-    verb = "page"
-    status: Status
-    queue: str
-    offset: int
-    count: int
-    search: str = ""  # in lower case
-
-    def read(self, reply: Any) -> JobPage:
-        looked_at, rows = reply
-        matches = [
-            Listed(job_id.decode(), name.decode(errors="replace"), position)
-            for position, job_id, name in rows
-        ]
-        return JobPage(looked_at, matches)
+def read_output(job_id: str) -> Operation[dict[int, str]]:
+    """The last lines of its failed runs, by their numbers."""
+    flat = yield from Read(b"HGETALL", f"output:{job_id}")
+    return {int(run): text.decode() for run, text in by_field(flat).items()}

@@ -23,6 +23,7 @@ class Blame(Struct, omit_defaults=True):
 
     is_overdue: bool = False
     is_suspect: bool = False  # it may be what killed the runner, so its next run is alone
+    output: str = ""  # the last lines that it logged or printed
 
 
 class Closing(Struct, omit_defaults=True):
@@ -99,6 +100,7 @@ class Lease(Struct):
     worker: WorkerInfo | None  # set on a worker's own lease
     seen: float  # when its runner last found nothing to claim
     jobs: list[str]
+    renewed: float
 
 
 class Fleet(Struct):
@@ -106,6 +108,10 @@ class Fleet(Struct):
     restart: str
     rolling: str
     leases: dict[str, Lease]
+
+    @property
+    def jobs(self) -> list[str]:
+        return [job for lease in self.leases.values() for job in lease.jobs]
 
 
 class ListLeases(Request[tuple[Fleet, bool]]):
@@ -121,8 +127,9 @@ class ListLeases(Request[tuple[Fleet, bool]]):
                 msgspec.json.decode(info or b"null", type=WorkerInfo | None),
                 float(seen or now),
                 [job_id.decode() for job_id in held],
+                float(ends or 0) - float(term or 0),
             )
-            for lease, (ends, info, seen), held in rows
+            for lease, (ends, info, seen, term), held in rows
         }
         return Fleet(now, restart, rolling, leases), bool(has_more)
 

@@ -1,4 +1,4 @@
-"""Counting, pausing and clearing queues. In place of a queue, None stands for all of them."""
+"""Counting, pausing, clearing and moving queues. In place of a queue, None stands for all."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -53,11 +53,13 @@ class QueueCounts(Struct):
     waited: float  # for how long a job has waited for a runner
     is_paused: bool
     paused_until: float | None
+    has_own_pause: bool  # besides any of all queues
 
 
 class QueueListing(Struct):
     are_all_paused: bool
     queues: list[QueueCounts]
+    all_paused_until: float | None
 
 
 class _ListQueues(Request[tuple[QueueListing, bytes | None]]):
@@ -71,10 +73,13 @@ class _ListQueues(Request[tuple[QueueListing, bytes | None]]):
                 name.decode(errors="replace"),
                 *(delayed, ready, blocked, running, failed),
                 *(now - oldest, bool(pause_end), pause_end if pause_end > 0 else None),
+                bool(is_own),
             )
-            for name, delayed, ready, blocked, running, failed, oldest, pause_end in rows
+            for name, delayed, ready, blocked, running, failed, oldest, pause_end, is_own in rows
         ]
-        return QueueListing(bool(all_paused), queues), cursor
+        return QueueListing(
+            bool(all_paused), queues, all_paused if all_paused > 0 else None
+        ), cursor
 
 
 def list_queues() -> Operation[QueueListing]:
@@ -117,17 +122,15 @@ class PauseQueue(Order):
         return self.queue or "*", self.milliseconds or 0
 
 
-class ResumeQueue(Request[bool]):
-    """False if the queue stays paused, because all queues are."""
+class ResumeQueue(Question):
+    """False if there was no such pause."""
 
     verb = "resume"
     queue: str | None
+    lifts_all: bool = False  # each queue's own pause too
 
     def arguments(self) -> Sequence[Argument]:
-        return (self.queue or "*",)
-
-    def read(self, reply: Any) -> bool:
-        return not reply
+        return self.queue or "*", int(self.lifts_all)
 
 
 class Cleared(Struct):
@@ -136,16 +139,37 @@ class Cleared(Struct):
 
 
 class ClearQueue(Request[Cleared]):
-    """Cancels a share of the jobs that have waited since before `began`, but no failure hook."""
+    """Cancels a share of the jobs that were waiting at `asked`, but no failure hook."""
 
     verb = "clear"
     queue: str
-    began: int
+    asked: int
     cursor: Sequence[Argument] = ()
 
     def arguments(self) -> Sequence[Argument]:
-        return self.queue, self.began, *self.cursor
+        return self.queue, self.asked, *self.cursor
 
     def read(self, reply: Any) -> Cleared:
         cancelled, *cursor = reply
         return Cleared(cancelled, cursor)
+
+
+class _MoveJobs(Request[list[int]]):
+    verb = "move"
+    source: str
+    target: str
+    asked: int
+    ids: Sequence[str]
+
+    def arguments(self) -> Sequence[Argument]:
+        return self.source, self.target, self.asked, *self.ids
+
+
+def move_jobs(source: str, target: str, asked: int, ids: Sequence[str]) -> Operation[int]:
+    """Those of them that wait in `source`, and did at `asked`. Returns how many that were."""
+    done = total = 0
+    while done < len(ids):
+        share = ids[done : done + _NAMES_PER_REQUEST]
+        reached, moved = yield from _MoveJobs(source, target, asked, share)
+        done, total = done + reached, total + moved
+    return total

@@ -58,6 +58,7 @@ class Delivery(Struct, gc=False):
     failures: int = 0
     last_error: str = ""
     was_redirected: bool = False
+    is_in_doubt: bool = False  # it changes something, and a try of it got no answer
     sends_source: bool = False  # Redis has said that it lacks the script
     substitute: Request[Any] | None = None  # what its later tries send
 

@@ -22,6 +22,7 @@ from qworker.store.operations.request import (
     Request,
     pack,
 )
+from qworker.store.operations.scanning import START, Scan
 from qworker.util.ids import new_id
 
 
@@ -143,25 +144,31 @@ class StoredSchedule(Struct):
     status: Status | None  # of its latest job, if that is pending or on the failed list
 
 
-class SchedulePage(Struct):
-    cursor: bytes | None  # where to go on from, unless that was all
-    schedules: list[StoredSchedule]
+class ScanSchedules(Scan):
+    """Its fields are their names."""
 
 
-class ReadSchedules(Request[SchedulePage]):
-    """Those with these names, or else a page of the timetable's."""
+def list_schedule_names(timetable: str) -> Operation[set[str]]:
+    names: set[str] = set()
+    cursor = START
+    while cursor:
+        share, cursor = yield from ScanSchedules(
+            b"ZSCAN", f"due:{timetable}", (cursor, b"COUNT", 1000)
+        )
+        names.update(name.decode() for name in share)
+    return names
 
+
+class ReadSchedules(Request[list[StoredSchedule]]):
     verb = "schedules"
     timetable: str
-    names: Sequence[str] = ()
-    cursor: bytes = b"0"
+    names: Sequence[str]
 
     def arguments(self) -> Sequence[Argument]:
-        return self.timetable, b"" if self.names else self.cursor, *self.names
+        return self.timetable, *self.names
 
-    def read(self, reply: Any) -> SchedulePage:
-        cursor, rows = reply
-        schedules = [
+    def read(self, reply: Any) -> list[StoredSchedule]:
+        return [
             StoredSchedule(
                 name.decode(),
                 timing and decode_timing(timing),
@@ -170,6 +177,5 @@ class ReadSchedules(Request[SchedulePage]):
                 msgspec.msgpack.decode(notes, type=ScheduleNotes),
                 status and Status(status.decode()),
             )
-            for name, timing, record, fired, notes, status in rows
+            for name, timing, record, fired, notes, status in reply
         ]
-        return SchedulePage(None if cursor == b"0" else cursor, schedules)

@@ -232,11 +232,13 @@ class Client:
         assert isinstance(error, Exception)
         text = delivery.last_error = str(error)
         provider = self._opener.provider
+        if connection and delivery.receipt and not isinstance(error, ReplyError):
+            delivery.is_in_doubt = True
         if text.startswith("NOSCRIPT"):
             delivery.sends_source = True
             return 0
-        is_in_doubt = delivery.failures and delivery.receipt and not delivery.substitute
-        if text.startswith("OOM") and is_in_doubt:
+        is_repeat = delivery.failures and delivery.receipt and not delivery.substitute
+        if text.startswith("OOM") and is_repeat:
             delivery.substitute = Replay()
             return 0
         # For a moment after a rotation, the provider and Redis may disagree.
@@ -263,4 +265,6 @@ class Client:
             raise refusal(error, self.endpoint, provider) from None
         failure = unavailable(error, self.endpoint, tried, self._advice)
         self._gave_up_at, self._gave_up_with = time.monotonic(), str(failure)
+        if delivery.is_in_doubt:
+            failure.add_note("The request had been sent, so it may have taken effect, or still do.")
         raise failure from None

@@ -70,7 +70,7 @@ function offer_ready(claim, queue, lane, ids)
     end
     if not is_bare then
       if first_bare < i then start(claim, bare, ids, records, first_bare, i - 1) end
-      if job then job.queue = queue else job = ready_job(queue, lane, id, record, state) end
+      if not job or job.queue ~= queue then job = ready_job(queue, lane, id, record, state) end
       first_bare, header, name = i, nil, job and claim.kinds and may_be_held(job) and name_of(record)
     end
     if claim.kinds and (is_bare or job) then

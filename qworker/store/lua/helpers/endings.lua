@@ -87,6 +87,7 @@ function finish(jobs, status, results, first)
           if keep ~= '0' then call('SET', '@done:' .. ids[n], summary, 'PX', keep) end
         end
         if job.detail then call('PEXPIRE', '@detail:' .. job.id, keep) end
+        if job.has_output then call('PEXPIRE', '@output:' .. job.id, keep) end
         if job.has_steps then end_steps(job, keep, job.cancelled or status ~= 'succeeded') end
         if spec and status ~= 'shelved' then drop_payload(spec) end
       end

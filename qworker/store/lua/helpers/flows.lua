@@ -65,7 +65,7 @@ function start_member(flow, entry)
     flag_flow(id)
   else
     -- A member that was shelved left an ending and, if it had run, an expiring cursor.
-    if flow.resumed then call('DEL', '@done:' .. id, '@detail:' .. id) end
+    if flow.resumed then call('DEL', '@done:' .. id, '@detail:' .. id, '@output:' .. id) end
     local record = to_record(body)
     local job = from_record(id, record)
     if job.spec and flow.resumed then unshelve(job) end

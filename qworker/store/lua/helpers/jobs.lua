@@ -54,6 +54,13 @@ function record_run(job, run)
   job.runs = (job.runs or 0) + 1
   set_detail(job, 'run ' .. job.runs, run)
   call('HDEL', '@detail:' .. job.id, 'run ' .. job.runs - RUNS_KEPT)
+  if job.has_output then call('HDEL', '@output:' .. job.id, job.runs - RUNS_KEPT) end
+end
+
+-- The last lines of the run that is recorded next.
+function keep_output(job, output)
+  job.has_output = true
+  call('HSET', '@output:' .. job.id, (job.runs or 0) + 1, output)
 end
 
 -- Undoes what `start` counted, for a job that was claimed and never began.

@@ -13,6 +13,11 @@ function renew_lease(lease)
   return term
 end
 
+-- Whether its holder has stopped renewing it.
+function is_silent(lease)
+  return (call('HGET', '@lease:' .. lease, 'ends') or 0) + 0 <= now
+end
+
 -- Lets `owner` hold locks and workflows. With a term, it is a new lease of its own.
 function enrol(owner, lease, term)
   if owner ~= lease then
@@ -42,7 +47,7 @@ end
 -- Takes a job from a dead runner. One that it never began gets its try back. Any other goes to a
 -- live runner, which has the code to decide what comes next.
 function cut_short(job, ending)
-  local lease = job.lease
+  local lease, due = job.lease, job.since
   local blame = not ending.begun and {} or ending.begun[job.id]
   if not blame then return_to_quota(job) end
   vacate(job)
@@ -53,7 +58,9 @@ function cut_short(job, ending)
   elseif not job.crash then
     local tries = tonumber(call('HGET', '@lease:' .. lease, 'tries') or nil)
     job.crash = { error = ending.error, overdue = blame.is_overdue, at = ending.at or now, tries = tries }
+    job.crash.waited = job.started - (due or dispatched_at(record_of(job.id)) or job.started)
     job.is_suspect = job.is_suspect or blame.is_suspect
+    if blame.output then keep_output(job, blame.output) end
   end
   put_first(job)
 end

@@ -11,8 +11,16 @@ function ordered_key(job)
   return '@ordered:' .. job.spec.ordered
 end
 
+-- So that operators can list the keys, the longest first.
+function index_key(job)
+  local size = call('ZCARD', ordered_key(job))
+  if size == 0 then return call('ZREM', '@ordered_keys', job.spec.ordered) end
+  call('ZADD', '@ordered_keys', size, job.spec.ordered)
+end
+
 function follow(job)
   call('ZADD', ordered_key(job), job.number, job.id)
+  index_key(job)
   job.status, job.is_following, job.is_next = 'blocked', true, nil
   save(job)
   call('ZADD', '@blocked:' .. job.queue, job.number, job.id)
@@ -38,7 +46,10 @@ function join_key(job, due)
   local head_id = call('ZRANGE', key, '0', '0')[1]
   if job.number and head_id and head_id ~= job.id and steps_back(key, head_id, job.number) then head_id = nil end
   job.number = job.number or next_order()
-  if not head_id then call('ZADD', key, '0', job.id) end
+  if not head_id then
+    call('ZADD', key, '0', job.id)
+    index_key(job)
+  end
   if not head_id or head_id == job.id then return false end
   job.since = math.max(due or now, now)
   follow(job)
@@ -63,6 +74,7 @@ end
 function leave_key(job, keeps_place)
   local key = ordered_key(job)
   if keeps_place then call('ZADD', key, job.number, job.id) else call('ZREM', key, job.id) end
+  index_key(job)
   local id, number = first_of(key)
   if not id or number == 0 then return end
   call('ZADD', key, '0', id)

@@ -85,10 +85,16 @@ function promote_due(queue, lane)
   if lane ~= '' then refresh_sleeper(queue, lane) end
 end
 
+-- A job that was moved leaves its entry behind. A damaged record may name a queue that is none.
+function is_elsewhere(job, queue)
+  if not job.queue or job.queue == queue then return false end
+  return call('ZSCORE', '@active', job.queue) or call('ZSCORE', '@queues', job.queue)
+end
+
 -- The job that an entry of a ready list stands for, unless it has since left the list.
 function ready_job(queue, lane, id, record, state)
   local job = open_job(id, record, state)
-  if job and job.status == 'ready' and lane_of(job) == lane then
+  if job and job.status == 'ready' and lane_of(job) == lane and (job.queue == queue or not is_elsewhere(job, queue)) then
     job.queue = queue
     return job
   end

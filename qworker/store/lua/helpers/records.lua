@@ -6,8 +6,8 @@ function read_header(record)
   return string.match(record or '', '^1 (%d+) (%S+) (%S+) ([^\n]*)()')
 end
 
-function to_record(body)
-  return '1 ' .. now_text .. ' ' .. body
+function to_record(body, dispatched)
+  return '1 ' .. (dispatched or now_text) .. ' ' .. body
 end
 
 function body_of(record)

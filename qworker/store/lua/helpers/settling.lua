@@ -98,6 +98,9 @@ function settle_setbacks(claim, setbacks, settled)
     local became, hook = 'refused', nil
     if job then
       if setback.refund then return_to_quota(job) end
+      -- Staged like a large result, so that a full Redis can refuse it.
+      local output = setback.has_output and call('GET', '@result:' .. claim.lease .. ':' .. job.id)
+      if output then keep_output(job, output) end
       if setback.run then record_run(job, setback.run) end
       if setback.breakers then count_error(job, setback.breakers) end
       if setback.action == 'fail' and not job.cancelled then

@@ -65,7 +65,7 @@ end
 -- Starts a job that has left its place, unless a gate, its deadline or its workflow is against it.
 -- One from a ready list, which comes with its record, does not pass jobs that are blocked.
 function offer(claim, job, record)
-  job.status = 'moving'
+  job.status, job.put_off_by = 'moving', nil
   if job.spec and not job.crash and is_halted(job) then return abort(job, 'cancelled') end
   if has_expired(job) then return note(claim, drop(job)) end
   if job.number and waits_for_returns(job) then return end
@@ -76,6 +76,7 @@ function offer(claim, job, record)
   elseif gate.drop then
     note(claim, drop(job, gate.is_key and 'duplicate'))
   elseif gate.after then
+    job.put_off_by = gate.name
     schedule(job, now + gate.after)
   else
     park(job, gate, opens)

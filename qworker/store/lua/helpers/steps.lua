@@ -39,8 +39,8 @@ end
 
 -- Ends a sleep, or a wait for a signal, if its time is up. Returns whether it did.
 function times_out(job, step)
-  -- The alarm has come early if the clock went back meanwhile, and the job's delay was reset.
-  local is_due = step.due and (step.due <= now or step.span and step.due == job.alarm)
+  -- The alarm has come early if the job was promoted, or the clock went back and its delay was reset.
+  local is_due = step.due and (step.due <= now or (step.span or job.was_promoted) and step.due == job.alarm)
   if step.status or not is_due then return false end
   step.status, step.ended = 'elapsed', math.min(step.due, precise_now)
   return true
@@ -60,7 +60,7 @@ function suspend(job, waits)
     call('ZADD', '@blocked:' .. job.queue, next_order(), job.id)
     if waits.due then call('ZADD', '@timeouts', waits.due, job.id) end
   else
-    job.alarm = waits.due
+    job.alarm, job.was_promoted = waits.due, nil
     -- No sleep outlasts its length, even if it began by a clock that has since gone back.
     schedule(job, math.min(waits.due, now + (waits.span or math.huge)))
   end

@@ -15,32 +15,40 @@ function lanes_at(venue)
   return lanes
 end
 
--- How many jobs wait at a gate, and whether there may be more.
-function count_waiters(name)
-  local waiting, lines_left = call('LLEN', '@lockers:' .. name), MOST_COUNTED
+-- The lines that wait at a gate, and whether there may be more.
+function lines_at(name)
+  local found, lines_left = {}, MOST_COUNTED
   for _, waiter in ipairs(call('SRANDMEMBER', '@waiters:' .. name, lines_left)) do
     local venue = waiter .. ' ' .. name
     for _, lane in ipairs(lanes_at(venue)) do
       local lines = call('ZRANGE', '@stop:' .. venue .. lane, '0', lines_left - 1)
-      for _, line in ipairs(lines) do waiting = waiting + call('ZCARD', '@line:' .. line) end
+      for _, line in ipairs(lines) do found[#found + 1] = '@line:' .. line end
       local looks = math.max(#lines, lane == '' and 0 or 1)
       lines_left, budget = lines_left - looks, budget - looks * COST_OF_COUNT
-      if lines_left == 0 then return waiting, true end
+      if lines_left == 0 then return found, true end
     end
   end
-  return waiting, false
+  return found, false
 end
 
-function describe_gate(gate, opens)
-  local holders, waiting, is_partial = {}, count_waiters(gate.name)
-  for _, holding in pairs(holders_of(gate.name)) do holders[#holders + 1] = holding end
+-- `facts` are further fields.
+function describe_gate(gate, opens, facts)
+  local holders, lockers, lines, is_partial = {}, call('LLEN', '@lockers:' .. gate.name), lines_at(gate.name)
+  local waiting = lockers
+  for _, line in ipairs(lines) do waiting = waiting + call('ZCARD', line) end
+  for _, holding in pairs(holders_of(gate.name)) do
+    holders[#holders + 1], holding.is_silent = holding, is_silent(holding.lease)
+  end
+  budget = budget - #holders * COST_OF_COUNT
   local override, ends = override_of(gate)
   -- At the end of an override it is only looked at again.
   if opens == ends or opens == now then opens = nil end
-  return cmsgpack.pack({
-    name = gate.name, holders = holders, waiting = waiting, is_partial = is_partial, opens = opens or nil,
-    cost = gate.cost, override = override, override_ends = ends ~= math.huge and ends or nil,
-  })
+  local description = {
+    name = gate.name, holders = holders, waiting = waiting, lockers = lockers, is_partial = is_partial,
+    opens = opens or nil, cost = gate.cost, override = override, override_ends = ends ~= math.huge and ends or nil,
+  }
+  for field, value in pairs(facts or {}) do description[field] = value end
+  return cmsgpack.pack(description)
 end
 
 function describe_lane(lane, job_id)

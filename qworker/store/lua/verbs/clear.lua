@@ -1,19 +1,14 @@
--- Cancels a share of a queue's waiting jobs. Failure hooks are spared.
--- ARGV: queue, when the clearing began; then a cursor, or nothing at the start.
+-- Cancels a share of the jobs that were waiting in a queue at a moment. Failure hooks are spared.
+-- ARGV: queue, that moment; then a cursor, or nothing at the start.
 -- Reply: how many it cancelled, and the cursor if more is left.
 -- @once
-local queue, began, cancelled = ARGV[1], tonumber(ARGV[2]), 0
+local queue, moment, cancelled = ARGV[1], tonumber(ARGV[2]), 0
 -- For each sorted set: the score that it has reached, and how many jobs it has spared at that score.
+-- Last, how much of the ready list is left, once a spared job stands at its front.
 local cursor = ARGV[3] and { unpack(ARGV, 3) } or { '-inf', 0, '-inf', 0, '-inf', 0 }
 
-local function is_hook(job)
-  return job.spec and job.spec.hook
-end
-
--- Without this a busy producer would keep the command running.
-local function is_new(job, record)
-  local since = math.min(job.since or math.huge, dispatched_at(record) or 0)
-  return began < since and since <= now
+local function is_spared(job, record)
+  return job.spec and job.spec.hook or not was_waiting(job, moment, record)
 end
 
 local function clear(job)
@@ -34,28 +29,44 @@ for n, kind in ipairs({ 'blocked', 'delayed', 'ranked' }) do
     local job = load_job(entries[i])
     budget = budget - COST_OF_JOB
     if entries[i + 1] ~= cursor[score] then cursor[score], cursor[ties] = entries[i + 1], 0 end
-    if is_hook(job) or is_new(job, record_of(job.id)) then cursor[ties] = cursor[ties] + 1 else clear(job) end
+    if is_spared(job, record_of(job.id)) then cursor[ties] = cursor[ties] + 1 else clear(job) end
   end
   if #entries == 200 then return go_on() end
 end
 
 local ready = '@ready:' .. queue
-while budget > 0 do
-  budget = budget - COST_OF_JOB
-  local id = call('LPOP', ready)
-  if not id then return commit({ cancelled }) end
+
+-- The job that an entry stands for, and whether to spare it.
+local function look_at(id)
   local record = record_of(id)
   local job = ready_job(queue, '', id, record, call('HGET', '@states', id))
+  budget = budget - COST_OF_JOB
+  return job, job and is_spared(job, record)
+end
+
+while not cursor[7] do
+  if budget <= 0 then return go_on() end
+  local id = call('LPOP', ready)
+  if not id then return commit({ cancelled }) end
+  local job, spares = look_at(id)
   if not job then
     count('stale ' .. queue, -1)
-  elseif is_hook(job) then
-    schedule(job, now + 1)
-  elseif is_new(job, record) then
-    call('LPUSH', ready, id)
-    return commit({ cancelled })
+  elseif spares then
+    cursor[7] = call('LPUSH', ready, id)
   else
     job.status = 'moving'
     clear(job)
   end
 end
-return go_on()
+
+-- From the back, so that what workers take from the front makes it pass over nothing.
+local left = math.min(cursor[7], call('LLEN', ready))
+local ids = left > 0 and call('LRANGE', ready, math.max(left - 100, 0), left - 1) or {}
+for i = #ids, 1, -1 do
+  if budget <= 0 then break end
+  local job, spares = look_at(ids[i])
+  if job and not spares then clear(job) end
+  left = left - 1
+end
+cursor[7] = left
+return left > 0 and go_on() or commit({ cancelled })

@@ -5,7 +5,7 @@ local token, flows = ARGV[1], {}
 for i = 2, #ARGV do
   local key = '@flow:' .. ARGV[i]
   local fields = call(
-    'HMGET', key, 'status', 'stop', 'kind', 'name', 'error',
+    'HMGET', key, 'status', 'stop', 'kind', 'name', 'error', 'parent',
     'created', 'ended', 'total', 'succeeded', 'failed', 'cancelled', 'dropped'
   )
   local status = fields[1]

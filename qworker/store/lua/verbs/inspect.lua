@@ -1,7 +1,7 @@
 -- ARGV: ids.
 -- Reply: now, and for as many as the budget allows: the id, record, state, summary, detail and
 --   traceback, three descriptions of what it waits for (helpers/waits.lua), whether its queue is
---   paused, and the job that has the unique key which it waits for.
+--   paused, the job that has the unique key which it waits for, and whether its worker is silent.
 local jobs = {}
 for i, id in ipairs(ARGV) do
   if budget <= 0 then break end
@@ -17,6 +17,7 @@ for i, id in ipairs(ARGV) do
     gate, place, turn,
     job and job.queue and paused_until(job.queue) and 1 or 0,
     owner and not owner.is_following and owner.id or false,
+    job and job.lease and is_silent(job.lease) and 1 or 0,
   }
 end
 return { now, jobs }

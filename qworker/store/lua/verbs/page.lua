@@ -1,8 +1,8 @@
--- Looks through part of a list of jobs.
--- ARGV: status, queue, offset, how many to look at, lower-case text to find or nothing.
--- Reply: how many it looked at, and for each match its position, id and name.
-local status, queue, offset, text = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[5]
-local ids, to_skip = {}, offset
+-- Part of a list of jobs. A ready list may also name jobs that have left it.
+-- ARGV: a status and a queue, or `key` and the name of a gate or of an ordered key; offset; how many.
+-- Reply: ids.
+local kind, name = ARGV[1], ARGV[2]
+local ids, to_skip = {}, tonumber(ARGV[3])
 
 -- Goes on with `size` entries of a key, from `first`.
 local function add(command, key, first, size)
@@ -13,27 +13,19 @@ local function add(command, key, first, size)
   to_skip = math.max(to_skip - size, 0)
 end
 
-if status == 'succeeded' then
+if kind == 'succeeded' then
   add('LRANGE', '@recent', 0, math.huge)
-elseif status == 'blocked' then
-  add('ZRANGE', '@blocked:' .. queue, 0, math.huge)
+elseif kind == 'blocked' then
+  add('ZRANGE', '@blocked:' .. name, 0, math.huge)
+elseif kind == 'key' and string.find(name, '^ordered:') then
+  add('ZRANGE', '@' .. name, 1, math.huge)
+elseif kind == 'key' then
+  for _, line in ipairs((lines_at(name))) do add('ZRANGE', line, 0, call('ZCARD', line)) end
 else
-  if status == 'ready' then add('LRANGE', '@ready:' .. queue, 0, call('LLEN', '@ready:' .. queue)) end
-  for _, key in ipairs({ '@delayed:' .. queue, '@ranked:' .. queue }) do
+  if kind == 'ready' then add('LRANGE', '@ready:' .. name, 0, call('LLEN', '@ready:' .. name)) end
+  for _, key in ipairs({ '@delayed:' .. name, '@ranked:' .. name }) do
     local due = call('ZCOUNT', key, '-inf', now_text)
-    if status == 'ready' then add('ZRANGE', key, 0, due) else add('ZRANGE', key, due, call('ZCARD', key) - due) end
+    if kind == 'ready' then add('ZRANGE', key, 0, due) else add('ZRANGE', key, due, call('ZCARD', key) - due) end
   end
 end
-local matches = {}
-local bytes_left = 1000000
-for i, id in ipairs(ids) do
-  local record = status == 'succeeded' and summary_start(id) or call('HGET', '@jobs', id)
-  if record then
-    if text == '' or string.find(string.lower(id .. string.sub(record, 1, 2000)), text, 1, true) then
-      matches[#matches + 1] = { offset + i, id, name_of(record) }
-    end
-    bytes_left = bytes_left - #record
-    if bytes_left <= 0 then return { i, matches } end
-  end
-end
-return { #ids, matches }
+return ids

@@ -1,6 +1,7 @@
 -- ARGV: a cursor for scan_queues.
 -- Reply: the next cursor; now; when a pause of all queues ends (-1 for never, 0 if there is none);
---   and for each queue its name, five counts, since when a job has waited for a runner, and when its pause ends.
+--   and for each queue its name, five counts, since when a job has waited for a runner, when its
+--   pause ends, and whether it has one of its own.
 local DAY = 86400000
 
 local function pause_of(queue)
@@ -19,8 +20,9 @@ for _, queue in ipairs(names) do
     call('ZREM', '@queues', queue)
     call('HDEL', '@paused', queue)
   else
-    local oldest = oldest_waiting(queue)
-    queues[#queues + 1] = { queue, delayed, ready, blocked, running, failed, oldest, pause_of(queue) }
+    local oldest, pause_end = oldest_waiting(queue), pause_of(queue)
+    local is_own = call('HEXISTS', '@paused', queue)
+    queues[#queues + 1] = { queue, delayed, ready, blocked, running, failed, oldest, pause_end, is_own }
   end
 end
 save_counts()

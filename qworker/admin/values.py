@@ -1,5 +1,6 @@
-"""Reads `name=value` from the command line by each parameter's annotation."""
+"""Reads arguments that a person has typed as `name=value`, by each parameter's annotation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from qworker.codec.typed_text import HOW_TO_TYPE, read_typed
@@ -8,7 +9,7 @@ from qworker.jobs.definition import Definition
 from qworker.util.text import one_line, suggestion
 
 
-def read_values(definition: Definition, pairs: tuple[str, ...]) -> dict[str, Any]:
+def read_values(definition: Definition, pairs: Sequence[str]) -> dict[str, Any]:
     codecs, values = definition.signature.codecs, {}
     for number, pair in enumerate(pairs, 1):
         name, has_value, text = pair.partition("=")

@@ -1,0 +1,190 @@
+"""Finds jobs in any state. It goes a step at a time, so that Redis is never held up, a caller can
+show its progress, and another request can go on from its cursor."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+
+from qworker.admin.filters import ENDED, WAITING, BadFields, Filter
+from qworker.admin.jobs import JobView, describe
+from qworker.admin.sources import FIRST_STEP, Share, Sources, next_step
+from qworker.admin.status import QueueStatus, queues
+from qworker.status import Status
+from qworker.store import Store
+from qworker.store.operations.leases import Fleet, read_fleet
+from qworker.store.operations.server import ReadClock
+
+# A part of a search has a number and a name, which together give the order of the parts.
+type _Parts = dict[tuple[int, str], Callable[[str | None, int], Share]]
+_KEY, _RUNNING, _FIRST_WAITING, _FAILED, _STORED, _LATEST, _ENDED = 0, 1, 2, 5, 6, 7, 8
+
+_STORED_STATES = (Status.RUNNING, *WAITING, Status.FAILED)
+
+
+class Search:
+    """A filter by state and queue lists jobs in their queues' order, and so does any with
+    `in_order`. Otherwise it goes through all jobs in no order, and so misses none that moves.
+
+    A caller that has read the fleet or the queues passes them, and a question its moment as `now`.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        wanted: Filter,
+        cursor: str | None = None,
+        *,
+        in_order: bool = False,
+        now: float | None = None,
+        fleet: Fleet | None = None,
+        known_queues: list[QueueStatus] | None = None,
+    ) -> None:
+        self._store, self._wanted, self._fleet, self._queues = store, wanted, fleet, known_queues
+        self._sources = Sources(store, wanted, now or store.call(ReadClock()).now)
+        self._is_selective = self._sources.matcher.is_selective
+        self._step = FIRST_STEP
+        self._parts = self._plan(in_order)
+        place, self._at = _read_cursor(cursor) if cursor else ((0, ""), None)
+        self._left = sorted(part for part in self._parts if part >= place)
+        if place not in self._parts:
+            self._at = None
+        self.looked_at = 0
+
+    @property
+    def cursor(self) -> str | None:
+        """Where to go on from; None at the end."""
+        return "{},{},{}".format(*self._left[0], self._at or "") if self._left else None
+
+    @property
+    def is_in_order(self) -> bool:
+        return not any(number in (_STORED, _ENDED) for number, _ in self._parts)
+
+    @property
+    def total(self) -> int | None:
+        """About how many jobs it has to look at, if that is known."""
+        numbers = {number for number, _ in self._parts}
+        if numbers & {_KEY, _ENDED} or numbers == {_LATEST}:
+            return None
+        if _STORED in numbers or numbers == {_FAILED}:
+            states = _STORED_STATES if _STORED in numbers else [Status.FAILED]
+            return sum(getattr(queue, state) for queue in self._all_queues() for state in states)
+        return self._count_in_queues()
+
+    @property
+    def known_count(self) -> int | None:
+        """How many jobs match, if the queues' own counts tell."""
+        wanted = self._wanted
+        is_plain = wanted == Filter(states=wanted.states, queue=wanted.queue)
+        return self._count_in_queues() if is_plain and not {*wanted.states} & {*ENDED} else None
+
+    @property
+    def gaps(self) -> str:
+        """What it does not cover."""
+        states, numbers = self._wanted.states, {number for number, _ in self._parts}
+        is_for_any = not (states or self._wanted.key)
+        some = "only the latest successes are" if _LATEST in numbers else "none is"
+        gaps = {
+            "These are a sample of the latest successes.": _LATEST in numbers and states,
+            "Jobs in an outbox, and a workflow's members before their turn, are not covered. "
+            f"Of the jobs that have ended without failing, {some}.": is_for_any,
+            "A job that has ended keeps no arguments or tags.": (
+                self._is_selective and numbers & {_LATEST, _ENDED}
+            ),
+            "Redacted values are never searched.": self._sources.matcher.reads_arguments,
+        }
+        return " ".join(text for text, applies in gaps.items() if applies)
+
+    def step(self, most: int | None = None) -> list[str]:
+        """The ids of the next matches, which may be none. A few more than `most` are possible."""
+        read, count = self._parts[self._left[0]], self._step
+        share = read(self._at, count)
+        # A scan's cursor cannot point into a share, so it has to read a smaller one.
+        while most and len(share.matches) > most and count > most:
+            count = max(count * most // len(share.matches), most)
+            share = read(self._at, count)
+        self._step = next_step(count, share.size)
+        self._at, self.looked_at = share.cursor, self.looked_at + share.looked_at
+        if not share.cursor:
+            del self._left[0]
+        return list(dict.fromkeys(share.matches))
+
+    def ids(self, on_step: Callable[[Search], object] = lambda _: None) -> list[str]:
+        """Of all the matches that are left."""
+        found: dict[str, None] = {}
+        while self.cursor:
+            found |= dict.fromkeys(self.step())
+            on_step(self)
+        return list(found)
+
+    def jobs(self, on_step: Callable[[Search], object] = lambda _: None) -> Iterator[JobView]:
+        seen: set[str] = set()
+        while self.cursor:
+            ids = [job_id for job_id in self.step() if job_id not in seen]
+            seen.update(ids)
+            on_step(self)
+            yield from self.describe(ids)
+
+    def describe(self, ids: list[str]) -> Iterator[JobView]:
+        """Leaves out a job that has gone on to a state which was not asked for."""
+        states = self._wanted.states
+        return (job for job in describe(self._store, ids) if not states or job.status in states)
+
+    def _plan(self, in_order: bool) -> _Parts:
+        wanted, sources = self._wanted, self._sources
+        if wanted.key:
+            return {(_KEY, ""): functools.partial(sources.at_key, wanted.key)}
+        states = wanted.states or _STORED_STATES
+        parts: _Parts = {}
+        if self._is_selective and not in_order and {*states} & {*WAITING}:
+            parts[_STORED, ""] = sources.stored
+        else:
+            for number, state in enumerate(WAITING, _FIRST_WAITING):
+                for queue in self._own_queues() if state in states else ():
+                    if getattr(queue, state):
+                        parts[number, queue.name] = functools.partial(
+                            sources.waiting, state, queue.name
+                        )
+            if Status.RUNNING in states:
+                fleet = self._fleet or self._store.run(read_fleet())
+                parts[_RUNNING, ""] = functools.partial(sources.running, fleet.jobs)
+            if Status.FAILED in states:
+                parts[_FAILED, ""] = sources.failed
+        for state in (state for state in ENDED if state in states):
+            if state is Status.SUCCEEDED and not (self._is_selective or wanted.queue):
+                parts[_LATEST, ""] = sources.latest_successes
+            else:
+                parts[_ENDED, state] = functools.partial(sources.ended, state)
+        # Only its name and its result are kept, so no other filter could match a success.
+        by_name = Filter(queue=wanted.queue, job=wanted.job, search=wanted.search)
+        if self._is_selective and wanted == by_name:
+            parts[_LATEST, ""] = sources.latest_successes
+        return parts
+
+    def _all_queues(self) -> list[QueueStatus]:
+        if self._queues is None:
+            self._queues = queues(self._store)
+        return self._queues
+
+    def _own_queues(self) -> list[QueueStatus]:
+        return [queue for queue in self._all_queues() if self._wanted.queue in (None, queue.name)]
+
+    def _count_in_queues(self) -> int:
+        states = self._wanted.states or _STORED_STATES
+        return sum(getattr(q, state, 0) for q in self._own_queues() for state in states)
+
+
+def job_with_id(store: Store, wanted: Filter) -> JobView | None:
+    """A search for a whole id finds that job, whatever its state."""
+    text = (wanted.search or "").lower()
+    return next(describe(store, [text]), None) if text.isalnum() else None
+
+
+def _read_cursor(cursor: str) -> tuple[tuple[int, str], str | None]:
+    parts = re.fullmatch(r"([0-8]),([^,]*),([0-9a-f]*)", cursor)
+    number, at = (int(parts[1]), parts[3]) if parts else (0, "x")
+    is_number = at.isdigit() and len(at) <= 15
+    if not (
+        parts and (not at or (len(at) % 2 == 0 if number in (_RUNNING, _FAILED) else is_number))
+    ):
+        raise BadFields({"after": "take it from a link to the next page"})
+    return (number, parts[2]), at or None
