@@ -12,6 +12,7 @@ from qworker.errors import ConfigError, NotFound
 from qworker.status import Status
 from qworker.store import Store
 from qworker.store.format.gates import read_name
+from qworker.store.format.messages import DIGEST_LENGTH
 from qworker.store.operations.failures import count_failures
 from qworker.store.operations.listing import scan_jobs
 from qworker.store.operations.metrics import ReadMetrics
@@ -143,7 +144,7 @@ def _read_key(text: str) -> str:
 
 
 def _read_digest(text: str) -> str:
-    if not re.fullmatch("[0-9a-f]{16}", text.lower()):
+    if not re.fullmatch(f"[0-9a-f]{{{DIGEST_LENGTH}}}", text.lower()):
         raise ConfigError("take it from the summary of the failures")
     return text.lower()
 

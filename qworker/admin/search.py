@@ -82,11 +82,11 @@ class Search:
         """What it does not cover."""
         states, numbers = self._wanted.states, {number for number, _ in self._parts}
         is_for_any = not (states or self._wanted.key)
-        some = "only the latest successes are" if _LATEST in numbers else "none is"
+        but = ", but for the latest successes" * (_LATEST in numbers)
         gaps = {
             "These are a sample of the latest successes.": _LATEST in numbers and states,
-            "Jobs in an outbox, and a workflow's members before their turn, are not covered. "
-            f"Of the jobs that have ended without failing, {some}.": is_for_any,
+            "Not covered: jobs in an outbox, a workflow's members before their turn, and jobs "
+            f"that have ended without failing{but}.": is_for_any,
             "A job that has ended keeps no arguments or tags.": (
                 self._is_selective and numbers & {_LATEST, _ENDED}
             ),

@@ -24,7 +24,7 @@ from qworker.store.operations.payloads import fetch_payloads
 
 # How many jobs one step reads. The first few show how large they are.
 FIRST_STEP = 20
-_LARGEST_STEP = 1000
+_LARGEST_STEP = 500
 _BYTES_PER_STEP = 1_000_000
 
 

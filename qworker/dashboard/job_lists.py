@@ -81,9 +81,9 @@ def _look(search: Search, query: Fields) -> Listing:
     found.next, found.count = query.text("next"), search.known_count
     counts = found.count is None and not query.text("after")
     ids: list[str] = []
-    deadline = time.monotonic() + SLICE
+    deadline, start = time.monotonic() + SLICE, search.cursor
     while search.cursor and (counts or not found.is_full):
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline and search.cursor != start:
             found.further = search.cursor
             break
         room = max(PAGE_SIZE - found.shown, 0)

@@ -3,6 +3,7 @@ import contextlib
 import pytest
 
 from qworker.dashboard import Dashboard
+from tests.monitoring.browser import browse, chromium, page  # noqa: F401
 from tests.monitoring.web import served
 
 

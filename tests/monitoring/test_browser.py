@@ -1,32 +1,20 @@
-"""The dashboard in Chromium. Each test does several things, because a launch is costly."""
+"""The dashboard in Chromium: the keyboard, a phone, live updates and long searches."""
 
-import shutil
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from qworker import App
-from qworker.dashboard import Dashboard
-from qworker.dashboard.login import TokenLogin
-from tests.monitoring.web import PAGES, TOKEN, served
+from qworker.dashboard import job_lists
+from tests.monitoring.web import PAGES, TOKEN
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
-expect.set_options(timeout=25_000)
-
-
-@pytest.fixture
-def page(app, queue):
-    """Fails the test on a script error, a breach of the policy, or a request to elsewhere."""
-    dashboard, complaints, requests = Dashboard(app, authorize=TokenLogin(TOKEN)), [], []
-    with served(dashboard) as web, sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=CHROMIUM).new_page(base_url=web.origin)
-        page.on("pageerror", complaints.append)
-        page.on("console", lambda m: "Security Policy" in m.text and complaints.append(m.text))
-        page.on("request", lambda request: requests.append(request.url))
-        yield page
-    assert complaints == []
-    assert all(url.startswith(web.origin) for url in requests)
+# Each target's size, with the part that reaches beyond a link.
+SMALL_TARGETS = """() => [...document.querySelectorAll("a:not(.skip), button, select, input")]
+  .filter((each) => each.checkVisibility() && !each.matches(".tile a"))
+  .map((each) => each.type === "checkbox" ? each.closest("label") : each)
+  .filter((each) => {
+    const beyond = parseFloat(getComputedStyle(each, "::after").height) || 0;
+    return Math.max(each.getBoundingClientRect().height, beyond) < 40;
+  })
+  .map((each) => each.outerHTML)"""
 
 
 def test_the_keyboard_is_enough_and_a_phone_is_wide_enough(page, fail):
@@ -52,6 +40,7 @@ def test_the_keyboard_is_enough_and_a_phone_is_wide_enough(page, fail):
     for path in [*PAGES[:4], "/jobs", f"/jobs/{kept.id}"]:
         page.goto(path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        assert page.evaluate(SMALL_TARGETS) == [], path
     for scheme, is_dark in {"light": False, "dark": True}.items():
         page.emulate_media(color_scheme=scheme)
         colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -81,6 +70,7 @@ def test_live_updates_keep_what_the_user_is_doing(page, own_server, app, fail):
     expect(box).to_be_checked()
     assert rows.count() == 2
     box.uncheck()
+    page.mouse.move(0, 0)
     fail_and_update(4)
     expect(rows).to_have_count(4)
     expect(box).to_be_focused()
@@ -94,5 +84,56 @@ def test_live_updates_keep_what_the_user_is_doing(page, own_server, app, fail):
     with app.store.using(App(app.name, url=own_server.url).store.client):
         page.clock.fast_forward(15_000)
         expect(page.get_by_role("alert")).to_contain_text("Not up to date: cannot reach Redis")
+        page.set_viewport_size({"width": 1000, "height": 300})
+        rows.last.scroll_into_view_if_needed()
+        expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
     fail_and_update(6)
     expect(page.locator("#trouble")).to_be_hidden()
+
+
+def test_rows_hold_still_under_the_pointer(page, fail):
+    [first] = fail(KeyError("old"))
+    page.clock.install()
+    page.goto(f"/failures?token={TOKEN}")
+    row = page.locator(f"tr[data-key='{first.id}']")
+    row.hover()
+    place = row.bounding_box()
+
+    # These would add a row above it, and a group above its table.
+    fail(ValueError("new"))
+    page.clock.fast_forward(15_000)
+    expect(page.locator("#live")).to_have_text("Rows held")
+    expect(page.locator("#pages .count")).to_have_text("2")
+    assert row.bounding_box() == place
+
+    page.mouse.move(0, 0)
+    page.clock.fast_forward(15_000)
+    expect(page.locator("#results tbody tr")).to_have_count(2)
+
+
+def test_a_long_search_shows_its_progress_and_ends_with_every_match(app, page, monkeypatch):
+    job = app.job(lambda n, name: None, name="greet")
+    app.dispatch_many(job.call(n, "Özil" if n % 100 == 0 else "Ada") for n in range(3000))
+    monkeypatch.setattr(job_lists, "SLICE", 0)
+    page.goto(f"/?token={TOKEN}")
+    waiting = []
+    page.route("**/jobs?*go=*", lambda route: waiting.append(route), times=1)
+
+    page.goto("/jobs?search=%C3%B6zil", wait_until="commit")
+    expect(page.locator("#tally")).to_contain_text("of about 3,000 jobs")
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    while not waiting:
+        page.wait_for_timeout(10)
+    waiting[0].continue_()
+
+    expect(page.locator("#tally b")).to_have_text("30 jobs")
+    expect(page.locator("#results tbody tr")).to_have_count(30)
+    expect(page.get_by_role("link", name="Next page")).to_have_count(0)
+
+
+def test_a_long_queue_name_leaves_room_for_the_other_columns(app, page):
+    app.job(lambda: None, name="job").using(queue="q" * 200).dispatch()
+    for path in (f"/?token={TOKEN}", "/jobs"):
+        page.goto(path)
+        assert page.locator("tbody tr").first.bounding_box()["height"] < 80
+        assert page.locator(".scroll").first.evaluate("e => e.scrollWidth <= e.clientWidth")

@@ -136,8 +136,8 @@ def test_users_text_stays_text(app, queue, web, fail):
 
 def test_a_bad_value_is_a_400_that_names_it(web):
     for path in (
-        *("/jobs?state=asleep", "/jobs?offset=-1", "/jobs?offset=²", "/jobs?queue=a+b"),
-        *("/batches?offset=" + "9" * 30, "/history?span=year", "/locks?offset=x"),
+        *("/jobs?state=asleep", "/jobs?after=-1", "/workers?offset=²", "/jobs?queue=a+b"),
+        *("/batches?offset=" + "9" * 30, "/history?span=year", "/locks?kind=x"),
         *("/failures?after=xyz", "/failures?since=soon", "/failures?since=0"),
     ):
         response = web.get(path)
@@ -155,7 +155,7 @@ def test_a_bad_value_is_a_400_that_names_it(web):
         assert web.get(path).status_code == 404
     for path in ("/jobs", "/jobs?state=succeeded", "/jobs?state=running", "/batches", "/workers"):
         web.read(path + ("&" if "?" in path else "?") + "offset=" + "9" * 13)
-    web.read("/failures?after=00&error=%00%ff&tag=%1f&job=%25")
+    web.read("/failures?after=5,,00&error=%00%ff&tag=%1f&job=%25")
 
 
 def test_an_unreachable_redis_is_a_503_without_its_password(own_server, serve):

@@ -62,15 +62,13 @@ class Operators:
         found = Search(app.store, Filter(states=_WAITING, queue=queue, search=queue))
         assert {*found.ids()} == waiting
 
-    @rule(
-        source=queues, target=queues, states=st.sampled_from((_WAITING, _WAITING[:2], _WAITING[2:]))
-    )
-    def move(self, source, target, states):
-        if source == target:
+    @rule(source=queues, to=queues, states=st.sampled_from((_WAITING, _WAITING[:2], _WAITING[2:])))
+    def move(self, source, to, states):
+        if source == to:
             return
         before = self.store.jobs
         named = {job for job in self.store.having(*states) if before[job].queue == source}
-        moved = sum(control.move(app.store, Filter(states=states, queue=source), target))
+        moved = sum(control.move(app.store, Filter(states=states, queue=source), to))
         self.look()
         changed = {
             job for job, state in self.store.jobs.items() if state.queue != before[job].queue

@@ -22,8 +22,8 @@ def each_script_is_small(server, ids):
         log = bytearray()
         while b'"the end"' not in log[-2000:]:
             log += monitor.recv(1 << 20)
-    # A request from a socket starts a script; the lines of its own commands say "lua".
-    scripts = re.split(rb'\] "EVAL', bytes(log))
+    # A request from a socket is a script or a plain command; a script's own commands say "lua".
+    scripts = re.split(rb'(?<!lua)\] "', bytes(log))
     touched = [ids.intersection(re.findall(rb"[0-9a-f]{20}\b", script)) for script in scripts]
     assert set().union(*touched) == ids
     assert max(map(len, touched)) <= MOST_JOBS_IN_A_SCRIPT

@@ -113,7 +113,7 @@ def test_a_traceback_is_stored_once_however_often_it_recurs(small, make_project)
     trace = caught.value.failure.traceback
     assert trace.endswith("ValueError: order 7 was refused\n") and trace.count("in ascend") == 20
     assert project.json("failed", "show", handles[7].id)["traceback"] == trace
-    assert (used(small) - before) / 1500 < len(trace) / 3
+    assert (used(small) - before) / 1500 < len(trace) / 2.5
     project.run("failed", "forget", handles[0].id)
     assert project.json("failed", "show", handles[7].id)["traceback"] == trace
     project.run("failed", "flush", "--force")

@@ -164,8 +164,8 @@ def test_the_dashboard_is_behind_djangos_login_and_permissions(site, serve, comm
 
     assert pause({"Sec-Fetch-Site": "cross-site"}).status_code == 403
     page = web.get(pause().headers["location"])
-    assert "Paused mail." in page.text
-    assert "Paused mail." not in web.get(home).text
+    assert "Paused mail until resumed." in page.text
+    assert "Paused mail until resumed." not in web.get(home).text
     assert "default-src 'none'" in page.headers["content-security-policy"]
     links = set(re.findall(r'(?:href|src)="(/[^"]*)"', page.text))
     assert {web.get(link.replace("&amp;", "&")).status_code for link in links} == {200}

@@ -69,8 +69,8 @@ def test_a_killed_holder_frees_its_keys(project):
     _, second = jobs.job.dispatch(0), jobs.job.dispatch(1)
     project.drain()
     assert second.status() == "succeeded"
-    assert not jobs.job.dispatch(0).duplicate
     assert project.json("locks") == []
+    assert not jobs.job.dispatch(0).duplicate
 
 
 def test_a_throttled_backlog_holds_up_nobody_and_causes_no_traffic(make_project, own_server):

@@ -38,6 +38,8 @@ addEventListener("pageshow", ({ persisted }) => {
 });
 
 document.addEventListener("keydown", (event) => {
+  // It would press the form's first button.
+  if (event.key === "Enter" && event.target.type === "checkbox") event.preventDefault();
   const search = main.querySelector("[type=search]");
   if (event.key !== "/" || !search || event.target.matches("input:not([type=checkbox]), select")) return;
   event.preventDefault();

@@ -6,6 +6,7 @@ import re
 from qworker.status import Failure
 
 MASK = "#"
+DIGEST_LENGTH = 12
 
 # With the dots, dashes and colons inside an address, a time or a UUID.
 _WORD = re.compile(r"\w+(?:[-.:@+]\w+)*", re.ASCII)
@@ -22,4 +23,4 @@ def masked_message(failure: Failure) -> str:
 
 def message_digest(failure: Failure) -> str:
     text = f"{failure.job} {failure.error_type} {masked_message(failure)}"
-    return hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()[:16]
+    return hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()[:DIGEST_LENGTH]

@@ -9,7 +9,6 @@ import msgspec
 from msgspec import Struct
 
 from qworker.status import Failure
-from qworker.store.format.messages import message_digest
 from qworker.store.format.records import LARGE_PAYLOAD, Record, read_record
 from qworker.store.format.states import Action, Attempt, State, Summary, decode_state
 from qworker.store.format.steps import Suspension
@@ -279,12 +278,11 @@ def _for_script(setback: Setback) -> dict[str, Any]:
     }
     if failure and setback.action == "fail":
         # The arguments are in the record already.
-        whole, message = msgspec.structs.replace(failure, args={}), message_digest(failure)
+        whole = msgspec.structs.replace(failure, args={})
         fields |= {
             "failure": msgspec.json.encode(msgspec.structs.replace(whole, traceback="")).decode(),
             "trace": split_trace(failure.traceback) if failure.traceback else None,
-            "text": searchable_text(setback.queue, failure, message, setback.tags, setback.batches),
-            "message": message,
+            "text": searchable_text(setback.queue, failure, setback.tags, setback.batches),
             "group": group_name(setback.queue, failure),
             "hook": setback.has_hook and msgspec.json.encode(whole).decode(),
         }

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from qworker.status import Failure
+from qworker.store.format.messages import message_digest
 from qworker.store.format.records import Envelope
 from qworker.store.format.traces import join_trace
 from qworker.store.operations.payloads import commands_with_payloads
@@ -22,9 +23,10 @@ def _term(field: str, value: str) -> str:
 
 
 def searchable_text(
-    queue: str, failure: Failure, message: str, tags: Sequence[str], batches: Sequence[str]
+    queue: str, failure: Failure, tags: Sequence[str], batches: Sequence[str]
 ) -> str:
-    terms = [("q", queue), ("j", failure.job), ("e", failure.error_type), ("m", message)]
+    terms = [("q", queue), ("j", failure.job), ("e", failure.error_type)]
+    terms += [("m", message_digest(failure))]
     terms += [("t", tag) for tag in tags] + [("b", batch) for batch in batches]
     return "".join(_term(*term) for term in terms) + "\x1e" + failure.error.lower()
 

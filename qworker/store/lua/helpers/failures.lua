@@ -26,22 +26,25 @@ function messages_key(group)
   return '@failed:messages:' .. string.match(group, ' (.*)')
 end
 
--- In `failed:alike`, the failures with one message stand together, by time.
-function alike_entry(job)
-  return job.message .. string.sub(job.entry, 1, 16) .. job.id
+-- The digest of a failed job's message, and its entry in `failed:alike`, where the failures with
+-- one message stand together by time. Release 0.1.0 stored neither.
+function message_of(job)
+  local message = string.match(job.entry, '\31m=(%x+)\31')
+  return message, message and message .. string.sub(job.entry, 1, 16) .. job.id
 end
 
 -- An entry of the failed list is the time in microseconds, the id, and text to filter by.
 function list_failure(job, setback)
   job.entry = string.format('%016d', precise_now * 1000) .. job.id .. setback.text
-  job.group, job.message = setback.group, setback.message
+  job.group = setback.group
   set_detail(job, 'failure', setback.failure)
   if setback.trace then share_trace(job, setback.trace) end
   call('HDEL', '@detail:' .. job.id, 'hook_error', 'hook_status')
   call('ZADD', '@failed', '0', job.entry)
   call('HINCRBY', '@failed:groups', job.group, '1')
-  call('ZADD', messages_key(job.group), 'INCR', '1', job.message)
-  call('ZADD', '@failed:alike', '0', alike_entry(job))
+  local message, alike = message_of(job)
+  call('ZADD', messages_key(job.group), 'INCR', '1', message)
+  call('ZADD', '@failed:alike', '0', alike)
   count('failed ' .. job.queue, 1)
   if job.number and job.spec.holds then call('ZADD', '@ordered_holds', now_text, job.spec.ordered) end
 end
@@ -52,10 +55,11 @@ function unlist_failure(job)
   if add_or_remove('@failed:groups', job.group, -1) <= 0 then call('HDEL', '@failed:latest', job.group) end
   count('failed ' .. job.queue, -1)
   if job.number and job.spec.holds then call('ZREM', '@ordered_holds', job.spec.ordered) end
-  if not job.message then return end
-  call('ZREM', '@failed:alike', alike_entry(job))
+  local message, alike = message_of(job)
+  if not message then return end
+  call('ZREM', '@failed:alike', alike)
   local messages = messages_key(job.group)
-  if call('ZADD', messages, 'INCR', '-1', job.message) + 0 <= 0 then call('ZREM', messages, job.message) end
+  if call('ZADD', messages, 'INCR', '-1', message) + 0 <= 0 then call('ZREM', messages, message) end
 end
 
 -- With a `moment`, not one that has failed since.
