@@ -68,7 +68,7 @@ $(LOWEST_VENV)/.installed: pyproject.toml | $(LOWEST_VENV)/bin/pip
 
 $(BENCH_VENV)/.installed: benchmarks/requirements.txt pyproject.toml | $(BENCH_VENV)/bin/pip
 	$(BENCH_VENV)/bin/pip install --quiet --disable-pip-version-check --requirement $< \
-	  --editable ".[metrics]"
+	  --editable ".[dashboard]"
 	@touch $@
 
 $(VENV)/bin/pip $(LOWEST_VENV)/bin/pip $(BENCH_VENV)/bin/pip:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import inf
 
-from benchmarks import commands, outbox, scripts, steps
+from benchmarks import commands, operators, outbox, scripts, steps
 from benchmarks import measurements as measure
 from benchmarks.results import Case, Comparison, Target
 from benchmarks.scenario import Scenario
@@ -220,7 +220,14 @@ def features() -> list[Comparison]:
     lines = (
         *("--version", "dispatch bench.default number=1", "work --once", "status", "show ID"),
         *("cancel ID", "pause", "resume", "clear default --force", "restart", "jobs", "locks"),
-        *("failed list", "failed summary", "batch list", "schedule list"),
+        *(
+            "list",
+            "move default other",
+            "failed list",
+            "failed summary",
+            "batch list",
+            "schedule list",
+        ),
         *("limit hot 0", "cache clear --force"),
     )
     runs = [qworker_case(f"qworker {line}", commands.one_command, feature=line) for line in lines]
@@ -240,11 +247,14 @@ def redis_cpu() -> Comparison:
 
 def full_store() -> Comparison:
     label = "1,000,000 waiting, 100,000 failed"
-    case = backlog(label, 1_000_000, commands.queries_of_a_full_store, failed_jobs=100_000)
+    case = backlog(label, 1_000_000, operators.on_a_full_store, failed_jobs=100_000)
     targets = [Target(case, f"{query} ms", must=200) for query in commands.QUERIES]
-    return Comparison(
-        "Queries of a full store, beyond process start-up", [case], targets, once=True
-    )
+    targets += [Target(case, f"search, {name} s", must=10) for name in operators.SEARCHES]
+    targets += [
+        Target(case, "slowest page ms", must=200),
+        Target(case, "longest script ms", must=25),
+    ]
+    return Comparison("Commands, pages and searches on a full store", [case], targets, once=True)
 
 
 def longest_script() -> Comparison:
