@@ -15,6 +15,8 @@ from benchmarks.rig import Rig
 from benchmarks.scenario import Scenario
 
 # Errors contain brackets, which are no markup. A log file has no width to keep within.
+_MOST_COLUMNS = 8
+
 console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 130)
 
 
@@ -95,6 +97,10 @@ def print_comparison(bench: Bench, comparison: Comparison, verdicts: list[Verdic
     for label, result in rows:
         figures = [number(result.medians[unit]) if result.medians else "" for unit in units]
         table.add_row(label, *figures, remark(result, units[0] if units else None))
+    if len(rows) == 1 and len(units) > _MOST_COLUMNS:
+        table = Table(rows[0][0], "", box=box.SIMPLE_HEAD, show_edge=False)
+        for unit, figure in rows[0][1].medians.items():
+            table.add_row(unit, number(figure))
     console.print(Text(f"\n{comparison.title}", "bold"), table)
     for verdict in verdicts:
         console.print(verdict_line(verdict))

@@ -17,7 +17,7 @@ from qworker.store.operations.server import tidy_up
 from qworker.util.durations import human, optional_milliseconds
 from qworker.util.text import checked_name
 
-NOT_CLEARED = "had started or left, or are failure hooks"
+NOT_CLEARED = "had started, left or been dispatched anew, or are failure hooks"
 NOT_MOVED = "had started or left"
 
 _MOST_NAMED = 5
@@ -37,7 +37,8 @@ def resume(store: Store, queue: str | None, *, lifts_all: bool = False) -> str:
     overview = status.overview(store)
     if queue:
         if overview.paused:
-            raise QworkerError(f"{queue} stays paused, because all queues are; resume those")
+            ended = f"the pause of {queue} itself has ended, but " * was_paused
+            raise QworkerError(f"{ended}{queue} stays paused, because all queues are; resume those")
         return f"Resumed {queue}." if was_paused else f"{queue} was not paused."
     paused = [each.name for each in overview.queues if each.has_own_pause]
     if not paused:
@@ -57,8 +58,12 @@ def cancel(store: Store, job_or_workflow: str) -> bool:
     return store.run(flow_handles.cancel(job_or_workflow))
 
 
-def cancel_job(store: Store, job_id: str) -> tuple[str, bool]:
+def cancel_job(store: Store, job_id: str, asked: int | None = None) -> tuple[str, bool]:
     """Returns what happened, and whether the job is still running."""
+    for job in jobs.describe(store, [job_id] if asked else []):
+        # A debounced job is dispatched anew under its old id.
+        if asked and job.dispatched_at and round(job.dispatched_at.timestamp() * 1000) > asked:
+            raise QworkerError(f"the job {job_id} has had newer arguments since you were asked")
     if not cancel(store, job_id):
         raise QworkerError(f"the job {job_id} has already ended: {jobs.show(store, job_id).status}")
     if any(job.status == "running" for job in jobs.describe(store, [job_id])):
@@ -114,7 +119,7 @@ def move(store: Store, wanted: Filter, target: str, asked: int | None = None) ->
     # A list that workers take from shifts under a search, so look again until nothing is left.
     moved = None
     while moved != 0 and wanted.queue:
-        ids, moved = Search(store, wanted, in_order=True).ids(), 0
+        ids, moved = Search(store, wanted, asked=asked).ids(), 0
         for start in range(0, len(ids), _JOBS_PER_STEP):
             part = ids[start : start + _JOBS_PER_STEP]
             count = store.run(move_jobs(wanted.queue, target, asked, part))

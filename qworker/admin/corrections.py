@@ -2,17 +2,21 @@
 
 import contextlib
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from qworker.admin.matching import unquoted
 from qworker.admin.values import read_values
+from qworker.admin.wording import arguments
 from qworker.app import App
 from qworker.codec import to_json
 from qworker.codec.sizes import too_large
 from qworker.errors import InvalidArguments, NotFound, QworkerError
 from qworker.jobs.definition import Definition
 from qworker.jobs.family import check_keys_are_free
+from qworker.jobs.redaction import secrets_of
 from qworker.jobs.secret_keys import check_keys_hide_secrets
 from qworker.jobs.signature import Values
 from qworker.jobs.specs import add_keys
@@ -33,7 +37,12 @@ class BadArguments(InvalidArguments):
         self.problems = problems
 
 
-def corrected(app: App, job_id: str, pairs: Sequence[str]) -> Envelope:
+class Correction(NamedTuple):
+    envelope: Envelope
+    note: str  # for the operator
+
+
+def corrected(app: App, job_id: str, pairs: Sequence[str]) -> Correction:
     """The job as it would be with these `name=value` pairs. Raises InvalidArguments."""
     job = next(iter(app.store.run(inspect_jobs([job_id]))), None)
     if not (job and job.record and job.state and job.state.status == "failed"):
@@ -48,7 +57,13 @@ def corrected(app: App, job_id: str, pairs: Sequence[str]) -> Envelope:
         old = _split_fields(record.payload)
     except ValueError:
         old = {}
-    payload = to_json(old | _split_fields(signature.encode(_values(definition, pairs), limit)))
+    # A deploy may have renamed or removed a parameter.
+    gone = {
+        name: value for name, value in record.shown_args().items() if name not in signature.names
+    }
+    kept = {name: raw for name, raw in old.items() if name in signature.names}
+    changed = _values(definition, pairs)
+    payload = to_json(kept | _split_fields(signature.encode(changed, limit)))
     if len(payload) > limit:
         raise too_large("the arguments", len(payload), limit)
     carried = _carried_values(app, record)
@@ -59,12 +74,16 @@ def corrected(app: App, job_id: str, pairs: Sequence[str]) -> Envelope:
         add_keys(spec, definition, values, given)
         check_keys_are_free(spec, record.meta.held_keys, definition.name)
         check_keys_hide_secrets(definition, values, payload)
-        outdated = _tags_made_of(definition, carried, old)
+        outdated = _tags_made_of(definition, carried, kept)
         tags = [tag for tag in tags if tag not in outdated]
         tags += [tag.render(values) for tag in definition.tags]
     redact = sorted({*record.meta.redact, *definition.redact})
     meta = replace(record.meta, tags=list(dict.fromkeys(tags)), redact=redact)
-    return Envelope(new_id(), job.state.queue, record.name, payload, spec, meta.encode())
+    if any(name in gone or name in changed for name in record.meta.redact):
+        meta = replace(meta, former_secrets=tuple(secrets_of(record, None)))
+    envelope = Envelope(new_id(), job.state.queue, record.name, payload, spec, meta.encode())
+    note = f"This leaves out {arguments(gone)}, which the code no longer takes." if gone else ""
+    return Correction(envelope, note)
 
 
 def retry_as(app: App, job_id: str, envelope: Envelope, *, fresh: bool, asked: int) -> Retried:
@@ -82,7 +101,12 @@ def _values(definition: Definition, pairs: Sequence[str]) -> Values:
             problems[pair.partition("=")[0]] = str(error)
     if problems:
         raise BadArguments(problems)
-    return read_values(definition, pairs)
+    values = read_values(definition, pairs)
+    # A list shows text in quotes, and they are the only way to type none into a form.
+    for name, value in values.items():
+        if type(value) is str and Any not in definition.signature.codecs[name].kinds:
+            values[name] = unquoted(value)
+    return values
 
 
 def _carried_values(app: App, record: Record) -> Values:

@@ -32,7 +32,7 @@ from qworker.store.operations.server import ReadClock, tidy_up
 from qworker.util.durations import moment
 from qworker.util.text import one_line
 
-NOT_LISTED = "had left the failed list, or have failed again since"
+NOT_LISTED = "had left the failed list, or failed again since"
 
 # How many jobs one script takes, so that it never holds Redis up.
 _PART = 100
@@ -137,7 +137,7 @@ class Selection(Struct):
 
 def select(store: Store, wanted: Filter | Sequence[str], asked: int) -> Selection:
     """By a filter, or by their ids."""
-    ids = search(store, wanted, now=asked).ids() if isinstance(wanted, Filter) else wanted
+    ids = search(store, wanted, asked=asked).ids() if isinstance(wanted, Filter) else wanted
     found = []
     for part in itertools.batched(dict.fromkeys(ids), _PART, strict=False):
         jobs = store.run(read_jobs(part))

@@ -49,6 +49,10 @@ class Filter(Struct, frozen=True, kw_only=True):
     since: float | None = None
     older_than: float | None = None
 
+    @property
+    def is_about_failure(self) -> bool:
+        return any((self.error, self.error_type, self.message, self.since, self.older_than))
+
 
 class BadFields(ConfigError):
     """`problems` has a message for each field that cannot be read."""
@@ -64,7 +68,10 @@ def read_filter(typed: Mapping[str, Sequence[str]]) -> Filter:
     problems = {}
     for name, (field, read) in FIELDS.items():
         try:
-            values = [read(text) for text in _checked(typed.get(name, ()))]
+            values = [
+                read(text)
+                for text in _checked([cleaned(name, each) for each in typed.get(name, ())])
+            ]
             if name == "state":
                 fields[field] = tuple(dict.fromkeys(state for each in values for state in each))
             elif name in ("tag", "arg"):
@@ -75,9 +82,17 @@ def read_filter(typed: Mapping[str, Sequence[str]]) -> Filter:
                 fields[field] = values[0]
         except ConfigError as error:
             problems[name] = one_line(str(error))
+    wanted = Filter(**fields)
+    if wanted.is_about_failure and wanted.states not in ((), (Status.FAILED,)):
+        problems["state"] = "a filter by error, group or time is only for failed jobs"
     if problems:
         raise BadFields(problems)
-    return Filter(**fields)
+    return wanted
+
+
+def cleaned(name: str, text: str) -> str:
+    """A key comes from a link, and may have spaces at its ends."""
+    return text if name in ("fair", "key") else text.strip()
 
 
 def full_job_name(store: Store, app: App | None, typed: str) -> str:
@@ -111,13 +126,13 @@ def _known_names(store: Store, app: App | None) -> Collection[str]:
     }
 
 
-def _checked(texts: Sequence[str]) -> list[str]:
+def _checked(texts: list[str]) -> list[str]:
     # An unset shell variable must not widen a flush to every job.
-    if not all(text.strip() for text in texts):
+    if not all(texts):
         raise ConfigError("it is empty")
     if len(texts) > _MOST_VALUES or any(len(text) > _LONGEST_TEXT for text in texts):
         raise ConfigError(f"it takes up to {_MOST_VALUES} values of {_LONGEST_TEXT} characters")
-    return [text.strip() for text in texts]
+    return texts
 
 
 def _read_states(text: str) -> list[Status]:

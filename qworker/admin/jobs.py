@@ -102,6 +102,10 @@ class JobView(Struct, kw_only=True):
         return ": ".join(filter(None, (relative(self.ended_at), self.error)))
 
     @property
+    def name_text(self) -> str:
+        return f"{self.job} (failure hook)" if self.hook_of else self.job
+
+    @property
     def status_text(self) -> str:
         notes = {"asked to stop": self.is_cancelling, "its worker is silent": self.is_worker_silent}
         note = ", ".join(text for text, applies in notes.items() if applies)

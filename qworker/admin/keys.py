@@ -92,7 +92,9 @@ def holder_to_release(store: Store, fleet: Fleet, key: str) -> Holder:
     gates = {gate.name: gate_view(gate, fleet.now) for gate in _held_gates(store, fleet)}
     if not (gate := gates.get(lock_name(bounded(key)))):
         hint = suggestion(key, (each.key for each in gates.values() if each.kind == "lock"))
-        raise NotFound(f"nobody holds a lock {key!r}.{hint or ' See `qworker locks`.'}")
+        raise NotFound(
+            f"nobody holds a lock {key!r}.{hint or ' No other kind of key can be released.'}"
+        )
     for holder in gate.holders:
         if not holder.is_job:
             return holder

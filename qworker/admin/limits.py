@@ -32,8 +32,6 @@ class OverrideView(Struct):
 
 def override(store: Store, key: str, scope: Scope, count: int, span: float | None = None) -> str:
     """For waiting and new jobs alike. A count of 0 holds the key."""
-    if count > MOST_COUNT:
-        raise ConfigError(f"a count can be at most {MOST_COUNT:,}")
     length = optional_milliseconds(span, "the override")
     store.call(SetOverride(bounded(key), scope, count, length))
     store.run(finish_sweeps())
@@ -47,6 +45,12 @@ def reset(store: Store, key: str, scope: Scope) -> bool:
     ended = store.call(SetOverride(bounded(key), scope, None))
     store.run(finish_sweeps())
     return bool(ended)
+
+
+def checked_count(count: int) -> int:
+    if count > MOST_COUNT:
+        raise ConfigError(f"a count can be at most {MOST_COUNT:,}")
+    return count
 
 
 def end_override(store: Store, key: str, scope: Scope) -> str:

@@ -1,21 +1,30 @@
 """Whether a job matches a filter. Only what an operator may see is compared, never a secret."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 import msgspec
 from msgspec import Struct
 
 from qworker.admin.filters import Filter
+from qworker.util import durations
 
-# Quotes keep words together.
-_TERM = re.compile(r'(?:[^\s"]|"[^"]*")+')
+# Quotes and brackets keep words together.
+_TERM = re.compile(r'(?:\[[^][]*]|\{[^{}]*}|[^\s"]|"(?:\\"|[^"])*")+')
+# What may be stored in a spelling that starts in another way: a time, a span or a small number.
+_RESPELT = re.compile(
+    r"[0-9-]{10}.[0-9]{2}:.*|[0-9.]+ ?[a-z]+(?: ?[0-9.]+ ?[a-z]+)?|-?0?\.0.*|[0-9.]+e.*"
+)
 _PAIR = re.compile(r"([\w.-]+)=(.+)")
 _WORDS = {"true": True, "false": False, "null": None, "none": None}
 # Fewer characters are in too many ids by chance.
 _SHORTEST_ID = 6
+_UUID_LENGTH = 36
 
 
 class Candidate(Struct, gc=False):
@@ -24,7 +33,7 @@ class Candidate(Struct, gc=False):
     id: str
     job: str
     queue: str
-    shown_args: Callable[[], dict[str, Any]]
+    shown_args: Callable[[], dict[str, Any]]  # with its carried variables
     tags: Sequence[str] = ()
     batches: Sequence[str] = ()
     fair: str | None = None
@@ -43,7 +52,7 @@ class Matcher:
     def __init__(self, wanted: Filter) -> None:
         self._wanted = wanted
         terms = _TERM.findall(fold(wanted.search or "")) or [wanted.search or ""]
-        self._terms = [(_unquoted(term), _PAIR.fullmatch(term)) for term in terms if term]
+        self._terms = [(_without_quotes(term), _PAIR.fullmatch(term)) for term in terms if term]
         exact = (wanted.job, wanted.batch, wanted.fair, *wanted.tags)
         patterns = [_pattern_of_text(fold(text)) for text in exact if text]
         patterns += [_pattern_of_pair(fold(name), fold(value)) for name, value in wanted.args]
@@ -134,7 +143,7 @@ def _values_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 def _is_typed_as(value: Any, typed: str) -> bool:
     if isinstance(value, str):
-        return value in (typed, _unquoted(typed))
+        return value in (typed, unquoted(typed)) or _means_the_same(value, unquoted(typed))
     if value is None or isinstance(value, bool):
         return _WORDS.get(typed.lower(), typed) is value
     try:
@@ -144,7 +153,26 @@ def _is_typed_as(value: Any, typed: str) -> bool:
     return not isinstance(meant, bool) and bool(meant == value)
 
 
-def _unquoted(text: str) -> str:
+def _means_the_same(stored: str, typed: str) -> bool:
+    """For the types that are stored as text, in one of their several spellings."""
+    with contextlib.suppress(ValueError):
+        if stored[:1] in ("P", "p") and stored[-1:] in ("S", "s", "D", "d"):
+            return msgspec.convert(stored.upper(), timedelta).total_seconds() == durations.parse(
+                typed
+            )
+        if len(stored) == _UUID_LENGTH and stored[8] == "-":
+            return UUID(stored) == UUID(typed)
+        if stored[4:5] == "-" and ":" in stored:
+            return datetime.fromisoformat(stored.upper()) == datetime.fromisoformat(typed.upper())
+    return False
+
+
+def _without_quotes(term: str) -> str:
+    """Its backslashes stay, as in a path."""
+    return term[1:-1] if len(term) > 2 and term[0] == term[-1] == '"' else term
+
+
+def unquoted(text: str) -> str:
     if len(text) < 2 or not text[0] == text[-1] == '"':
         return text
     try:
@@ -161,5 +189,6 @@ def _pattern_of_text(text: str) -> str:
 def _pattern_of_pair(name: str, typed: str) -> str:
     """The name as a key of JSON, and the start of its value. An object may stand for any value."""
     key = re.split(r"\W", name)[-1]
-    start = "n" if typed == "none" else re.split(r"[^\w-]", _unquoted(typed))[0]
+    start = "n" if typed == "none" else re.split(r"[^\w-]", unquoted(typed))[0]
+    start = "" if _RESPELT.fullmatch(unquoted(typed)) else start
     return rf'{re.escape(key)}":\s*(?:"?{re.escape(start)}|[\[{{])'

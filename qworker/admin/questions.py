@@ -17,6 +17,7 @@ from qworker.jobs.flow_handles import FlowState
 from qworker.store import Store
 from qworker.store.operations.server import ReadClock
 from qworker.util.text import plural
+from qworker.workflows.schedule_states import ScheduleState
 
 
 class Question(Struct):
@@ -28,6 +29,10 @@ class Question(Struct):
     @property
     def text(self) -> str:
         return f"{self.verb} {self.subject}?"
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.consequence}\n{self.text}"
 
 
 def moment_of_question(store: Store) -> int:
@@ -41,7 +46,8 @@ def moment_of_question(store: Store) -> int:
 def about_clearing(store: Store, queue: str) -> Question:
     count = sum(each.waiting for each in queues(store) if each.name == queue)
     effect = (
-        "They cannot be brought back. Failure hooks stay, and so do jobs that come from now on."
+        "A job's children and the rest of its chain go with it, in whatever queue, and one that "
+        "has run leaves a failure hook. Hooks stay, and so do jobs that come from now on."
     )
     return Question("Cancel", f"{plural(count, 'waiting job')} of {queue}", effect, count)
 
@@ -96,8 +102,9 @@ def about_restarting(rolling: bool) -> Question:
     return Question("Restart", "every worker", effect)
 
 
-def about_forgetting_schedule(name: str) -> Question:
-    return Question("Forget", f"the schedule {name}", "The jobs that it has queued stay.")
+def about_forgetting_schedule(state: ScheduleState) -> Question:
+    effect = f"It queues {state.job} ({state.when}). The jobs that it has queued stay."
+    return Question("Forget", f"the schedule {state.name}", effect)
 
 
 def about_forgetting_rows(count: int) -> Question:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from qworker.admin.matching import fold
 from qworker.admin.wording import relative
-from qworker.errors import NotFound
+from qworker.coordination.templates import digest
+from qworker.errors import NotFound, QworkerError
 from qworker.store import Store
 from qworker.store.format.schedules import Schedule
 from qworker.store.operations.leases import Fleet, read_fleet
@@ -78,8 +79,17 @@ def set_paused(store: Store, in_code: InCode, name: str, pauses: bool) -> Schedu
     return _find(store, in_code, name).state
 
 
-def forget(store: Store, in_code: InCode, name: str) -> str:
+def find_version(store: Store, in_code: InCode, name: str) -> tuple[ScheduleState, str]:
+    """A schedule, and a word that changes when it is replaced with another."""
     state = _find(store, in_code, name).state
+    return state, digest(repr((state.job, state.args, state.queue, state.when, state.timezone)))
+
+
+def forget(store: Store, in_code: InCode, name: str, version: str = "") -> str:
+    """With a `version`, only if that is still what `find_version` gives."""
+    state, present = find_version(store, in_code, name)
+    if version not in ("", present):
+        raise QworkerError(f"the schedule {state.name!r} has been replaced since you were asked")
     store.run(forget_at_run_time(state.name, [state.name] if state.source == "code" else []))
     return f"Forgot {state.name}."
 

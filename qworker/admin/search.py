@@ -5,6 +5,8 @@ import functools
 import re
 from collections.abc import Callable, Iterator
 
+import msgspec
+
 from qworker.admin.filters import ENDED, WAITING, BadFields, Filter
 from qworker.admin.jobs import JobView, describe
 from qworker.admin.sources import FIRST_STEP, Share, Sources, next_step
@@ -22,10 +24,11 @@ _STORED_STATES = (Status.RUNNING, *WAITING, Status.FAILED)
 
 
 class Search:
-    """A filter by state and queue lists jobs in their queues' order, and so does any with
-    `in_order`. Otherwise it goes through all jobs in no order, and so misses none that moves.
+    """A filter by state and queue lists jobs in their queues' order. Any other goes through all
+    jobs in no order, and so misses none that moves.
 
-    A caller that has read the fleet or the queues passes them, and a question its moment as `now`.
+    A caller that has read the fleet or the queues passes them. A question passes its moment as
+    `asked`; waiting jobs then always come in order, and count by the state that they had then.
     """
 
     def __init__(
@@ -34,16 +37,17 @@ class Search:
         wanted: Filter,
         cursor: str | None = None,
         *,
-        in_order: bool = False,
-        now: float | None = None,
+        asked: int | None = None,
         fleet: Fleet | None = None,
         known_queues: list[QueueStatus] | None = None,
     ) -> None:
+        if wanted.is_about_failure:
+            wanted = msgspec.structs.replace(wanted, states=(Status.FAILED,), key=None)
         self._store, self._wanted, self._fleet, self._queues = store, wanted, fleet, known_queues
-        self._sources = Sources(store, wanted, now or store.call(ReadClock()).now)
+        self._sources = Sources(store, wanted, asked or store.call(ReadClock()).now, bool(asked))
         self._is_selective = self._sources.matcher.is_selective
         self._step = FIRST_STEP
-        self._parts = self._plan(in_order)
+        self._parts = self._plan(bool(asked))
         place, self._at = _read_cursor(cursor) if cursor else ((0, ""), None)
         self._left = sorted(part for part in self._parts if part >= place)
         if place not in self._parts:
@@ -129,17 +133,18 @@ class Search:
         states = self._wanted.states
         return (job for job in describe(self._store, ids) if not states or job.status in states)
 
-    def _plan(self, in_order: bool) -> _Parts:
+    def _plan(self, is_past: bool) -> _Parts:
         wanted, sources = self._wanted, self._sources
         if wanted.key:
             return {(_KEY, ""): functools.partial(sources.at_key, wanted.key)}
         states = wanted.states or _STORED_STATES
         parts: _Parts = {}
-        if self._is_selective and not in_order and {*states} & {*WAITING}:
+        if self._is_selective and not is_past and {*states} & {*WAITING}:
             parts[_STORED, ""] = sources.stored
         else:
+            listed = WAITING if is_past and {*states} & {*WAITING} else states
             for number, state in enumerate(WAITING, _FIRST_WAITING):
-                for queue in self._own_queues() if state in states else ():
+                for queue in self._own_queues() if state in listed else ():
                     if getattr(queue, state):
                         parts[number, queue.name] = functools.partial(
                             sources.waiting, state, queue.name
@@ -180,11 +185,12 @@ def job_with_id(store: Store, wanted: Filter) -> JobView | None:
 
 
 def _read_cursor(cursor: str) -> tuple[tuple[int, str], str | None]:
-    parts = re.fullmatch(r"([0-8]),([^,]*),([0-9a-f]*)", cursor)
-    number, at = (int(parts[1]), parts[3]) if parts else (0, "x")
-    is_number = at.isdigit() and len(at) <= 15
-    if not (
-        parts and (not at or (len(at) % 2 == 0 if number in (_RUNNING, _FAILED) else is_number))
-    ):
+    number, _, rest = cursor.partition(",")
+    name, _, at = rest.rpartition(",")
+    # Running and failed jobs have cursors in hex. The others have a number, and in a list an id.
+    is_hex = number in (str(_RUNNING), str(_FAILED))
+    is_scan = number in (str(_STORED), str(_ENDED))
+    pattern = "([0-9a-f]{2})*" if is_hex else "[0-9]{0,15}" if is_scan else r"([0-9]{1,12}\.\w+)?"
+    if not (re.fullmatch("[0-8]", number) and re.fullmatch(pattern, at)):
         raise BadFields({"after": "take it from a link to the next page"})
-    return (number, parts[2]), at or None
+    return (int(number), name), at or None

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from qworker.admin.filters import Filter
+from qworker.admin.filters import WAITING, Filter
 from qworker.admin.jobs import describe
 from qworker.admin.matching import Candidate, Matcher
 from qworker.status import Status
@@ -26,6 +26,8 @@ from qworker.store.operations.payloads import fetch_payloads
 FIRST_STEP = 20
 _LARGEST_STEP = 500
 _BYTES_PER_STEP = 1_000_000
+# By how many places a list may shift between two steps, and the second still find its place.
+_FURTHEST_SHIFT = 2000
 
 
 def next_step(count: int, size: int) -> int:
@@ -50,11 +52,12 @@ class Share(Struct):
 
 
 class Sources:
-    """`now` is Redis's time in milliseconds, from which the filter's spans count back."""
+    """`now` is Redis's time in milliseconds, from which the filter's spans count back. With
+    `is_past`, a waiting job counts by the state that it had then."""
 
-    def __init__(self, store: Store, wanted: Filter, now: float) -> None:
+    def __init__(self, store: Store, wanted: Filter, now: float, is_past: bool) -> None:
         self._store, self._wanted, self._now = store, wanted, now
-        self._began = time.monotonic()
+        self._began, self._is_past = time.monotonic(), is_past
         self.matcher = Matcher(wanted)
 
     def stored(self, cursor: str | None, count: int) -> Share:
@@ -64,7 +67,8 @@ class Sources:
 
     def waiting(self, state: Status, queue: str, cursor: str | None, count: int) -> Share:
         ids, rest = self._listed(state, queue, cursor, count)
-        return self._sifted(self._store.run(read_jobs(ids)), [state], len(ids), rest, queue)
+        states = self._wanted.states if self._is_past else [state]
+        return self._sifted(self._store.run(read_jobs(ids)), states, len(ids), rest, queue)
 
     def at_key(self, key: str, cursor: str | None, count: int) -> Share:
         ids, rest = self._listed("key", key, cursor, count)
@@ -108,9 +112,19 @@ class Sources:
     def _listed(
         self, kind: Status | Literal["key"], name: str, cursor: str | None, count: int
     ) -> tuple[list[str], str | None]:
-        offset = int(cursor or 0)
-        ids = self._store.call(PageThroughJobs(kind, name, offset, count))
-        return ids, str(offset + count) if len(ids) == count else None
+        """Its cursor is an offset, and the job that stood before that."""
+        number, _, last = (cursor or "0").partition(".")
+        offset = max(int(number) - 1, 0)
+        ids = self._store.call(PageThroughJobs(kind, name, offset, count + bool(last)))
+        if last and ids[:1] != [last]:
+            # The list has shifted. If that job has gone, better to repeat some than to miss any.
+            offset = max(offset - _FURTHEST_SHIFT, 0)
+            ids = self._store.call(PageThroughJobs(kind, name, offset, 2 * _FURTHEST_SHIFT))
+        seen = ids.index(last) + 1 if last in ids else 0
+        if len(ids) < seen + count:
+            ids = ids[:seen] + self._store.call(PageThroughJobs(kind, name, offset + seen, count))
+        ids = ids[seen : seen + count]
+        return ids, f"{offset + seen + count}.{ids[-1]}" if len(ids) == count else None
 
     def _sifted(
         self,
@@ -124,14 +138,14 @@ class Sources:
         places = matcher.sift(jobs.texts()) if matcher.is_selective else range(len(jobs.ids))
         kept = []
         for job_id, record, state in map(jobs.decode, places):
-            if (states and state.visible_status(now) not in states) or queue not in (
-                "",
-                state.queue,
-            ):
+            status = state.visible_status(now)
+            if self._is_past and status in WAITING:
+                status = state.status_at(self._now)
+            if (states and status not in states) or queue not in ("", state.queue):
                 continue
             fair, meta = state.spec.fair if state.spec else None, record.meta
             job = Candidate(
-                *(job_id, record.name, state.queue, record.shown_args),
+                *(job_id, record.name, state.queue, record.shown_values),
                 *(meta.tags, meta.batches, fair, state.listed_error),
             )
             if matcher.has_labels(job):

@@ -80,6 +80,14 @@ def send_typed_signal(
     return store.run(send_signal(checked_id(job_id), name, text, limit, is_text=text is not None))
 
 
+def note_on_signal(store: Store, job_id: str, name: str) -> str:
+    """For a signal that was taken, in case its name was mistyped."""
+    steps = timeline(store, checked_id(job_id), 0, shows_values=False)
+    is_kept = any(step.name == name.strip() and step.status == "kept" for step in steps)
+    waits = waits_text([step for step in steps if step.kind is StepKind.RECEIVE])
+    return f"It is kept for later: the job waits for {waits}." if is_kept and waits else ""
+
+
 def waits_text(steps: list[StepView]) -> str | None:
     waits = [step.wait_text for step in steps if step.status == "waiting"]
     more = [f"{len(waits) - _MOST_NAMED:,} more"] * (len(waits) > _MOST_NAMED)

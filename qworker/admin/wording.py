@@ -43,7 +43,9 @@ def did(verb: str, count: int, asked_for: int, why_not: str) -> str:
 
 def not_retried(tally: Retried) -> list[str]:
     """A sentence for each reason why jobs were not."""
-    notes = [f"{plural(tally.missing, 'job')} had left the failed list."] * bool(tally.missing)
+    notes = [
+        f"{plural(tally.missing, 'job')} had left the failed list, or failed again since."
+    ] * bool(tally.missing)
     duplicates = list(tally.duplicates.items())
     for job_id, original in duplicates[:_MOST_NAMED]:
         notes.append(f"{job_id} stays failed: it is a duplicate of the job {original}.")

@@ -130,7 +130,7 @@ def clear(queue: str, force: bool, as_json: bool) -> None:
     _warn_if_unknown(store, queue)
     asked = questions.moment_of_question(store)
     question = questions.about_clearing(store, queue)
-    confirm(question.text, force)
+    confirm(question.prompt, force)
     total = _with_bar("Clearing", question.count, control.clear(store, queue, asked))
     text = did("Cancelled", total, question.count, control.NOT_CLEARED)
     report(as_json, {"cancelled": total}, text)

@@ -67,7 +67,15 @@ def list_(wanted: Filter, limit: int, as_json: bool) -> None:
 def _row(view: jobs.JobView) -> list[object]:
     error = f"{view.error} (its hook: {view.hook_error})" if view.hook_error else view.error
     ago = relative(view.ended_at)
-    return [view.id, view.job, view.queue, arguments(view.args, 60), view.attempts, ago, error]
+    return [
+        view.id,
+        view.name_text,
+        view.queue,
+        arguments(view.args, 60),
+        view.attempts,
+        ago,
+        error,
+    ]
 
 
 @failed.command()
@@ -153,9 +161,11 @@ def _correction(
     """Checks the arguments, and returns what retries the job with them."""
     job_id = next(iter(chosen.ids), "")
     try:
-        envelope = corrections.corrected(app, job_id, pairs)
+        envelope, note = corrections.corrected(app, job_id, pairs)
     except InvalidArguments as error:
         raise click.UsageError(str(error)) from None
+    if note:
+        say(note, err=True)
     return lambda: corrections.retry_as(app, job_id, envelope, fresh=fresh, asked=chosen.asked)
 
 

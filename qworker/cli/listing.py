@@ -16,7 +16,7 @@ _HEADERS = ["id", "job", "queue", "state", "arguments", "detail"]
 
 @click.command("list")
 @app_options
-@filter_options("state", "queue", "job", "tag", "arg", "search")
+@filter_options("state", "queue", "job", "tag", "arg", "search", "error", "group", "since")
 @click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 for all.")
 @json_option
 def list_(wanted: Filter, limit: int, as_json: bool) -> None:
@@ -38,4 +38,11 @@ def list_(wanted: Filter, limit: int, as_json: bool) -> None:
 
 
 def _row(job: JobView) -> Row:
-    return [job.id, job.job, job.queue, job.status_text, arguments(job.args, 60), job.detail_text]
+    return [
+        job.id,
+        job.name_text,
+        job.queue,
+        job.status_text,
+        arguments(job.args, 60),
+        job.detail_text,
+    ]

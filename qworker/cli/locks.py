@@ -68,10 +68,11 @@ def _print_fair_keys(store: Store, search: str, limit: int, as_json: bool) -> No
 @click.argument("key")
 @force_option
 @json_option
-def release(key: str, force: bool, as_json: bool) -> None:
+@click.pass_context
+def release(ctx: click.Context, key: str, force: bool, as_json: bool) -> None:
     """Free a lock whose holder hangs outside a job."""
-    store = open_store()
+    store, as_json = open_store(), as_json or bool(ctx.parent and ctx.parent.params["as_json"])
     holder = keys.holder_to_release(store, store.run(read_fleet()), key)
     question = questions.about_releasing(key, holder)
-    confirm(f"{question.consequence} {question.text}", force)
+    confirm(question.prompt, force)
     report(as_json, {"released": key}, keys.release(store, key, holder.token or 0))

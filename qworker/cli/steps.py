@@ -2,9 +2,9 @@
 
 import click
 
-from qworker.admin.steps import NOT_TAKEN, StepView, send_typed_signal
+from qworker.admin.steps import NOT_TAKEN, StepView, note_on_signal, send_typed_signal
 from qworker.cli.options import app_options, json_option, open_app_if_named
-from qworker.cli.printing import report, short_json, when
+from qworker.cli.printing import report, say, short_json, when
 from qworker.errors import ConfigError, InvalidArguments
 from qworker.util.durations import human
 from qworker.util.ids import checked_id
@@ -33,6 +33,8 @@ def signal(job_id: str, signal_name: str, value: str | None, as_json: bool) -> N
     except (ConfigError, InvalidArguments) as error:
         raise click.UsageError(str(error)) from None
     report(as_json, {"id": job_id, "taken": is_taken}, "Sent." if is_taken else NOT_TAKEN)
+    if note := is_taken and note_on_signal(store, job_id, signal_name):
+        say(note, err=True)
     raise SystemExit(int(not is_taken))
 
 

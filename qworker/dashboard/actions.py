@@ -10,7 +10,7 @@ from starlette.responses import Response
 from qworker.admin import batches, control, corrections, failed, keys, limits, restarts, schedules
 from qworker.admin.filters import BadFields
 from qworker.admin.outbox_rows import Rows
-from qworker.admin.steps import NOT_TAKEN, send_typed_signal
+from qworker.admin.steps import NOT_TAKEN, note_on_signal, send_typed_signal
 from qworker.admin.wording import did, not_retried
 from qworker.app import App
 from qworker.dashboard.asking import QUESTIONS, chosen_failures, is_sealed
@@ -55,7 +55,7 @@ class Order:
         return self.store, app.schedules if app else {}, self.form.required("name")
 
     def tell(self, verb: str, count: int, why_not: str) -> Notice:
-        tone = "succeeded" if count >= self.count else "paused"
+        tone = "succeeded" if count >= self.count else "paused" if count else "failed"
         return Notice(did(verb, count, self.count, why_not), tone)
 
 
@@ -87,6 +87,8 @@ def _restart(order: Order) -> Notice:
         reached = restarts.try_new_code(order.store, _IMPORT_PATIENCE)
     except restarts.NotImported as error:
         return Notice(f"No worker was stopped: {error}", "failed")
+    if not reached:
+        return Notice("No worker is running, so none was restarted.", "failed")
     if not (rolling := order.form.get("kind") == "rolling"):
         reached = restarts.restart(order.store)
     return Notice(restarts.restart_text(reached, rolling))
@@ -119,12 +121,13 @@ def _retry_job(order: Order) -> Notice:
         return _retried(failed.retry(order.store, [[job_id]], fresh=fresh, asked=asked))
     app, pairs = order.code(), [f"{name}={text}" for name, text in typed]
     try:
-        envelope = corrections.corrected(app, job_id, pairs)
+        envelope, note = corrections.corrected(app, job_id, pairs)
     except corrections.BadArguments as error:
         raise BadFields({f"set:{name}": text for name, text in error.problems.items()}) from None
     except (ConfigError, InvalidArguments) as error:
         raise BadFields({"arguments": str(error)}) from None
-    return _retried(corrections.retry_as(app, job_id, envelope, fresh=fresh, asked=asked))
+    notice = _retried(corrections.retry_as(app, job_id, envelope, fresh=fresh, asked=asked))
+    return Notice(f"{notice.text} {note}", notice.tone)
 
 
 def _retried(tally: Retried) -> Notice:
@@ -148,7 +151,10 @@ def _signal(order: Order) -> Notice:
         )
     except InvalidArguments as error:
         raise BadFields({"value": str(error)}) from None
-    return Notice(f"Sent the signal {name!r}.") if is_taken else Notice(NOT_TAKEN, "failed")
+    if not is_taken:
+        return Notice(NOT_TAKEN, "failed")
+    note = note_on_signal(order.store, job_id, name)
+    return Notice(f"Sent the signal {name!r}. {note}", "paused" if note else "succeeded")
 
 
 def _release(order: Order) -> Notice:
@@ -159,15 +165,18 @@ def _release(order: Order) -> Notice:
 
 def _limit(order: Order) -> Notice:
     form, app = order.form, with_jobs(order.app)
-    key, _ = form.required("limit").strip(), form.required("count")
-    try:
-        scope = _scope_of(form)
-        warning = limits.warning_about(app, key, scope, order.count) if app else ""
-        text = limits.override(order.store, key, scope, order.count, form.duration("for"))
-    except BadFields:
-        raise
-    except ConfigError as error:
-        raise BadFields({"limit": str(error)}) from None
+    key, count, span, scope = form.read_all(
+        {
+            "limit": lambda: form.required("limit").strip(),
+            "count": lambda: form.required("count") and limits.checked_count(order.count),
+            "for": lambda: form.duration("for"),
+            "per": lambda: _scope_of(form),
+        }
+    )
+    [warning] = form.read_all(
+        {"limit": lambda: app and limits.warning_about(app, key, scope, count)}
+    )
+    text = limits.override(order.store, key, scope, count, span)
     return Notice(f"{text} But {warning}", "paused") if warning else Notice(text)
 
 
@@ -194,7 +203,7 @@ def _pause_schedule(order: Order, pauses: bool) -> Notice:
 
 
 def _forget_schedule(order: Order) -> Notice:
-    return Notice(schedules.forget(*order.schedule()))
+    return Notice(schedules.forget(*order.schedule(), order.form.required("version")))
 
 
 def _change_row(order: Order, change: Callable[[Rows, list[str]], int], text: str) -> Notice:
@@ -212,7 +221,9 @@ _ACTIONS: dict[str, Callable[[Order], Notice]] = {
     "clear": _clear,
     "move": _move,
     "promote": lambda order: Notice(control.promote(order.store, order.form.required("id"))),
-    "cancel": lambda order: Notice(control.cancel_job(order.store, order.form.required("id"))[0]),
+    "cancel": lambda order: Notice(
+        control.cancel_job(order.store, order.form.required("id"), order.asked)[0]
+    ),
     "cancel-batch": _cancel_batch,
     "retry": _retry,
     "retry-job": _retry_job,

@@ -8,11 +8,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from qworker.admin import batches, control, failed, jobs, keys, questions, status
+from qworker.admin import batches, control, failed, jobs, keys, questions, schedules, status
 from qworker.admin.filters import BadFields, Filter
 from qworker.admin.jobs import JobView
 from qworker.admin.questions import Question
-from qworker.dashboard.deeds import digest_of
+from qworker.dashboard.deeds import digest_of, refusal
 from qworker.dashboard.fields import Fields, Pairs
 from qworker.dashboard.rendering import REFILL, Notice, Refill, redirect, render, with_query
 from qworker.dashboard.visits import PAGE_SIZE, show_again
@@ -55,13 +55,10 @@ def ask(request: Request) -> Response:
     except StoreError:
         raise
     except QworkerError as error:
-        return redirect(
-            request, back, Notice(f"Nothing to {action.partition('-')[0]}: {error}.", "failed")
-        )
+        return redirect(request, back, refusal(error))
+    # Also after Back from an action that has been done, so it must not read as its failure.
     if not asking.question.count:
-        return redirect(
-            request, back, Notice("No such job is there, so nothing was done.", "failed")
-        )
+        return redirect(request, back, Notice("There are no such jobs now.", "plain"))
     count, done = str(asking.question.count), query.back("done") if query.text("done") else back
     fields = [*asking.fields, ("count", count), ("asked", str(asked)), ("once", new_id())]
     fields = [*fields, ("seal", digest_of(action, fields)), ("back", done)]
@@ -148,8 +145,9 @@ def _release(store: Store, query: Fields, _: int) -> Asking:
 
 
 def _forget_schedule(store: Store, query: Fields, _: int) -> Asking:
-    name = query.required("name")
-    return Asking(questions.about_forgetting_schedule(name), [("name", name)])
+    state, version = schedules.find_version(store, {}, query.required("name"))
+    fields = [("name", state.name), ("version", version)]
+    return Asking(questions.about_forgetting_schedule(state), fields)
 
 
 def _forget_row(store: Store, query: Fields, _: int) -> Asking:

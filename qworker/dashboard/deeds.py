@@ -46,7 +46,7 @@ def do_once(store: Store, action: str, form: Fields, do: Callable[[], Notice]) -
         text = "It is not known whether that was done, or still will be: Redis stopped answering."
         return Notice(f"{text} {_CHECK_FIRST} ({error})", "paused")
     except QworkerError as error:
-        notice = Notice(_sentence(str(error)), "failed")
+        notice = refusal(error)
         if isinstance(error, BadFields):
             _remember(store, name, notice)
             raise
@@ -70,7 +70,9 @@ def _outcome_of(store: Store, name: str) -> Notice:
     return Notice(f"That was sent before, and is not done again. {text}", tone)
 
 
-def _sentence(message: str) -> str:
-    """Only the plain words that errors start with, since a name must keep its case."""
-    is_word = message.startswith(("the ", "there ", "that ", "no ", "nobody ", "this "))
-    return (message[0].upper() + message[1:] if is_word else message).rstrip(".") + "."
+def refusal(error: QworkerError) -> Notice:
+    text = str(error)
+    # Only the plain words that errors start with, since a name must keep its case.
+    if text.startswith(("the ", "there ", "that ", "no ", "nobody ", "this ")):
+        text = text[0].upper() + text[1:]
+    return Notice(text if text.endswith((".", "?")) else f"{text}.", "failed")

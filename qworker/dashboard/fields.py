@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from qworker.admin.filters import FIELDS, BadFields, Filter, full_job_name, read_filter
+from qworker.admin.filters import FIELDS, BadFields, Filter, cleaned, full_job_name, read_filter
 from qworker.app import App
 from qworker.errors import ConfigError, NotFound
 from qworker.store import Store
@@ -34,7 +35,7 @@ class Fields(QueryParams):
         return next(each for each in choices if self.text(name) in (each, None))
 
     def number(self, name: str) -> int:
-        return int(self._matching(name, "[0-9]{1,15}", "a whole number, 0 or more") or 0)
+        return int(self._matching(name, "[0-9]{1,18}", "a whole number, 0 or more") or 0)
 
     def queue(self, name: str = "queue") -> str:
         self.required(name)
@@ -43,13 +44,28 @@ class Fields(QueryParams):
     def duration(self, name: str) -> float | None:
         return self._parsed(name, durations.parse_positive)
 
+    def read_all(self, readers: dict[str, Callable[[], Any]]) -> list[Any]:
+        """What each reader returns. If any raises, every field at fault is named."""
+        values = []
+        problems: dict[str, str] = {}
+        for name, read in readers.items():
+            try:
+                values.append(read())
+            except BadFields as error:
+                problems |= error.problems
+            except ConfigError as error:
+                problems[name] = str(error)
+        if problems:
+            raise BadFields(problems)
+        return values
+
     def prefixed(self, prefix: str) -> Pairs:
         """The fields such as `set:order_id` that are not empty, without their prefix."""
         pairs = self.multi_items()
         return [(n.removeprefix(prefix), v) for n, v in pairs if n.startswith(prefix) and v]
 
     def filter_pairs(self) -> Pairs:
-        return [(n, v) for n, v in self.multi_items() if n in FIELDS and v.strip()]
+        return [(n, v) for n, v in self.multi_items() if n in FIELDS and cleaned(n, v)]
 
     def filter(self) -> Filter:
         """Its `job` is a full name, so that a link or a question never changes its meaning."""

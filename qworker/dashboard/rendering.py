@@ -19,13 +19,15 @@ from qworker.dashboard.fields import Fields
 from qworker.util import durations
 from qworker.util.durations import moment
 from qworker.util.ids import ID_LENGTH
-from qworker.util.text import one_line, plural, printable, shorten
+from qworker.util.text import HIDDEN, one_line, plural, printable, shorten
 from qworker.version import __version__
 
 # In a request's scope: its Refill, and whether its login can be ended.
 REFILL, CAN_SIGN_OUT = "qworker.refill", "qworker.can_sign_out"
 
 _NOTICE = "qworker_notice"
+# The token, and how far a search that takes several requests has got.
+_NOT_PASSED_ON = ("token", "go", "next", "shown", "matched", "seen")
 # So that it fits a cookie in any script.
 _LONGEST_NOTICE = 400
 _JOB_ID = re.compile(rf"(?<=job )[0-9a-f]{{{ID_LENGTH}}}\b|(?<=\()[0-9a-f]{{{ID_LENGTH}}}(?=\))")
@@ -84,7 +86,7 @@ def link(request: Request, path: str, /, **query: object) -> str:
 
 def here(request: Request, /, **changes: object) -> str:
     """This page's path below the prefix, with changes to its query."""
-    path, changes["token"] = quote(path_of(request)), None
+    path, changes = quote(path_of(request)), dict.fromkeys(_NOT_PASSED_ON) | changes
     kept = [pair for pair in request.query_params.multi_items() if pair[0] not in changes]
     return with_query(path, [*kept, *changes.items()])
 
@@ -131,7 +133,12 @@ _templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
 )
 _templates.globals.update(
-    charts=charts, plural=plural, schedules=schedules, version=__version__, wording=wording
+    hidden=HIDDEN,
+    charts=charts,
+    plural=plural,
+    schedules=schedules,
+    version=__version__,
+    wording=wording,
 )
 _templates.filters.update(
     arguments=wording.arguments,

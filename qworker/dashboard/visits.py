@@ -79,5 +79,8 @@ def show_again(request: Request, address: str, typed: Fields, error: BadFields) 
     for route in request.app.routes:
         match, found = route.matches(scope)
         if match is Match.FULL and route.path in ROUTES and REFILL not in request.scope:
-            return ROUTES[route.path](Request(scope | found))
+            response = ROUTES[route.path](Request(scope | found))
+            # The field may be a hidden one, or the page may no longer have that form.
+            if b'class="problem' in response.body or "location" in response.headers:
+                return response
     raise error

@@ -12,10 +12,10 @@ import resource
 import struct
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from qworker.engine.last_lines import RING_SIZE, read_ring, write_to_ring
+from qworker.engine.last_lines import RING_SIZE, LastLines, read_ring
 from qworker.store.operations.exchange import Settlement, pack_settlement, unpack_settlement
 from qworker.util.ids import new_id
 
@@ -154,9 +154,17 @@ class Board:
     def set_deadline(self, row: int, deadline: float) -> None:
         self._deadlines[row] = deadline
 
-    def note_output(self, row: int, text: str) -> None:
-        if self._room:
-            self._printed[row] = write_to_ring(self._ring(row), self._printed[row], text)
+    def last_lines(self, row: int, scrub: Callable[[str], str]) -> LastLines:
+        """Call `drop_output` once its job has ended."""
+        return LastLines(self._ring(row), self._printed[row : row + 1], scrub)
+
+    @property
+    def takes_output(self) -> bool:
+        return bool(self._room)
+
+    def stop_noting_output(self) -> None:
+        """For a job's forked child, which may outlive it and would write into the next job's."""
+        self._room = 0
 
     def output_of(self, row: int) -> str:
         return read_ring(self._ring(row), self._printed[row]) if self._printed[row] else ""

@@ -24,6 +24,7 @@ def secrets_of(record: Record, values: Values | None) -> list[str]:
     spellings = {s for text in texts for s in (text, repr(text)[1:-1], json.dumps(text)[1:-1])}
     # A message may show only some lines of a key file.
     spellings |= {line.strip() for text in texts for line in text.splitlines()}
+    spellings.update(record.meta.former_secrets)
     return sorted((s for s in spellings if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 

@@ -103,7 +103,7 @@ class RunningJob(Struct, eq=False):
         return self._secrets or []
 
     def note_output(self, text: str) -> None:
-        """For what it logs or prints, without its secrets. A runner keeps the end of that."""
+        """For what it logs or prints. A runner keeps the end of that."""
 
     def scrub(self, text: str) -> str:
         return replaced(text, self.secrets)

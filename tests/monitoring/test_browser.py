@@ -129,6 +129,7 @@ def test_a_long_search_shows_its_progress_and_ends_with_every_match(app, page, m
     expect(page.locator("#tally b")).to_have_text("30 jobs")
     expect(page.locator("#results tbody tr")).to_have_count(30)
     expect(page.get_by_role("link", name="Next page")).to_have_count(0)
+    assert page.locator("#results [name=back]").last.input_value() == "/jobs?search=%C3%B6zil"
 
 
 def test_a_long_queue_name_leaves_room_for_the_other_columns(app, page):

@@ -46,7 +46,7 @@ def test_ticks_stay_with_their_jobs_after_back_and_the_question_names_them(page,
 
     # The question is a plain page, so it is asked anew and nothing is sent again.
     page.go_back()
-    expect(page.get_by_role("alert")).to_contain_text("nothing was done")
+    expect(page.get_by_role("status")).to_have_text("There are no such jobs now.")
 
 
 def test_signing_in_after_a_stale_session_does_nothing_else(app, page):
@@ -105,6 +105,20 @@ def test_an_answer_that_is_sent_twice_happens_once_and_says_what_it_did(app, que
     send = "body => fetch('/actions/retry', {method: 'POST', body}).then((r) => r.text())"
     assert "is not done again. Retried 2 jobs." in page.evaluate(send, sent.value.post_data)
     assert app.size() == 0
+
+
+def test_the_second_click_of_a_double_click_does_nothing_on_the_next_page(app, page):
+    job = app.job(lambda: None, name="job")
+    app.put_schedule("digest", job.call(), cron="0 3 1 1 *")
+    page.goto(f"/schedules?token={TOKEN}")
+    press(page, "Run now digest")
+    expect(page.get_by_role("status")).to_contain_text("Queued job")
+    page.get_by_role("button", name="Run now digest").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    press(page, "Pause digest")
+    expect(page.get_by_role("status")).to_have_text("Paused digest.")
+    assert app.size() == 1
 
 
 def test_two_tabs_with_one_question_each_tell_the_truth(page, fail):
@@ -182,7 +196,7 @@ def test_a_filter_keeps_its_meaning_and_counts_before_it_is_sent(app, queue, pag
     press(page, "Yes, forget")
     expect(page.locator("#tally b")).to_have_text("0 jobs")
     press(page, "Forget all that match")
-    expect(page.get_by_role("alert")).to_contain_text("nothing was done")
+    expect(page.get_by_role("status")).to_have_text("There are no such jobs now.")
     assert [each.status() for each in handles] == ["unknown", "failed"]
 
 

@@ -208,7 +208,7 @@ def test_forgetting_covers_only_what_the_question_counted(web, fail):
 
 def test_an_empty_selection_is_not_everything(app, web, fail):
     fail(KeyError("a"))
-    assert "no job was selected" in text_of(web.press("forget"))
+    assert "No job was selected" in text_of(web.press("forget"))
     web.submit("/actions/forget", {"scope": "matching"})
     web.press("retry")
     assert len(failed.search(app.store, Filter()).ids()) == 1
@@ -219,7 +219,7 @@ def test_retrying_a_selection_and_a_group(app, web, fail):
     [gone] = fail(KeyError("d"))
     question = web.press("retry", **{f"id:{each.id}": "on" for each in (first, gone)})
     failed.forget(app.store, [[gone.id]])
-    notice = "Retried 1 job. 1 job had left the failed list."
+    notice = "Retried 1 job. 1 job had left the failed list, or failed again since."
     assert notice_of(web.agree(question)) == ("paused", notice)
     question = web.press("retry", scope="matching", type="KeyError")
     assert second.status() == "failed"

@@ -1,8 +1,11 @@
 """A count, a caption or a state is true, or says what it leaves out."""
 
+import html
 import re
 
-from qworker import WithoutOverlapping, current_job
+import pytest
+
+from qworker import Debounce, LockLost, WithoutOverlapping, current_job
 from qworker.admin import failed, history, status
 from qworker.admin.filters import Filter
 from qworker.dashboard import Dashboard, visits
@@ -113,6 +116,10 @@ def test_a_signal_and_an_override_are_checked_beside_their_fields(app, queue, we
     queue.drain()
     form = {"id": handle.id, "signal": "answer", "back": f"/jobs/{handle.id}"}
     assert 'id="problem-value"' in web.press("signal", value="many", **form).text
+    assert (
+        "waits for the signal 'answer'"
+        in notice_of(web.press("signal", **form | {"signal": "answr"}))[1]
+    )
     assert notice_of(web.press("signal", value="42", **form))[0] == "succeeded"
     assert notice_of(web.press("signal", value="43", **form))[0] == "failed"
 
@@ -193,3 +200,29 @@ def test_history_counts_a_killed_thread_and_a_cancelled_run_and_can_be_sorted(pr
     assert page.index("b_stuck") < page.index("a_quick") and "Cancelled 1" in page
     [attempt] = project.json("show", stuck.id)["history"]
     assert attempt["runtime"] > 0.45 and attempt["output"] == "asking the bank"
+
+
+def test_a_lock_is_released_from_its_page(app, web):
+    with pytest.raises(LockLost), app.lock("key"):
+        notice = notice_of(web.agree(web.press("release", lock="key", back="/locks")))
+    assert notice == ("succeeded", "Released the lock 'key'.")
+
+
+def test_an_answer_leaves_alone_what_has_been_replaced_since_its_question(app, web):
+    job = app.job(lambda n: None, name="job", unique=Debounce("key", wait=60))
+    handle = job.dispatch(1)
+    app.put_schedule("digest", job.call(1), every=600)
+    questions = web.press("cancel", id=handle.id), web.press("forget-schedule", name="digest")
+    job.dispatch(2)
+    app.put_schedule("digest", job.call(2), every=600)
+    assert [notice_of(web.agree(each))[0] for each in questions] == ["failed", "failed"]
+    assert handle.status() == "delayed" and len(app.list_schedules()) == 1
+
+
+def test_the_next_page_goes_on_after_its_last_job_while_the_queue_drains(app, web):
+    handles = app.dispatch_many([app.job(lambda: None, name="job").call()] * 150)
+    link = re.search(r'rel="next" href="(.*?)"', web.read("/jobs", state="ready").text)[1]
+    for handle in handles[:30]:
+        handle.cancel()
+    following = re.findall(r'<tr data-key="(\w+)"', web.read(html.unescape(link)).text)
+    assert following == [each.id for each in handles[50:100]]

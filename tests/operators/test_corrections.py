@@ -4,7 +4,7 @@ import datetime
 
 import pytest
 
-from qworker import Ordered, Unique
+from qworker import Ordered, Unique, current_job
 from qworker.admin import corrections, jobs
 from qworker.admin.questions import moment_of_question
 from qworker.errors import InvalidArguments
@@ -12,7 +12,7 @@ from tests.support.store import command_behind
 
 
 def correct(app, handle, *pairs):
-    envelope = corrections.corrected(app, handle.id, pairs)
+    envelope = corrections.corrected(app, handle.id, pairs).envelope
     asked = moment_of_question(app.store)
     return corrections.retry_as(app, handle.id, envelope, fresh=False, asked=asked)
 
@@ -43,9 +43,9 @@ def test_an_argument_may_grow_large_and_small_again_and_leaves_nothing(app, queu
         return n
 
     handle = short.dispatch("x" * 40_000, 7)
-    for text in ("y" * 50_000, "z"):
+    for text in ("y" * 50_000, ""):
         queue.drain(raise_errors=False)
-        assert correct(app, handle, f"text={text}").retried == 1
+        assert correct(app, handle, f'text="{text}"').retried == 1
         assert jobs.show(app.store, handle.id).args == {"text": text, "n": 7}
     queue.drain()
     assert handle.result() == 7 and not command_behind(app, "KEYS", "*payload*")
@@ -68,11 +68,25 @@ def test_what_does_not_fit_changes_nothing_and_a_secret_is_not_repeated(app, que
 
 
 def test_the_command_mends_an_argument_that_a_deploy_has_outdated(project):
-    handle = project.define("@app.job\ndef job(n: str): pass").job.dispatch("seven")
+    handle = project.define("@app.job\ndef job(n: str, old: int): pass").job.dispatch("seven", 1)
     project.write("@app.job\ndef job(n: int, unit: str): note('ran', n=n, unit=unit)")
     project.drain()
     assert "needs unit" in project.run("failed", "retry", handle.id, "--set", "n=7", code=2).stderr
     project.run("failed", "retry", "all", "--set", "n=7", code=2)
-    project.run("failed", "retry", handle.id[:8], "--set", "n=7", "--set", "unit=kg")
+    done = project.run("failed", "retry", handle.id[:8], "--set", "n=7", "--set", "unit=kg")
+    assert "leaves out old=1" in done.stderr
     project.drain()
     assert [(each["n"], each["unit"]) for each in project.journal()] == [(7, "kg")]
+
+
+def test_a_secret_that_was_replaced_stays_hidden(app, queue):
+    @app.job(redact=["password"])
+    def log_in(password: str):
+        raise ValueError(current_job().step("token", lambda: f"token of {password}"))
+
+    handle = log_in.dispatch("sesame")
+    for password in ("second", "third"):
+        queue.drain(raise_errors=False)
+        correct(app, handle, f"password={password}")
+    queue.drain(raise_errors=False)
+    assert jobs.show(app.store, handle.id).error == "ValueError: token of [redacted]"

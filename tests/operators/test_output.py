@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qworker.admin import failed, jobs
-from qworker.engine.last_lines import RING_SIZE, read_ring, write_to_ring
+from qworker.engine.last_lines import RING_SIZE, LastLines, read_ring
 
 JOBS = """
 import contextvars, logging
@@ -23,9 +23,10 @@ async def talk(name: str, lines: int, fails: bool = True):
 
 @app.job(redact=["card"])
 def crash(card: str):
-    sys.stderr.write(card[:3])
+    print(card[:3], end='', flush=True, file=sys.stderr)
     sys.stderr.write(card[3:] + " \\x1b[2J\\n")
     log.warning("with %s", card)
+    print('connecting', end='')
     os.kill(os.getpid(), 9)
 """
 
@@ -55,20 +56,52 @@ def test_a_crash_keeps_its_lines_without_a_secret(project):
     handle = module.crash.dispatch("sesame")
     project.drain()
     [run] = jobs.show(module.app.store, handle.id).history
-    assert run.output == "[redacted] \\x1b[2J\nWARNING shop: with [redacted]"
+    assert run.output == "[redacted] \\x1b[2J\nWARNING shop: with [redacted]\nconnecting"
 
 
-@given(st.lists(st.text("aö", min_size=1, max_size=100), min_size=1), st.integers(1, 200))
+def kept(*texts, scrub=str):
+    ring, written = memoryview(bytearray(RING_SIZE)), memoryview(bytearray(8)).cast("Q")
+    lines = LastLines(ring, written, scrub)
+    for text in texts:
+        lines.add(text)
+    return read_ring(ring, written[0]).split("\n")
+
+
+@given(st.lists(st.text("a語😀", min_size=1, max_size=280), min_size=1), st.integers(1, 200))
 def test_the_ring_gives_the_last_fifty_lines_whole(lines, repeats):
-    ring, written = memoryview(bytearray(RING_SIZE)), 0
-    for line in lines * repeats:
-        written = write_to_ring(ring, write_to_ring(ring, written, line), "\n")
-    assert read_ring(ring, written).split("\n") == (lines * repeats)[-50:]
+    lines *= repeats
+    assert kept(*(part for line in lines for part in (line, "\n"))) == lines[-50:]
+    assert kept("\n".join(lines)) == lines[-50:]
 
 
 def test_a_huge_line_or_a_progress_bar_does_not_push_out_the_others():
-    ring, written = memoryview(bytearray(RING_SIZE)), 0
-    for text in ("first\n", "x" * 10**6, "\n", "10%\r20%\r30%\n"):
-        written = write_to_ring(ring, written, text)
-    first, huge, bar = read_ring(ring, written).split("\n")
-    assert (first, bar) == ("first", "30%") and "characters cut" in huge
+    redraws = (f"\r{n}% {'#' * 80}"[:60] for n in range(5000))
+    first, huge, dots, bar = kept("first\n", "x" * 10**6, "\n", *"." * 70_000, "\n", *redraws)
+    assert (first, bar[:5]) == ("first", "4999%")
+    assert "characters cut" in huge and len(dots) < 400
+
+
+def test_a_secret_that_is_written_in_pieces_is_hidden_also_in_a_line_that_never_ends():
+    assert kept(*"with sesame...", scrub=lambda text: text.replace("sesame", "#")) == ["with #..."]
+
+
+def test_a_forked_child_does_not_write_into_the_next_jobs_lines(project):
+    module = project.define("""
+        @app.job
+        def forks():
+            if not os.fork():
+                until("next")
+                print("the child")
+                (HOME / "printed").touch()
+                os._exit(0)
+
+        @app.job
+        def fails():
+            print("its own")
+            (HOME / "next").touch()
+            until("printed")
+            raise ValueError
+    """)
+    _, handle = module.forks.dispatch(), module.fails.dispatch()
+    project.drain()
+    assert jobs.show(module.app.store, handle.id).history[0].output == "its own"

@@ -1,5 +1,8 @@
+import contextvars
 import dataclasses
 import unicodedata
+import uuid
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pydantic
@@ -7,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qworker import WithoutOverlapping
+from qworker import App, WithoutOverlapping
 from qworker.admin import control
 from qworker.admin.filters import BadFields, Filter, full_job_name, read_filter
 from qworker.admin.matching import Candidate, Matcher
@@ -61,6 +64,26 @@ def test_text_is_found_however_it_is_spelt_and_wherever_it_stands(app, find):
         assert find(search=typed) == [nested.id], typed
     assert find(arg="order.id=7") == find(arg='order.lines=["tea", "jam"]') == [nested.id]
     assert find(search='"özil mesut"') == find(arg="id=7") == find(arg="rush=1") == []
+
+
+def test_a_value_is_found_in_the_spellings_that_people_type_and_when_it_is_carried(server):
+    tenant = contextvars.ContextVar("tenant")
+    app = App(f"t{uuid.uuid4().hex[:8]}", url=server.url, carry=[tenant])
+
+    @app.job
+    def job(
+        at: datetime, every: timedelta, key: uuid.UUID, price: float, ids: list[int], path: str
+    ): ...
+
+    tenant.set("acme")
+    key, at = uuid.uuid4(), datetime(2027, 1, 31, 10, tzinfo=UTC)
+    handle = job.dispatch(at, timedelta(minutes=5), key, 1e-7, [1, 2], "C:\\temp\\new")
+    pairs = "at=2027-01-31T11:00:00+01:00", "every=5m", f"key={str(key).upper()}", "price=0.0000001"
+    for typed in (*pairs, "ids=[1, 2]", "tenant=acme"):
+        for name in ("arg", "search"):
+            assert Search(app.store, read_filter({name: [typed]})).ids() == [handle.id], typed
+    assert Search(app.store, Filter(search='"C:\\temp\\new" ACME')).ids() == [handle.id]
+    assert Search(app.store, Filter(search="every=6m")).ids() == []
 
 
 def test_a_secret_cannot_be_searched(app, queue, find):

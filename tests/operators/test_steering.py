@@ -9,6 +9,8 @@ from qworker.admin import control, failed, jobs, status
 from qworker.admin.filters import Filter
 from qworker.admin.questions import moment_of_question
 from qworker.errors import NotFound, QworkerError
+from qworker.status import Status
+from tests.support.proxy import Proxy
 
 
 def move(app, source, target, **fields):
@@ -122,3 +124,26 @@ def test_the_commands_say_what_they_did_or_why_not(project):
     project.run("resume", "--all")
     project.drain("--queue", "slow")
     assert later.status() == "succeeded" and jobs.app.size() == 1
+
+
+def test_a_command_whose_answer_is_lost_says_that_it_may_have_taken_effect(server, make_project):
+    with Proxy(server.port) as proxy:
+        project = make_project(proxy.url)
+        handle = project.define("@app.job\ndef job(): pass").job.using(delay=600).dispatch()
+        proxy.drops_reply_to = lambda request: handle.id.encode() in request
+        assert "may have taken effect" in project.run("cancel", handle.id, code=1).stderr
+        assert "may have" not in project.run("show", handle.id, code=1).stderr
+
+
+@pytest.mark.parametrize(("state", "count"), [("ready", 3), ("delayed", 2), ("blocked", 1)])
+def test_a_move_goes_by_the_states_that_jobs_had_at_its_question(app, queue, state, count):
+    job = app.job(lambda: None, name="job", limits=[WithoutOverlapping("key")])
+    with app.lock("key"):
+        job.dispatch()
+        queue.drain()
+        app.dispatch_many([job.call()] * 3 + [job.using(delay=5).call()] * 2)
+        asked = moment_of_question(app.store)
+        queue.travel(6)
+        queue.drain()
+        wanted = Filter(queue="default", states=(Status(state),))
+        assert sum(control.move(app.store, wanted, "other", asked)) == count

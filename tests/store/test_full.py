@@ -100,6 +100,16 @@ def test_the_refusal_names_what_holds_the_memory(small, make_project, holder, wo
     assert jobs.app.cache.remember("total", 60, lambda: 7) == 7
 
 
+def test_a_failure_stays_and_its_output_gives_way(small, make_project):
+    project = make_project(small.url)
+    jobs = project.define("@app.job\ndef job():\n    print('words')\n    raise ValueError('no')")
+    handle = jobs.job.dispatch()
+    small.client.config_set("maxmemory", 1)
+    project.drain()
+    [run] = project.json("show", handle.id)["history"]
+    assert (run["error"], run["output"]) == ("ValueError: no", "")
+
+
 def test_a_traceback_is_stored_once_however_often_it_recurs(small, make_project):
     project = make_project(small.url)
     jobs = project.define(JOBS)

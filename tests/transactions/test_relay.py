@@ -22,6 +22,7 @@ from qworker.errors import NotFound
 from qworker.jobs import handle
 from qworker.store.format.outbox import row_id
 from qworker.testing import sandbox
+from tests.monitoring.web import served, text_of
 from tests.support import wait_until
 from tests.support.databases import Postgres
 from tests.support.servers import free_port
@@ -435,6 +436,23 @@ def test_only_the_page_that_shows_the_outbox_asks_its_database(shop, database):
     with mock.patch.object(shop.app, "outboxes", wraps=shop.app.outboxes) as outboxes:
         assert (get("/jobs").status_code, outboxes.call_count) == (200, 0)
         assert "1 set aside" in get("/").text
+
+
+@SQLITE
+def test_the_outbox_page_shows_the_backlog_and_mends_its_rows(shop, database):
+    _, note = shop.job()
+    for value in (1, 2):
+        with shop.sessions.begin():
+            note.dispatch(value)
+    database.query("UPDATE qworker_outbox SET problem = '<b>odd</b>'")
+    with served(Dashboard(shop.app, authorize=lambda _: True)) as web:
+        page = web.read("/outbox")
+        assert "<b>odd" not in page.text and text_of(page).count("<b>odd</b>") == 2
+        first, second = dict.fromkeys(re.findall(r'name="row" value="(.*?)"', page.text))
+        web.press("retry-row", row=first)
+        web.agree(web.press("forget-row", row=second))
+        assert re.search(r"no worker 1 \S+ 0 Rows", text_of(web.read("/outbox")))
+    assert [(row.id, row.problem) for row in Rows(shop.app).first(9)] == [(first, None)]
 
 
 def test_a_producer_sends_the_older_rows_of_its_ordered_key_first(shop, database, make_relay):

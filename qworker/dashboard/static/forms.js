@@ -17,6 +17,11 @@ document.addEventListener("change", ({ target }) => {
   history.replaceState({ ticks }, "");
 });
 
+// The next page may load between two clicks, and the second would press whatever then stands there.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button, .button")) event.preventDefault();
+});
+
 // Only the first click sends. The server would do it once all the same.
 document.addEventListener("submit", (event) => {
   if (event.target.method !== "post") return;

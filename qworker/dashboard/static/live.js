@@ -5,6 +5,9 @@ const main = document.getElementById("main");
 const toggle = document.getElementById("live");
 const trouble = document.getElementById("trouble");
 
+// On a touch screen, what was tapped last would count as pointed at.
+const hasPointer = matchMedia("(hover: hover)").matches;
+
 const keyOf = (node) => node.getAttribute?.("data-key") ?? null;
 
 // While this is true, figures change but nothing comes, goes or moves.
@@ -12,13 +15,13 @@ let isHolding = false;
 let hasHeldBack = false;
 
 function isAimedAt() {
-  const isPointedAt = matchMedia("(hover: hover)").matches && main.querySelector("table:hover");
+  const isPointedAt = hasPointer && main.querySelector("table:hover, .actions:hover");
   return Boolean(isPointedAt || main.querySelector("tbody input:checked"));
 }
 
-// Text must not change under a selection, a form under its messages, or a button under the pointer.
+// Text must not change under a selection, nor a button under the pointer.
 function isInUse(node) {
-  if (node.matches?.("[data-still]") || (isHolding && node.matches?.("td.actions:hover"))) return true;
+  if (hasPointer && node.matches?.(".actions:hover")) return true;
   const selection = getSelection();
   const isUnit = node.nodeType === Node.TEXT_NODE || node.nodeName === "TBODY";
   return isUnit && !selection.isCollapsed && selection.containsNode(node, true);

@@ -70,6 +70,7 @@ class Runner:
             return 1
         self._board.make_room(self._area_descriptor, app.dispatcher.max_payload)
         os.close(self._area_descriptor)
+        os.register_at_fork(after_in_child=self._board.stop_noting_output)
         store = app.store
         schedules, hookless = list(app.schedules.values()), app.dispatcher.hookless_names()
         self._link.send(protocol.Hello(app.name, store.url, store.credentials, schedules, hookless))

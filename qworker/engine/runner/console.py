@@ -38,8 +38,10 @@ class Console(Text):
         # What one job left unfinished is not the next one's to label and scrub.
         if unfinished.text and unfinished.job is not job:
             self.flush()
+        # What a log handler writes is noted as its record.
+        if not may_write and isinstance(text, str):
+            job.note_output(text)
         if not (self._output.is_json or job.record.meta.redact):
-            _note(job, text)
             return super().write(text)
         *lines, unfinished.text = (unfinished.text + text).split("\n")
         unfinished.job = job
@@ -55,18 +57,11 @@ class Console(Text):
 
     def _emit(self, job: RunningJob, line: str, ending: str) -> None:
         line = job.scrub(line)
-        _note(job, line + ending)
         if self._output.is_json:
             fields = {"job_id": job.id} if job.id else {}
             self._output.write(logging.INFO, self._event, line, always=True, **fields)
         else:
             super().write(line + ending)
-
-
-def _note(job: RunningJob, text: str) -> None:
-    # What a log handler writes is noted as its record.
-    if not screening.get(None):
-        job.note_output(text)
 
 
 def install_console(output: Output) -> None:

@@ -79,7 +79,8 @@ class Executor:
             run.settlement = self._policy.settlement_for(
                 run, _unreadable(run, trouble if error is None else error)
             )
-        if run.has_output:
+        if run.last_lines:
+            run.last_lines = None
             if (setback := run.setback) and setback.failure:
                 setback.output = self._board.output_of(run.row)
             self._board.drop_output(run.row)

@@ -89,7 +89,7 @@ def _note_once(record: logging.LogRecord) -> None:
     # A formatter has mostly made the message already.
     message = vars(record).get("message") or message_of(record)
     trace = f"{record.exc_text}\n" if record.exc_text else ""
-    job.note_output(job.scrub(f"{record.levelname} {record.name}: {message}\n{trace}"))
+    job.note_output(f"{record.levelname} {record.name}: {message}\n{trace}")
 
 
 def _keep_last(logger: logging.Logger, last: logging.Handler) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 from qworker.app import App
 from qworker.engine.board import Board
+from qworker.engine.last_lines import LastLines
 from qworker.jobs.definition import Definition
 from qworker.jobs.running import RunningJob
 from qworker.store.operations.exchange import Setback, Settlement
@@ -40,7 +41,7 @@ class Run(RunningJob):
     is_cancelled: bool = False
     threads: set[object] | None = None  # its calls in executors
     board: Board | None = None  # set as it begins
-    has_output: bool = False
+    last_lines: LastLines | None = None  # once it has written any
     processes: set[int] | None = None  # that it has started, as a coroutine in a shared runner
 
     # Once it has ended.
@@ -51,9 +52,12 @@ class Run(RunningJob):
     settlement: Settlement | None = None
 
     def note_output(self, text: str) -> None:
-        if self.board and not self.has_ended:
-            self.has_output = True
-            self.board.note_output(self.row, text)
+        if self.board and self.board.takes_output and not self.has_ended:
+            if not self.last_lines:
+                self.last_lines = self.board.last_lines(
+                    self.row, self.scrub if self.secrets else str
+                )
+            self.last_lines.add(text)
 
     @property
     def duration(self) -> float:

@@ -73,6 +73,8 @@ class Meta(Struct, frozen=True, omit_defaults=True):
     parent: str | None = None  # the job that waits for it, or for its workflow
     # The unique and ordered keys that stay taken until it has ended, by the jobs that wait for it.
     held_keys: tuple[str, ...] = ()
+    # The spellings of redacted values that an operator has replaced. Its steps may still hold them.
+    former_secrets: tuple[str, ...] = ()
 
     def encode(self) -> bytes:
         return b"" if self == NO_META else msgspec.json.encode(self)
@@ -152,6 +154,9 @@ class Record(Struct, gc=False):
             name: HIDDEN if name in self.meta.redact else decode_without_marks(bytes(value))
             for name, value in self.meta.carry.items()
         }
+
+    def shown_values(self) -> dict[str, Any]:
+        return self.shown_carry() | self.shown_args() if self.meta.carry else self.shown_args()
 
     def shown_args(self) -> dict[str, Any]:
         """With those hidden that the job redacts."""

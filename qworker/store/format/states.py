@@ -123,6 +123,9 @@ class State(Struct, frozen=True, gc=False):
     revivals: int = 0  # how often it has been retried from the failed list with its steps
     alarm: float = 0  # the end of the sleep for which it was last delayed
     put_off_by: str | None = None  # the gate with a forced wait that has delayed it
+    delayed_at: float = 0  # when it began each kind of wait
+    blocked_at: float = 0
+    suspended_at: float = 0
     # Only in a claim:
     is_collected: bool = False  # its batch keeps its result
     cursor: str | None = None
@@ -137,6 +140,14 @@ class State(Struct, frozen=True, gc=False):
     def listed_error(self) -> str:
         """Of a failed job, in lower case."""
         return self.entry.partition("\x1e")[2]
+
+    def status_at(self, moment: float) -> Status:
+        """For a job that has been waiting since that moment, or longer."""
+        if self.delayed_at and self.since > moment:
+            return Status.DELAYED
+        if self.suspended_at and self.since > moment:
+            return Status.BLOCKED
+        return Status.READY if self.blocked_at > moment else self.visible_status(moment)
 
     def visible_status(self, now: float) -> Status:
         is_due = self.status == "delayed" and self.since <= now

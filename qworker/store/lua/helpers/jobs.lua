@@ -51,7 +51,7 @@ function set_detail(job, field, value)
 end
 
 function record_run(job, run)
-  job.runs = (job.runs or 0) + 1
+  job.runs, job.settled_at = (job.runs or 0) + 1, now
   set_detail(job, 'run ' .. job.runs, run)
   call('HDEL', '@detail:' .. job.id, 'run ' .. job.runs - RUNS_KEPT)
   if job.has_output then call('HDEL', '@output:' .. job.id, job.runs - RUNS_KEPT) end

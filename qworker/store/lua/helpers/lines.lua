@@ -52,7 +52,7 @@ end
 
 function add_to_line(job)
   job.status, job.line, job.is_next = 'blocked', line_of(job), nil
-  job.order = job.order or next_order()
+  job.order, job.blocked_at = job.order or next_order(), now
   save(job)
   call('ZADD', '@line:' .. job.line, job.order, job.id)
   call('ZADD', '@blocked:' .. job.queue, job.order, job.id)
@@ -68,7 +68,7 @@ function unpark(job)
   call('ZREM', '@line:' .. job.line, job.id)
   call('ZREM', '@blocked:' .. job.queue, job.id)
   local stop = seat(job)
-  job.line, job.order = nil, nil
+  job.line, job.order, job.blocked_at = nil, nil, nil
   stop_saving(job)
   return stop
 end

@@ -17,7 +17,8 @@ function was_waiting(job, moment, record)
     local run = paid_for(call('HGET', '@detail:' .. job.id, 'run ' .. n))
     if not run then break end
     run = cjson.decode(run)
-    if run.started <= moment then return not is_since(math.floor(run.started + run.runtime * 1000), moment) end
+    local ended = n == job.runs and job.settled_at or math.floor(run.started + run.runtime * 1000)
+    if run.started <= moment then return not is_since(ended, moment) end
   end
   return true
 end
