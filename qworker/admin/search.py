@@ -94,7 +94,9 @@ class Search:
             "A job that has ended keeps no arguments or tags.": (
                 self._is_selective and numbers & {_LATEST, _ENDED}
             ),
-            "Redacted values are never searched.": self._sources.matcher.reads_arguments,
+            "Redacted values, and arguments left to their defaults, are not searched.": (
+                self._sources.matcher.reads_arguments
+            ),
         }
         return " ".join(text for text, applies in gaps.items() if applies)
 
