@@ -42,7 +42,7 @@ class _Dashboard:
         return (now() - start) * 1000
 
     def search(self, text: str) -> float:
-        """The seconds until it has counted every match, following its parts as the page does."""
+        """The seconds until it has given its count, following its parts as the page does."""
         start, page = now(), self.read(f"/jobs?search={text}")
         while more := re.search(r'data-more="(.*?)"', page):
             page = self.read(html.unescape(more[1]))

@@ -17,6 +17,8 @@ from qworker.dashboard.visits import PAGE_SIZE, SLICE, Visit, page
 
 _TABS = ("running", "ready", "delayed", "blocked", "succeeded", "cancelled", "dropped")
 _MOST_KINDS, _MOST_MESSAGES, _MOST_GROUPS = 30, 8, 30
+# A search through all jobs meets them in a random order, so from here on an estimate will do.
+_MOST_COUNTED = 100_000
 
 
 class Listing(Struct, kw_only=True):
@@ -25,6 +27,7 @@ class Listing(Struct, kw_only=True):
     matched: int = 0
     looked_at: int = 0
     count: int | None = None  # of all the matches, once that is known
+    is_estimate: bool = False
     total: int | None = None  # of the jobs to look at
     next: str | None = None  # the cursor of the next page
     further: str | None = None  # where the search for this page goes on
@@ -83,6 +86,14 @@ def _look(search: Search, query: Fields) -> Listing:
     ids: list[str] = []
     deadline, start = time.monotonic() + SLICE, search.cursor
     while search.cursor and (counts or not found.is_full):
+        if (
+            found.is_full
+            and found.matched >= _MOST_COUNTED
+            and not search.is_in_order
+            and search.total
+        ):
+            found.is_estimate = True
+            break
         if time.monotonic() > deadline and search.cursor != start:
             found.further = search.cursor
             break
@@ -92,12 +103,14 @@ def _look(search: Search, query: Fields) -> Listing:
         if room:
             ids += matches
             found.shown, found.next = found.shown + len(matches), search.cursor
-    if counts and not found.further:
+    found.looked_at, found.total = query.number("seen") + search.looked_at, search.total
+    if found.is_estimate:
+        found.count = found.matched * (found.total or 0) // max(found.looked_at, 1)
+    elif counts and not found.further:
         found.count = found.matched
         found.next = found.next if found.matched > found.shown else None
     found.jobs = list(search.describe(list(dict.fromkeys(ids))))
     if not search.is_in_order:
         found.jobs.sort(key=lambda job: job.listed_at)
-    found.looked_at, found.total = query.number("seen") + search.looked_at, search.total
     found.notes = search.gaps
     return found

@@ -147,5 +147,6 @@ _templates.filters.update(
     moment=lambda seconds: moment((seconds or 0) * 1000),
     number="{:,.12g}".format,
     relative=wording.relative,
+    roughly=lambda count: f"{float(f'{count:.2g}'):,.0f}",
     span=durations.human,
 )

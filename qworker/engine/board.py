@@ -12,10 +12,10 @@ import resource
 import struct
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from qworker.engine.last_lines import RING_SIZE, LastLines, read_ring
+from qworker.engine.last_lines import OUTPUT_ROOM, read_lines
 from qworker.store.operations.exchange import Settlement, pack_settlement, unpack_settlement
 from qworker.util.ids import new_id
 
@@ -86,6 +86,7 @@ class Board:
         self._sizes, self._printed = counts[:rows], counts[rows:]
         self._states, self._labels = memory[-rows:], memory[numbers.nbytes : -rows]
         self._area, self._room = mmap.mmap(-1, 1), 0
+        self.takes_output = False
         self.heeded = 0  # the runner's own: the latest recall that it has dealt with
         # The worker's own: the due time that it last recalled, and the jobs that it has taken over.
         self._recalled_due = 0.0
@@ -108,6 +109,7 @@ class Board:
         room = min(largest_result + _ROOM_FOR_THE_REST, total // self.rows)
         os.ftruncate(descriptor, room // mmap.PAGESIZE * mmap.PAGESIZE * self.rows)
         self.open_area(descriptor)
+        self.takes_output = bool(self._room)
 
     def show_exchanges(self, count: int) -> None:
         self._figures[_EXCHANGES] = count
@@ -154,27 +156,22 @@ class Board:
     def set_deadline(self, row: int, deadline: float) -> None:
         self._deadlines[row] = deadline
 
-    def last_lines(self, row: int, scrub: Callable[[str], str]) -> LastLines:
-        """Call `drop_output` once its job has ended."""
-        return LastLines(self._ring(row), self._printed[row : row + 1], scrub)
-
-    @property
-    def takes_output(self) -> bool:
-        return bool(self._room)
+    def output_room(self, row: int) -> tuple[memoryview, memoryview]:
+        """For a LastLines. Call `drop_output` once its job has ended."""
+        end = (row + 1) * self._room
+        room = memoryview(self._area)[end - min(OUTPUT_ROOM, self._room // 2) : end]
+        return room, self._printed[row : row + 1]
 
     def stop_noting_output(self) -> None:
         """For a job's forked child, which may outlive it and would write into the next job's."""
-        self._room = 0
+        self.takes_output = False
 
     def output_of(self, row: int) -> str:
-        return read_ring(self._ring(row), self._printed[row]) if self._printed[row] else ""
+        room, used = self.output_room(row)
+        return read_lines(room[: used[0]])
 
     def drop_output(self, row: int) -> None:
         self._printed[row] = 0
-
-    def _ring(self, row: int) -> memoryview:
-        end = (row + 1) * self._room
-        return memoryview(self._area)[end - min(RING_SIZE, self._room // 4) : end]
 
     def end(self, row: int, settlement: Settlement, is_lingering: bool = False) -> int:
         """Returns how many bytes the settlement takes."""
@@ -250,7 +247,7 @@ class Board:
     def outputs(self) -> dict[str, str]:
         """Of the jobs that have begun. Call `open_area` first."""
         begun = ((job_id, row) for (job_id, _), (row, state) in self._jobs() if state == _BEGUN)
-        return {job_id: self.output_of(row) for job_id, row in begun if self._room}
+        return {job_id: self.output_of(row) for job_id, row in begun}
 
     def _jobs(self) -> Iterator[tuple[tuple[str, int], tuple[int, int]]]:
         """Each job's id and exchange, with its row and state."""

@@ -8,7 +8,7 @@ import pytest
 from qworker import Debounce, LockLost, WithoutOverlapping, current_job
 from qworker.admin import failed, history, status
 from qworker.admin.filters import Filter
-from qworker.dashboard import Dashboard, visits
+from qworker.dashboard import Dashboard, job_lists, visits
 from qworker.store.operations.leases import ListLeases
 from tests.monitoring.web import PAGES, notice_of, text_of
 from tests.support import wait_until
@@ -75,6 +75,14 @@ def test_a_missing_field_never_means_all(app, web, fail):
     question._text = question.text.replace('name="type"', 'name="lost"')
     assert notice_of(web.agree(question))[0] == "failed"
     assert status.overview(app.store).failed == 2
+
+
+def test_a_search_with_very_many_matches_says_that_it_estimates_their_number(app, web, monkeypatch):
+    app.dispatch_many([app.job(lambda: None, name="greet").call()] * 2000)
+    monkeypatch.setattr(job_lists, "_MOST_COUNTED", 100)
+    monkeypatch.setattr(job_lists, "SLICE", 60)
+    page = text_of(web.read("/jobs", search="greet"))
+    assert "About 2,000 jobs going by a random" in page and "Next page" in page
 
 
 def test_a_page_reads_the_fleet_once(app, queue, web, monkeypatch):

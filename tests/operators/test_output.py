@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qworker.admin import failed, jobs
-from qworker.engine.last_lines import RING_SIZE, LastLines, read_ring
+from qworker.engine.last_lines import OUTPUT_ROOM, LastLines, ScrubbedLines, read_lines
 
 JOBS = """
 import contextvars, logging
@@ -59,26 +59,32 @@ def test_a_crash_keeps_its_lines_without_a_secret(project):
     assert run.output == "[redacted] \\x1b[2J\nWARNING shop: with [redacted]\nconnecting"
 
 
-def kept(*texts, scrub=str):
-    ring, written = memoryview(bytearray(RING_SIZE)), memoryview(bytearray(8)).cast("Q")
-    lines = LastLines(ring, written, scrub)
+def kept(*texts, scrub=None):
+    room, used = memoryview(bytearray(OUTPUT_ROOM)), memoryview(bytearray(8)).cast("Q")
+    lines = ScrubbedLines(room, used, scrub) if scrub else LastLines(room, used)
     for text in texts:
         lines.add(text)
-    return read_ring(ring, written[0]).split("\n")
+    return read_lines(room[: used[0]]).split("\n")
 
 
-@given(st.lists(st.text("a語😀", min_size=1, max_size=280), min_size=1), st.integers(1, 200))
-def test_the_ring_gives_the_last_fifty_lines_whole(lines, repeats):
+@given(
+    st.lists(st.text("a語😀", min_size=1, max_size=280), min_size=1),
+    st.integers(1, 400),
+    st.sampled_from((None, str)),
+)
+def test_the_last_fifty_lines_are_kept_whole(lines, repeats, scrub):
     lines *= repeats
-    assert kept(*(part for line in lines for part in (line, "\n"))) == lines[-50:]
-    assert kept("\n".join(lines)) == lines[-50:]
+    assert kept(*(part for line in lines for part in (line, "\n")), scrub=scrub) == lines[-50:]
+    assert kept("\n".join(lines), scrub=scrub) == lines[-50:]
 
 
-def test_a_huge_line_or_a_progress_bar_does_not_push_out_the_others():
-    redraws = (f"\r{n}% {'#' * 80}"[:60] for n in range(5000))
-    first, huge, dots, bar = kept("first\n", "x" * 10**6, "\n", *"." * 70_000, "\n", *redraws)
+@pytest.mark.parametrize("scrub", [None, str])
+def test_a_huge_line_or_a_progress_bar_does_not_push_out_the_others(scrub):
+    redraws = (f"\r{n}% {'#' * 60}" for n in range(5000))
+    texts = "first\r\n", "x" * 10**6, "\n", *[".."] * 70_000, "\n", *redraws
+    first, huge, dots, bar = kept(*texts, scrub=scrub)
     assert (first, bar[:5]) == ("first", "4999%")
-    assert "characters cut" in huge and len(dots) < 400
+    assert (len(huge), len(dots)) == (280, 280) and "…" in huge
 
 
 def test_a_secret_that_is_written_in_pieces_is_hidden_also_in_a_line_that_never_ends():

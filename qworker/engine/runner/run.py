@@ -14,7 +14,7 @@ from typing import Any
 
 from qworker.app import App
 from qworker.engine.board import Board
-from qworker.engine.last_lines import LastLines
+from qworker.engine.last_lines import LastLines, ScrubbedLines
 from qworker.jobs.definition import Definition
 from qworker.jobs.running import RunningJob
 from qworker.store.operations.exchange import Setback, Settlement
@@ -54,8 +54,10 @@ class Run(RunningJob):
     def note_output(self, text: str) -> None:
         if self.board and self.board.takes_output and not self.has_ended:
             if not self.last_lines:
-                self.last_lines = self.board.last_lines(
-                    self.row, self.scrub if self.secrets else str
+                room = self.board.output_room(self.row)
+                is_secret = self.record.meta.redact
+                self.last_lines = (
+                    ScrubbedLines(*room, self.scrub) if is_secret else LastLines(*room)
                 )
             self.last_lines.add(text)
 
