@@ -102,7 +102,7 @@ def to_be_moved(wanted: Filter, target: str) -> Filter:
         raise ConfigError("choose the queue that the jobs are to leave")
     if checked_name(target, "queue") == wanted.queue:
         raise ConfigError(f"the jobs are in {target} already; name another queue")
-    if not {*wanted.states} <= {*WAITING}:
+    if wanted.is_about_failure or not {*wanted.states} <= {*WAITING}:
         raise ConfigError("only delayed, ready and blocked jobs can be moved")
     return msgspec.structs.replace(wanted, states=wanted.states or WAITING)
 

@@ -114,12 +114,11 @@ class Search:
             del self._left[0]
         return list(dict.fromkeys(share.matches))
 
-    def ids(self, on_step: Callable[[Search], object] = lambda _: None) -> list[str]:
+    def ids(self) -> list[str]:
         """Of all the matches that are left."""
         found: dict[str, None] = {}
         while self.cursor:
             found |= dict.fromkeys(self.step())
-            on_step(self)
         return list(found)
 
     def jobs(self, on_step: Callable[[Search], object] = lambda _: None) -> Iterator[JobView]:

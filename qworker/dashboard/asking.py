@@ -39,10 +39,8 @@ def ask(request: Request) -> Response:
     query = Fields(request.query_params)
     back = query.back() if query.text("back") else _list_of(action, query)
     try:
-        query, asked = (
-            query.with_job_named(store, request.app.state.code),
-            questions.moment_of_question(store),
-        )
+        query = query.with_job_named(store, request.app.state.code)
+        asked = questions.moment_of_question(store)
         asking = QUESTIONS[action](store, query, asked)
     except BadFields as error:
         if "to" not in error.problems:
@@ -88,7 +86,7 @@ def _about_failures(
 ) -> Callable[[Store, Fields, int], Asking]:
     def about(store: Store, query: Fields, asked: int) -> Asking:
         wanted = chosen_failures(query)
-        if not wanted and isinstance(wanted, list):
+        if wanted == []:
             raise ConfigError("no job was selected")
         chosen = failed.select(store, wanted, asked)
         if isinstance(wanted, Filter):

@@ -6,6 +6,7 @@ import pytest
 
 from qworker import JobError, NotFound, QworkerError, current_job
 from qworker.admin import batches
+from tests.support.store import command_behind
 
 DAY = 86400
 
@@ -119,3 +120,12 @@ def test_a_result_that_could_not_be_stored_hides_no_other(app, queue):
     assert next(results) == "x"
     with pytest.raises(JobError, match=r"member 2 of the batch .*max_payload.* default="):
         next(results)
+
+
+def test_a_large_result_that_several_members_pass_on_goes_with_its_batch(app, queue):
+    large = app.job(lambda: "x" * 40_000, name="large")
+    app.chain(large.call(), app.batch([app.chain(), app.chain()], collect=True)).dispatch()
+    queue.drain()
+    assert command_behind(app, "KEYS", "*payload:*")
+    queue.travel(2 * 86400)
+    assert not command_behind(app, "KEYS", "*payload*")

@@ -13,8 +13,9 @@ function belongings_of(job)
   return job.belongings
 end
 
+-- Returns whether it is new.
 function add_belonging(owner, id, field)
-  call('HSET', '@belongings:' .. owner, id, field)
+  return call('HSET', '@belongings:' .. owner, id, field) == 1
 end
 
 function give_up_belongings(owner, cancels_children)

@@ -41,8 +41,8 @@ end
 
 function collect(flow, member, summary)
   local result = result_named_by(summary)
-  share_payload(result)
-  if result.payload then add_belonging(flow, result.payload, PAYLOAD) end
+  -- Several members may have the same, since an empty chain passes on what it was given.
+  if result.payload and add_belonging(flow, result.payload, PAYLOAD) then share_payload(result) end
   call('HSET', '@flow:' .. flow .. ':results', member, summary)
 end
 
