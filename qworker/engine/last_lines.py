@@ -4,6 +4,7 @@ It is written to shared memory, where the worker can still read it when the runn
 Most runs succeed, so text is only appended, and is cut to its last lines when the room is full.
 """
 
+import threading
 from collections.abc import Callable
 
 from qworker.util.text import printable
@@ -22,8 +23,14 @@ class LastLines:
 
     def __init__(self, room: memoryview, used: memoryview) -> None:
         self._room, self._used = room, used
+        # A job's threads print together. Re-entrant, since a signal handler may print too.
+        self._lock = threading.RLock()
 
     def add(self, text: str) -> None:
+        with self._lock:
+            self._append(text)
+
+    def _append(self, text: str) -> None:
         start, data = self._used[0], text.encode("utf-8", "backslashreplace")
         if start + len(data) > len(self._room):
             text = _last_lines(str(self._room[:start], "utf-8", "replace") + text)
@@ -40,11 +47,15 @@ class ScrubbedLines(LastLines):
         super().__init__(room, used)
         self._scrub, self._open_line, self._open_size = scrub, "", 0
 
-    def add(self, text: str) -> None:
-        ended, line_end, rest = self._scrub(self._open_line + text).rpartition("\n")
-        self._open_line, shown = _cut(rest, _LONGEST_OPEN_LINE), _cut(rest, _LONGEST_LINE)
+    def _append(self, text: str) -> None:
+        text = self._open_line + text
+        ended, line_end, rest = self._scrub(text).rpartition("\n")
+        # Unscrubbed, as a secret may yet grow into a longer one; but not if the cut has split one.
+        plain = _cut(text.rpartition("\n")[2], _LONGEST_OPEN_LINE)
+        hidden, shown = _cut(rest, _LONGEST_OPEN_LINE), _cut(rest, _LONGEST_LINE)
+        self._open_line = plain if self._scrub(plain) == hidden else hidden
         self._used[0] = max(self._used[0] - self._open_size, 0)
-        super().add(ended + line_end + shown)
+        super()._append(ended + line_end + shown)
         self._open_size = len(shown.encode("utf-8", "backslashreplace"))
 
 

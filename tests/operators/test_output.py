@@ -1,11 +1,17 @@
 """The last lines of a failed attempt."""
 
+import itertools
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from qworker.admin import failed, jobs
 from qworker.engine.last_lines import OUTPUT_ROOM, LastLines, ScrubbedLines, read_lines
+from qworker.jobs.redaction import replaced
 
 JOBS = """
 import contextvars, logging
@@ -89,6 +95,42 @@ def test_a_huge_line_or_a_progress_bar_does_not_push_out_the_others(scrub):
 
 def test_a_secret_that_is_written_in_pieces_is_hidden_also_in_a_line_that_never_ends():
     assert kept(*"with sesame...", scrub=lambda text: text.replace("sesame", "#")) == ["with #..."]
+
+
+@given(st.lists(st.integers(0, 40)))
+def test_a_secret_in_pieces_is_hidden_whole_though_another_is_its_start(cuts):
+    text, secrets = "with sesame-open, sesame.\nsesame-open", ["sesame-open", "sesame"]
+    cuts = [0, *sorted(cuts), len(text)]
+    pieces = (text[start:end] for start, end in itertools.pairwise(cuts))
+    for each in (pieces, text):
+        lines = kept(*each, scrub=lambda text: replaced(text, secrets))
+        assert lines == ["with [redacted], [redacted].", "[redacted]"]
+
+
+def test_no_part_is_kept_of_a_secret_that_is_longer_than_a_line():
+    secret = "sesame" * 1000
+    assert kept("with ", secret, "!", scrub=lambda text: text.replace(secret, "#")) == ["with #!"]
+
+
+@pytest.mark.parametrize("scrub", [None, str])
+def test_the_threads_of_a_job_do_not_overwrite_each_others_lines(scrub):
+    room, used = memoryview(bytearray(OUTPUT_ROOM)), memoryview(bytearray(8)).cast("Q")
+    lines = ScrubbedLines(room, used, scrub) if scrub else LastLines(room, used)
+    texts, interval = [f"{letter}\n" for letter in "abcd"], sys.getswitchinterval()
+    together = threading.Barrier(len(texts))
+
+    def write(text):
+        together.wait()
+        for _ in range(10_000):
+            lines.add(text)
+
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(len(texts)) as pool:
+            list(pool.map(write, texts))
+    finally:
+        sys.setswitchinterval(interval)
+    assert sorted(str(room[: used[0]], "utf-8").splitlines(True)) == sorted(texts * 10_000)
 
 
 def test_a_forked_child_does_not_write_into_the_next_jobs_lines(project):
