@@ -13,7 +13,7 @@ from qworker.jobs import flow_handles
 from qworker.store import Store
 from qworker.store.operations.jobs import Promote
 from qworker.store.operations.queues import ClearQueue, PauseQueue, ResumeQueue, move_jobs
-from qworker.store.operations.server import tidy_up
+from qworker.store.operations.server import ReadClock, tidy_up
 from qworker.util.durations import human, optional_milliseconds
 from qworker.util.text import checked_name
 
@@ -62,7 +62,8 @@ def cancel_job(store: Store, job_id: str, asked: int | None = None) -> tuple[str
     """Returns what happened, and whether the job is still running."""
     for job in jobs.describe(store, [job_id] if asked else []):
         # A debounced job is dispatched anew under its old id.
-        if asked and job.dispatched_at and round(job.dispatched_at.timestamp() * 1000) > asked:
+        dispatched = round(job.dispatched_at.timestamp() * 1000) if job.dispatched_at else 0
+        if asked and store.call(ReadClock()).is_since(dispatched, asked):
             raise QworkerError(f"the job {job_id} has had newer arguments since you were asked")
     if not cancel(store, job_id):
         raise QworkerError(f"the job {job_id} has already ended: {jobs.show(store, job_id).status}")

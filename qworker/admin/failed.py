@@ -144,9 +144,8 @@ def select(store: Store, wanted: Filter | Sequence[str], asked: int) -> Selectio
         for job_id, _, state in map(jobs.decode, range(len(jobs.ids))):
             if state.status == Status.FAILED:
                 found.append((state.failed_at, job_id, state.spec and state.spec.flow))
-    # A failure in the future is from before the clock went back, and so is an old one.
-    now = store.call(ReadClock()).now
-    found = sorted(each for each in found if not asked < int(each[0]) <= now)
+    clock = store.call(ReadClock())
+    found = sorted(each for each in found if not clock.is_since(int(each[0]), asked))
     per_workflow = collections.Counter(flow for _, _, flow in found if flow)
     return Selection([job_id for _, job_id, _ in found], asked, per_workflow)
 

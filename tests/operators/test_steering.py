@@ -11,6 +11,7 @@ from qworker.admin.questions import moment_of_question
 from qworker.errors import NotFound, QworkerError
 from qworker.status import Status
 from tests.support.proxy import Proxy
+from tests.support.store import shift_clock
 
 
 def move(app, source, target, **fields):
@@ -109,6 +110,17 @@ def test_clear_spares_what_was_not_waiting_at_its_question(app, queue):
     assert was_waiting.status() == "cancelled"
     spared = was_failed, was_running, was_elsewhere, newer
     assert [each.status() for each in spared] == ["ready", "delayed", "ready", "ready"]
+
+
+def test_cancel_spares_arguments_newer_than_its_question_but_not_a_clock_that_went_back(app):
+    job = app.job(lambda n: None, name="job", unique=Debounce("key", wait=60))
+    handle, asked = job.dispatch(1), moment_of_question(app.store)
+    job.dispatch(2)
+    with pytest.raises(QworkerError, match="newer arguments"):
+        control.cancel_job(app.store, handle.id, asked)
+    shift_clock(app.store, -30_000)
+    control.cancel_job(app.store, handle.id, moment_of_question(app.store))
+    assert handle.status() == "cancelled"
 
 
 def test_the_commands_say_what_they_did_or_why_not(project):

@@ -26,6 +26,10 @@ class Clock(Struct):
     def now(self) -> float:
         return self.microseconds / 1000
 
+    def is_since(self, event: int, moment: int) -> bool:
+        """In milliseconds. An event in the future is from before the clock went back, so is old."""
+        return moment < event <= self.now
+
 
 class ReadClock(Request[Clock]):
     verb = "clock"
