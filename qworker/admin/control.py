@@ -12,10 +12,16 @@ from qworker.errors import ConfigError, QworkerError
 from qworker.jobs import flow_handles
 from qworker.store import Store
 from qworker.store.operations.jobs import Promote
-from qworker.store.operations.queues import ClearQueue, PauseQueue, ResumeQueue, move_jobs
+from qworker.store.operations.queues import (
+    ClearQueue,
+    PauseQueue,
+    ResumeQueue,
+    list_queues,
+    move_jobs,
+)
 from qworker.store.operations.server import ReadClock, tidy_up
 from qworker.util.durations import human, optional_milliseconds
-from qworker.util.text import checked_name
+from qworker.util.text import checked_name, first_few
 
 NOT_CLEARED = "had started, left or been dispatched anew, or are failure hooks"
 NOT_MOVED = "had started or left"
@@ -34,17 +40,16 @@ def pause(store: Store, queue: str | None, span: float | None = None) -> str:
 def resume(store: Store, queue: str | None, *, lifts_all: bool = False) -> str:
     """No queue means the pause of all queues, which leaves each one's own unless it `lifts_all`."""
     was_paused = store.call(ResumeQueue(_checked(queue), lifts_all))
-    overview = status.overview(store)
+    listing = store.run(list_queues())
     if queue:
-        if overview.paused:
+        if listing.are_all_paused:
             ended = f"the pause of {queue} itself has ended, but " * was_paused
             raise QworkerError(f"{ended}{queue} stays paused, because all queues are; resume those")
         return f"Resumed {queue}." if was_paused else f"{queue} was not paused."
-    paused = [each.name for each in overview.queues if each.has_own_pause]
+    paused = [each.name for each in listing.queues if each.has_own_pause]
     if not paused:
         return "Resumed every queue." if was_paused else "No queue was paused."
-    rest = [f"{len(paused) - _MOST_NAMED:,} more"] * (len(paused) > _MOST_NAMED)
-    names = ", ".join(paused[:_MOST_NAMED] + rest)
+    names = first_few(paused, _MOST_NAMED)
     if not was_paused:
         raise QworkerError(
             f"there is no pause of all queues, only of {names}; resume each by its name, "

@@ -11,7 +11,7 @@ from qworker.admin.matching import unquoted
 from qworker.admin.values import read_values
 from qworker.admin.wording import arguments
 from qworker.app import App
-from qworker.codec import to_json
+from qworker.codec import split_fields, to_json
 from qworker.codec.sizes import too_large
 from qworker.errors import InvalidArguments, NotFound, QworkerError
 from qworker.jobs.definition import Definition
@@ -25,8 +25,6 @@ from qworker.store.operations.failures import CorrectFailure, Retried
 from qworker.store.operations.jobs import inspect_jobs
 from qworker.store.operations.server import tidy_up
 from qworker.util.ids import new_id
-
-_split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class BadArguments(InvalidArguments):
@@ -54,7 +52,7 @@ def corrected(app: App, job_id: str, pairs: Sequence[str]) -> Correction:
         raise NotFound(f"this code does not define {record.name}, so it cannot check an argument")
     limit, signature = app.dispatcher.max_payload, definition.signature
     try:
-        old = _split_fields(record.payload)
+        old = split_fields(record.payload)
     except ValueError:
         old = {}
     # A deploy may have renamed or removed a parameter.
@@ -63,7 +61,7 @@ def corrected(app: App, job_id: str, pairs: Sequence[str]) -> Correction:
     }
     kept = {name: raw for name, raw in old.items() if name in signature.names}
     changed = _values(definition, pairs)
-    payload = to_json(kept | _split_fields(signature.encode(changed, limit)))
+    payload = to_json(kept | split_fields(signature.encode(changed, limit)))
     if len(payload) > limit:
         raise too_large("the arguments", len(payload), limit)
     carried = _carried_values(app, record)

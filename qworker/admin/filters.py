@@ -112,8 +112,10 @@ def full_job_name(store: Store, app: App | None, typed: str) -> str:
 def note_on_job_name(store: Store, app: App | None, name: str) -> str:
     """For a filter that has matched nothing."""
     names = _known_names(store, app)
+    if name in names:
+        return ""
     hint = suggestion(name, [*names, *(each.rpartition(".")[2] for each in names)])
-    return "" if name in names else f"No job is known as {name!r}.{hint or ' Try its full name.'}"
+    return f"No job is known as {name!r}.{hint or ' Try its full name.'}"
 
 
 def _known_names(store: Store, app: App | None) -> Collection[str]:

@@ -68,7 +68,7 @@ class Matcher:
 
     def sift(self, texts: list[str | None]) -> list[int]:
         """The places of the jobs that may match, by their stored texts. It is far quicker than
-        `matches`, and keeps any that has no text."""
+        decoding them, and keeps any that has no text."""
         folded = [text and fold(text) for text in texts]
         places = list(range(len(texts)))
         for sieve in self._sieves:

@@ -19,7 +19,7 @@ from qworker.store.operations.steps import ScanSteps
 from qworker.util.durations import moment
 from qworker.util.ids import checked_id
 from qworker.util.marks import decode_without_marks
-from qworker.util.text import HIDDEN
+from qworker.util.text import HIDDEN, first_few
 
 NOT_TAKEN = "Not taken: the job has had that signal already, or its wait has timed out."
 
@@ -90,8 +90,7 @@ def note_on_signal(store: Store, job_id: str, name: str) -> str:
 
 def waits_text(steps: list[StepView]) -> str | None:
     waits = [step.wait_text for step in steps if step.status == "waiting"]
-    more = [f"{len(waits) - _MOST_NAMED:,} more"] * (len(waits) > _MOST_NAMED)
-    return ", ".join(waits[:_MOST_NAMED] + more) or None
+    return first_few(waits, _MOST_NAMED) or None
 
 
 def _view(field: str, step: Step, shows_values: bool) -> StepView:

@@ -24,6 +24,7 @@ from qworker.util.marks import DEFAULTED, MARK, MARK_START
 from qworker.util.text import one_line
 
 to_json = msgspec.json.Encoder().encode
+split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def _decode_other(kind: Any, value: Any) -> Any:

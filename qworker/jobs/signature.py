@@ -9,15 +9,13 @@ import msgspec
 from msgspec import NODEFAULT, UNSET
 from msgspec.structs import asdict
 
-from qworker.codec import Codec, decoder_for, to_json
+from qworker.codec import Codec, decoder_for, split_fields, to_json
 from qworker.codec.annotations import Unresolved, allowing, annotation_of, signature_of
 from qworker.errors import ConfigError, InvalidArguments
 from qworker.util.marks import MARK_START
 from qworker.util.text import one_line, suggestion
 
 Values = dict[str, Any]
-
-_split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Signature:
@@ -172,7 +170,7 @@ class Signature:
     def _decode_singly(self, payload: bytes) -> Values:
         codecs, name = self.codecs, None
         try:
-            values: Values = _split_fields(payload)
+            values: Values = split_fields(payload)
             for name, raw in values.items():
                 values[name] = codecs[name].decode(raw)
         except KeyError:

@@ -34,6 +34,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_few(names: list[str], most: int) -> str:
+    """Such as `a, b, 3 more`."""
+    rest = [f"{len(names) - most:,} more"] if len(names) > most else []
+    return ", ".join(names[:most] + rest)
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     import difflib
 
